@@ -59,6 +59,9 @@ type Job struct {
 	After    []ID          `json:"after,omitempty"`
 	Suspend  bool          `json:"suspend,omitempty"`
 
+	// Metrics says what to pick out of the output: each is NAME, or NAME=REGEX with one group.
+	Metrics []string `json:"metrics,omitempty"`
+
 	// Project is the folder named by --project, if any.
 	Project string `json:"project,omitempty"`
 	InPlace bool   `json:"inPlace,omitempty"`
