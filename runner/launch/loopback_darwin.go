@@ -1,0 +1,3 @@
+package launch
+
+const loopbackInterface = "lo0"
