@@ -17,9 +17,14 @@ import (
 
 // Copy writes the tree into dir as private, writable files.
 func (s *Store) Copy(tree Tree, dir string) error {
-	return s.checkout(tree, dir, func(file File, _ fs.FileInfo, dest string) error {
-		return CopyFile(s.Path(file.SHA256), dest, file.mode())
-	})
+	return checkout(tree, dir, s.copyOut)
+}
+
+func (s *Store) copyOut(file File, dest string) error {
+	if _, err := s.stat(file.Content); err != nil {
+		return err
+	}
+	return CopyFile(s.Path(file.SHA256), dest, file.mode())
 }
 
 // Shared is a hard link to an entry, which a job could write through.
@@ -37,33 +42,51 @@ func (s *Store) Share(tree Tree, dir string) ([]Shared, error) {
 		links    []Shared
 		noClones atomic.Bool
 	)
-	err := s.checkout(tree, dir, func(file File, entry fs.FileInfo, dest string) error {
+	err := checkout(tree, dir, func(file File, dest string) error {
 		source := s.Path(file.SHA256)
-		if !noClones.Load() && clone(source, dest, file.mode()) == nil {
-			return nil
+		if !noClones.Load() {
+			if _, err := s.stat(file.Content); err != nil {
+				return err
+			}
+			if Clone(source, dest, file.mode()) == nil {
+				return nil
+			}
+			noClones.Store(true)
 		}
-		noClones.Store(true)
 		// A link shares the entry's mode, and one entry takes only so many links.
 		if file.Executable || os.Link(source, dest) != nil {
-			return CopyFile(source, dest, file.mode())
+			return s.copyOut(file, dest)
+		}
+		// The link is what gets checked, since a concurrent add may replace the entry.
+		info, err := os.Lstat(dest)
+		if err != nil || !holds(dest, info, file.Content) {
+			_ = os.Remove(dest) // if it stays, the copy fails
+			return s.copyOut(file, dest)
 		}
 		mutex.Lock()
 		defer mutex.Unlock()
-		links = append(links, Shared{dest, file.Content, inode(entry)})
+		links = append(links, Shared{dest, file.Content, inode(info)})
 		return nil
 	})
 	return links, err
 }
 
 // Modified returns the paths of the links that were written through, and discards their entries.
-// A link that the job removed or replaced changed nothing that others see.
+// Removing or replacing a link changes nothing that others see, and does not count.
 func (s *Store) Modified(links []Shared) []string {
 	var paths []string
 	for _, link := range links {
-		info, err := os.Lstat(link.Path)
-		if err == nil && inode(info) == link.Inode && !holds(link.Path, info, link.Content) {
-			paths = append(paths, link.Path)
-			s.Has(link.Content)
+		// The entry still shows a write through a link that was moved afterwards.
+		for _, path := range [...]string{link.Path, s.Path(link.SHA256)} {
+			info, err := os.Lstat(path)
+			if err != nil || inode(info) != link.Inode {
+				continue
+			}
+			if !holds(path, info, link.Content) {
+				paths = append(paths, link.Path)
+				s.Has(link.Content)
+			}
+			break
 		}
 	}
 	return paths
@@ -79,26 +102,31 @@ func (f File) mode() fs.FileMode {
 }
 
 // checkout makes every folder first and every symbolic link last, so that nothing is written through a link.
-func (s *Store) checkout(tree Tree, dir string, place func(file File, entry fs.FileInfo, dest string) error) error {
-	folders := map[string]bool{".": true}
-	for _, file := range tree {
-		folders[filepath.Dir(file.Path)] = true
+func checkout(tree Tree, dir string, place func(file File, dest string) error) error {
+	folders, err := tree.folders()
+	if err != nil {
+		return err
 	}
-	for folder := range folders {
-		if err := os.MkdirAll(filepath.Join(dir, folder), 0o755); err != nil {
-			return err
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	for _, folder := range folders {
+		path := filepath.Join(dir, folder)
+		if err := os.Mkdir(path, 0o755); err != nil {
+			if info, statErr := os.Lstat(path); statErr != nil || !info.IsDir() {
+				return err
+			}
 		}
 	}
-	err := InParallel(len(tree), func(i int) error {
+	err = InParallel(len(tree), func(i int) error {
 		file := tree[i]
-		if file.Symlink != "" {
+		if file.Symlink != "" || file.IsFolder() {
 			return nil
 		}
-		entry, err := s.stat(file.Content)
-		if err != nil {
+		if err := place(file, filepath.Join(dir, file.Path)); err != nil {
 			return fmt.Errorf("%s: %w", file.Path, err)
 		}
-		return place(file, entry, filepath.Join(dir, file.Path))
+		return nil
 	})
 	for _, file := range tree {
 		if err == nil && file.Symlink != "" {
@@ -109,14 +137,16 @@ func (s *Store) checkout(tree Tree, dir string, place func(file File, entry fs.F
 }
 
 // InParallel calls do for 0 to count-1 on every core. Each core takes one run of neighbours, which
-// keeps the cores out of each other's folders.
+// keeps the cores out of each other's folders. The first error stops them all.
 func InParallel(count int, do func(i int) error) error {
 	var group errgroup.Group
-	workers := min(runtime.GOMAXPROCS(0), 8)
+	var failed atomic.Bool
+	workers := min(runtime.GOMAXPROCS(0), 8, count)
 	for worker := range workers {
 		group.Go(func() error {
-			for i := count * worker / workers; i < count*(worker+1)/workers; i++ {
+			for i := count * worker / workers; i < count*(worker+1)/workers && !failed.Load(); i++ {
 				if err := do(i); err != nil {
+					failed.Store(true)
 					return err
 				}
 			}
@@ -129,7 +159,7 @@ func InParallel(count int, do func(i int) error) error {
 // CopyFile makes dest, which must not exist, an independent copy of source. The kernel clones the
 // blocks where the file system can.
 func CopyFile(source, dest string, mode fs.FileMode) error {
-	if !copyClones && clone(source, dest, mode) == nil {
+	if !copyClones && Clone(source, dest, mode) == nil {
 		return nil
 	}
 	return createFrom(source, dest, mode, func(to, from *os.File) error {
@@ -139,12 +169,12 @@ func CopyFile(source, dest string, mode fs.FileMode) error {
 }
 
 func createFrom(source, dest string, mode fs.FileMode, fill func(to, from *os.File) error) error {
-	from, err := os.Open(source)
+	from, _, err := openRegular(source)
 	if err != nil {
 		return err
 	}
 	defer from.Close()
-	to, err := os.OpenFile(dest, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	to, err := createNew(dest, mode)
 	if err != nil {
 		return err
 	}
@@ -152,4 +182,25 @@ func createFrom(source, dest string, mode fs.FileMode, fill func(to, from *os.Fi
 		_ = os.Remove(dest) // the first error is the one to report
 	}
 	return err
+}
+
+// openRegular refuses a pipe or a device, on which a read might never end.
+func openRegular(path string) (*os.File, fs.FileInfo, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = fmt.Errorf("%s is not a regular file", path)
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, file.Close())
+	}
+	return file, info, nil
+}
+
+// createNew passes O_NONBLOCK, which means nothing to a regular file and spares Go four system calls.
+func createNew(path string, mode fs.FileMode) (*os.File, error) {
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, mode)
 }

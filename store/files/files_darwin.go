@@ -10,7 +10,8 @@ import (
 
 const copyClones = false
 
-func clone(source, dest string, mode fs.FileMode) error {
+// Clone makes dest a copy of source that takes no room, or fails where the file system cannot.
+func Clone(source, dest string, mode fs.FileMode) error {
 	if err := unix.Clonefile(source, dest, 0); err != nil {
 		return err
 	}
@@ -18,3 +19,8 @@ func clone(source, dest string, mode fs.FileMode) error {
 }
 
 func changeTime(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Ctimespec.Nano() }
+
+func accessTime(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Atimespec.Nano() }
+
+// flushFileSystem is false here: macOS has no call that flushes one file system and waits for it.
+func flushFileSystem(string) bool { return false }

@@ -2,7 +2,6 @@ package files
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -30,9 +29,9 @@ func StampOf(info fs.FileInfo) Stamp {
 	return Stamp{info.Size(), info.ModTime().UnixNano(), changeTime(info), inode(info)}
 }
 
-// settled reports whether a later write is sure to move the stamp: file times tick coarsely, so a
+// Settled reports whether a later write is sure to move the stamp: file times tick coarsely, so a
 // file written just now could be written again within the same tick.
-func (s Stamp) settled(now time.Time) bool {
+func (s Stamp) Settled(now time.Time) bool {
 	tick := 20 * time.Millisecond
 	if s.Changed%int64(time.Second) == 0 {
 		tick = 2 * time.Second
@@ -48,8 +47,10 @@ type indexed struct {
 // Freeze stores the found files of the folder root. It remembers their stamps, and does not read a
 // file again while its stamp stays the same.
 func (s *Store) Freeze(root string, found []Found) (Tree, error) {
-	indexPath := filepath.Join(s.dir, "index", fmt.Sprintf("%x", sha256.Sum256([]byte(root))))
-	known := readIndex(indexPath)
+	var known map[string]indexed
+	if !s.Recall(root, &known) {
+		known = nil
+	}
 	began := time.Now()
 	tree := make(Tree, len(found))
 	var learned atomic.Bool
@@ -69,24 +70,42 @@ func (s *Store) Freeze(root string, found []Found) (Tree, error) {
 	}
 	index := make(map[string]indexed, len(found))
 	for i, file := range found {
-		if stamp := StampOf(file.Info); stamp.settled(began) && stamp.Size == tree[i].Size {
+		if stamp := StampOf(file.Info); stamp.Settled(began) && stamp.Size == tree[i].Size {
 			index[file.Path] = indexed{stamp, tree[i].SHA256}
 		}
 	}
-	var data bytes.Buffer
-	if err := gob.NewEncoder(&data).Encode(index); err != nil {
-		return nil, err
-	}
-	return tree, WriteAtomic(indexPath, data.Bytes())
+	return tree, s.Remember(root, index)
 }
 
-// readIndex returns nothing for a missing or damaged index, which only costs a read of every file.
-func readIndex(path string) (index map[string]indexed) {
-	data, err := os.ReadFile(path)
-	if err != nil || gob.NewDecoder(bytes.NewReader(data)).Decode(&index) != nil {
-		return nil
+func (s *Store) indexPath(topic string) string {
+	return s.dir + "/index/" + contentOf([]byte(topic)).SHA256
+}
+
+// Remember keeps a value that is costly to work out, in place of the topic's last one.
+func (s *Store) Remember(topic string, value any) error { return Save(s.indexPath(topic), value) }
+
+// Recall reads what Remember kept. It is false for a value that was cleared away or is damaged.
+func (s *Store) Recall(topic string, value any) bool { return Load(s.indexPath(topic), value) == nil }
+
+// Save writes a value atomically, in a form that keeps file names that are not UTF-8.
+func Save(path string, value any) error {
+	var data bytes.Buffer
+	if err := gob.NewEncoder(&data).Encode(value); err != nil {
+		return err
 	}
-	return index
+	return WriteAtomic(path, data.Bytes())
+}
+
+// Load reads what Save wrote.
+func Load(path string, value any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := gob.NewDecoder(bytes.NewReader(data)).Decode(value); err != nil {
+		return fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	return nil
 }
 
 // WriteAtomic replaces a file, readable by its owner alone, so that no reader sees a part of it.

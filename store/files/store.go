@@ -6,6 +6,8 @@
 package files
 
 import (
+	"bytes"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -15,11 +17,21 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 )
 
 // ErrMissing reports an entry that is absent, or that was discarded because it had changed.
 var ErrMissing = errors.New("not in the file store")
+
+// An entry's mode tells whether it has reached the disk, so that each is flushed once.
+const (
+	unflushedMode = 0o440
+	flushedMode   = 0o444
+)
+
+// smallFile is the size up to which a file is hashed in memory, and not written if already stored.
+const smallFile = 1 << 20
 
 // Content identifies a file's bytes.
 type Content struct {
@@ -31,10 +43,19 @@ type Content struct {
 type Store struct{ dir string }
 
 // At returns the store in dir. Folders are created when first needed.
-func At(dir string) *Store { return &Store{dir} }
+func At(dir string) *Store { return &Store{filepath.Clean(dir)} }
 
-// Path is where the entry with this hash lies.
-func (s *Store) Path(sum string) string { return filepath.Join(s.dir, "sha256", sum[:2], sum) }
+// Path is where the entry with this hash lies. For anything but a hash, it is a place where nothing does.
+func (s *Store) Path(sum string) string {
+	if !isHash(sum) {
+		return s.dir + "/sha256/no/such-entry"
+	}
+	return s.dir + "/sha256/" + sum[:2] + "/" + sum
+}
+
+func isHash(sum string) bool {
+	return len(sum) == 2*sha256.Size && strings.Trim(sum, "0123456789abcdef") == ""
+}
 
 // Has reports whether the entry is present and unchanged. It discards one that has changed.
 func (s *Store) Has(c Content) bool {
@@ -49,27 +70,36 @@ func (s *Store) stat(c Content) (fs.FileInfo, error) {
 		return info, nil
 	}
 	// A caller that is wrong about the size must not cost others a good entry.
-	if err == nil && !hashes(path, c.SHA256) {
-		_ = os.Remove(path) // another process may have discarded it first
+	if err == nil && errors.Is(s.Verify(c.SHA256), ErrCorrupt) {
+		// Another process may have discarded it first, and even stored it again.
+		if now, err := os.Lstat(path); err == nil && os.SameFile(info, now) {
+			_ = os.Remove(path)
+		}
 	}
 	return nil, fmt.Errorf("%s: %w", c.SHA256, ErrMissing)
 }
 
-// holds reports whether the file has the content. Only a broken seal costs a read: a mere touch is
-// forgiven, and the seal restored.
+// holds reports whether the file has the content. Only a broken seal costs a read: a mere touch or
+// chmod is forgiven, and the seal restored.
 func holds(path string, info fs.FileInfo, c Content) bool {
-	if info.Size() != c.Size {
+	if info.Size() != c.Size || !isHash(c.SHA256) {
 		return false
 	}
-	if info.ModTime().Equal(sealTime(c.SHA256)) {
+	if info.ModTime().Equal(sealTime(c.SHA256)) && info.Mode()&0o622 == 0o400 {
 		return true
 	}
-	return hashes(path, c.SHA256) && seal(path, c.SHA256) == nil
-}
-
-func hashes(path, sum string) bool {
-	found, err := Hash(path)
-	return err == nil && found.SHA256 == sum
+	if os.Chmod(path, unflushedMode) != nil {
+		return false
+	}
+	if found, err := Hash(path); err != nil || found != c {
+		return false
+	}
+	// Sealing over a write that came during the read would hide it.
+	now, err := os.Lstat(path)
+	if err != nil || !now.ModTime().Equal(info.ModTime()) && !now.ModTime().Equal(sealTime(c.SHA256)) {
+		return false
+	}
+	return seal(path, c.SHA256) == nil
 }
 
 // sealTime differs between contents, because tools such as `datasets` key their caches on a file's
@@ -81,7 +111,7 @@ func sealTime(sum string) time.Time {
 }
 
 func seal(path, sum string) error {
-	if err := os.Chmod(path, 0o444); err != nil {
+	if err := os.Chmod(path, unflushedMode); err != nil {
 		return err
 	}
 	return os.Chtimes(path, time.Time{}, sealTime(sum))
@@ -89,7 +119,7 @@ func seal(path, sum string) error {
 
 // Hash reads a file and returns its identity.
 func Hash(path string) (Content, error) {
-	file, err := os.Open(path)
+	file, _, err := openRegular(path)
 	if err != nil {
 		return Content{}, err
 	}
@@ -109,16 +139,22 @@ func (s *Store) TempDir() (string, error) {
 	return dir, os.MkdirAll(dir, 0o700)
 }
 
-func (s *Store) createTemp() (*os.File, error) {
-	dir, err := s.TempDir()
-	if err != nil {
-		return nil, err
+// inFolder runs create, which makes path, and makes the folder only if that turns out to be missing.
+func inFolder(path string, create func() error) error {
+	err := create()
+	if errors.Is(err, fs.ErrNotExist) && os.MkdirAll(filepath.Dir(path), 0o700) == nil {
+		return create()
 	}
-	return os.CreateTemp(dir, "add-")
+	return err
 }
+
+func (s *Store) tempPath() string { return s.dir + "/tmp/add-" + rand.Text() }
 
 // Adopt moves a file, whose content the caller has verified, into the store.
 func (s *Store) Adopt(path string, c Content) error {
+	if !isHash(c.SHA256) {
+		return fmt.Errorf("store %s: %q is not a SHA-256 hash", path, c.SHA256)
+	}
 	if s.Has(c) {
 		return os.Remove(path)
 	}
@@ -126,36 +162,58 @@ func (s *Store) Adopt(path string, c Content) error {
 		return err
 	}
 	entry := s.Path(c.SHA256)
-	if err := os.MkdirAll(filepath.Dir(entry), 0o700); err != nil {
-		return err
-	}
-	return os.Rename(path, entry)
+	return inFolder(entry, func() error { return os.Rename(path, entry) })
 }
 
 // Add stores what r yields.
 func (s *Store) Add(r io.Reader) (Content, error) {
-	temp, err := s.createTemp()
-	if err != nil {
-		return Content{}, err
+	var content Content
+	temp := s.tempPath()
+	var file *os.File
+	err := inFolder(temp, func() (err error) {
+		file, err = createNew(temp, 0o600)
+		return err
+	})
+	if err == nil {
+		content, err = copyHashing(file, r)
+		err = errors.Join(err, file.Close())
 	}
-	content, err := copyHashing(temp, r)
-	return content, s.adoptTemp(temp.Name(), content, errors.Join(err, temp.Close()))
+	return content, s.adoptTemp(temp, content, err)
+}
+
+func (s *Store) addBytes(data []byte) (Content, error) {
+	if content := contentOf(data); s.Has(content) {
+		return content, nil
+	}
+	return s.Add(bytes.NewReader(data))
+}
+
+func contentOf(data []byte) Content {
+	sum := sha256.Sum256(data)
+	return Content{hex.EncodeToString(sum[:]), int64(len(data))}
 }
 
 // AddFile stores a clone or copy of a file, never a link to it. The hash is the copy's, so it is
 // right even if the original changes meanwhile.
 func (s *Store) AddFile(path string) (Content, error) {
-	temp, err := s.createTemp()
+	file, info, err := openRegular(path)
 	if err != nil {
 		return Content{}, err
 	}
-	name := temp.Name() + "-copy"
-	defer os.Remove(temp.Name()) // it only reserves the name, since a clone needs a free one
-	var content Content
-	if err = errors.Join(temp.Close(), CopyFile(path, name, 0o600)); err == nil {
-		content, err = Hash(name)
+	defer file.Close()
+	if info.Size() <= smallFile {
+		data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+		if _, err := data.ReadFrom(file); err != nil {
+			return Content{}, err
+		}
+		return s.addBytes(data.Bytes())
 	}
-	return content, s.adoptTemp(name, content, err)
+	var content Content
+	temp := s.tempPath()
+	if err = inFolder(temp, func() error { return CopyFile(path, temp, 0o600) }); err == nil {
+		content, err = Hash(temp)
+	}
+	return content, s.adoptTemp(temp, content, err)
 }
 
 func (s *Store) adoptTemp(path string, c Content, err error) error {

@@ -2,25 +2,36 @@ package files
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
+	"unicode/utf8"
 
 	"golang.org/x/sync/errgroup"
 )
 
-// File is one member of a Tree: a stored file, or a symbolic link.
+// File is one member of a Tree: a stored file, a symbolic link or an empty folder.
 type File struct {
-	// Path is relative and slash-separated.
+	// Path is relative and slash-separated. A folder's ends in a slash.
 	Path string `json:"path"`
 	Content
 	Executable bool   `json:"executable,omitempty"`
 	Symlink    string `json:"symlink,omitempty"`
+}
+
+// IsFolder reports whether the member stands for a folder.
+func (f File) IsFolder() bool { return strings.HasSuffix(f.Path, "/") }
+
+// AddFolder returns the member for a folder that would otherwise be missing. It has the empty file's
+// content, so code that gathers a tree's entries needs no case for it.
+func (s *Store) AddFolder(path string) (File, error) {
+	content, err := s.addBytes(nil)
+	return File{Path: path + "/", Content: content}, err
 }
 
 // Tree lists a folder's files. It is itself stored as an entry, so one Content stands for the folder.
@@ -34,18 +45,66 @@ func (t Tree) Size() (size int64) {
 	return size
 }
 
+// folders lists the tree's folders, parents first. It refuses a tree that no real folder could have given.
+func (t Tree) folders() ([]string, error) {
+	var folders []string
+	isFolder := map[string]bool{".": true}
+	isMember := make(map[string]bool, len(t))
+	for _, file := range t {
+		name := strings.TrimSuffix(file.Path, "/")
+		switch {
+		case !filepath.IsLocal(name) || name == "." || path.Clean(name) != name || strings.ContainsRune(name, 0):
+			return nil, fmt.Errorf("%q is not a plain path inside its folder", file.Path)
+		case isMember[file.Path]:
+			return nil, fmt.Errorf("%q is listed twice", file.Path)
+		case file.Symlink == "" && (!isHash(file.SHA256) || file.Size < 0):
+			return nil, fmt.Errorf("%q has no valid hash and size", file.Path)
+		case file.Symlink != "" && file.IsFolder():
+			return nil, fmt.Errorf("%q is both a folder and a link", file.Path)
+		}
+		isMember[file.Path] = true
+		for folder := path.Dir(file.Path); !isFolder[folder]; folder = path.Dir(folder) {
+			isFolder[folder] = true
+			folders = append(folders, folder)
+		}
+	}
+	for _, folder := range folders {
+		if isMember[folder] {
+			return nil, fmt.Errorf("%q is both a folder and a file or link", folder)
+		}
+	}
+	slices.Sort(folders)
+	return folders, nil
+}
+
+// listed is a File as stored. JSON text cannot hold a name that is not UTF-8, so that comes as bytes too.
+type listed struct {
+	File
+	RawPath    []byte `json:"rawPath,omitempty"`
+	RawSymlink []byte `json:"rawSymlink,omitempty"`
+}
+
 // AddTree sorts and stores the list. A new list's files are flushed to disk before it, so that
 // whatever refers to a tree survives a power cut along with it.
 func (s *Store) AddTree(tree Tree) (Content, error) {
 	slices.SortFunc(tree, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
-	data, err := json.Marshal(tree)
+	list := make([]listed, len(tree))
+	for i, file := range tree {
+		list[i].File = file
+		if !utf8.ValidString(file.Path) || !utf8.ValidString(file.Symlink) {
+			list[i].RawPath, list[i].RawSymlink = []byte(file.Path), []byte(file.Symlink)
+		}
+	}
+	data, err := json.Marshal(list)
 	if err != nil {
 		return Content{}, err
 	}
-	sum := sha256.Sum256(data)
-	content := Content{hex.EncodeToString(sum[:]), int64(len(data))}
-	if s.Has(content) {
+	content := contentOf(data)
+	if info, err := s.stat(content); err == nil && info.Mode() == flushedMode {
 		return content, nil
+	}
+	if _, err := tree.folders(); err != nil {
+		return content, err
 	}
 	if err := s.flush(tree); err != nil {
 		return content, err
@@ -53,30 +112,52 @@ func (s *Store) AddTree(tree Tree) (Content, error) {
 	if _, err := s.Add(bytes.NewReader(data)); err != nil {
 		return content, err
 	}
-	return content, s.flush(Tree{{Content: content}})
+	// On macOS only this kind of sync empties the drive's cache, for the files before it as well.
+	return content, flushEntry(s.Path(content.SHA256), (*os.File).Sync)
 }
 
 // flush syncs many files at once, which lets the file system share journal commits between them.
 func (s *Store) flush(tree Tree) error {
-	var group errgroup.Group
-	group.SetLimit(32)
+	var paths []string
 	for _, file := range tree {
 		if file.Symlink != "" {
 			continue
 		}
+		info, err := s.stat(file.Content)
+		if err != nil {
+			return fmt.Errorf("%s: %w", file.Path, err)
+		}
+		if info.Mode() != flushedMode {
+			paths = append(paths, s.Path(file.SHA256))
+		}
+	}
+	// Flushing everything also waits for other programs' writes, so it only pays for many files.
+	if len(paths) > 1000 && flushFileSystem(s.dir) {
+		return InParallel(len(paths), func(i int) error { return os.Chmod(paths[i], flushedMode) })
+	}
+	var group errgroup.Group
+	group.SetLimit(32)
+	for _, path := range paths {
 		group.Go(func() error {
-			entry, err := os.Open(s.Path(file.SHA256))
-			if err != nil {
-				return err
-			}
-			defer entry.Close()
-			return entry.Sync()
+			return flushEntry(path, func(entry *os.File) error { return syscall.Fsync(int(entry.Fd())) })
 		})
 	}
 	return group.Wait()
 }
 
-// Tree reads back a list stored by AddTree.
+func flushEntry(path string, sync func(*os.File) error) error {
+	entry, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer entry.Close()
+	if err := sync(entry); err != nil {
+		return fmt.Errorf("flush %s: %w", path, err)
+	}
+	return entry.Chmod(flushedMode)
+}
+
+// Tree reads back a list stored by AddTree. It trusts nothing in it, since an import may have brought it.
 func (s *Store) Tree(c Content) (Tree, error) {
 	if _, err := s.stat(c); err != nil {
 		return nil, err
@@ -85,14 +166,19 @@ func (s *Store) Tree(c Content) (Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	var tree Tree
-	if err := json.Unmarshal(data, &tree); err != nil {
+	var list []listed
+	if err := json.Unmarshal(data, &list); err != nil {
 		return nil, fmt.Errorf("file list %s: %w", c.SHA256, err)
 	}
-	for _, file := range tree {
-		if !filepath.IsLocal(file.Path) {
-			return nil, fmt.Errorf("file list %s: %q leaves its folder", c.SHA256, file.Path)
+	tree := make(Tree, len(list))
+	for i, member := range list {
+		tree[i] = member.File
+		if member.RawPath != nil {
+			tree[i].Path, tree[i].Symlink = string(member.RawPath), string(member.RawSymlink)
 		}
+	}
+	if _, err := tree.folders(); err != nil {
+		return nil, fmt.Errorf("file list %s: %w", c.SHA256, err)
 	}
 	return tree, nil
 }

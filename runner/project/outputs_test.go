@@ -1,0 +1,87 @@
+package project
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"handcar/spec"
+)
+
+func TestOutputsAreWhatTheJobCreatedOrChanged(t *testing.T) {
+	f := newFixture(t, "same", "1", "edited", "1", "moved", "1", ".gitignore", "*.log", "a.log", "1", "b.log", "1")
+	j := f.freeze(Options{})
+	assert.Empty(t, j.outputs())
+	write(t, j.place().work, "edited", "2", "a.log", "2", "deep/new", "", "__pycache__/x.pyc", "")
+	require.NoError(t, os.Rename(j.work+"/moved", j.work+"/there"))
+	assert.Equal(t, []string{"a.log", "deep/new", "edited", "there"}, j.outputs())
+
+	again, notices := j.reuse()
+	require.NoError(t, os.RemoveAll(j.private))
+	assert.Empty(t, notices)
+	assert.Equal(t, "1 1", again.place().read("edited")+" "+again.read("a.log"))
+	assert.Equal(t, "1 1", read(t, f.root+"/edited")+" "+read(t, f.root+"/a.log"))
+}
+
+func TestAnImportedJobNamesWhatDidNotTravel(t *testing.T) {
+	f := newFixture(t, "a.py", "code", ".env", "KEY=1")
+	require.NoError(t, os.Symlink(t.TempDir(), f.root+"/data"))
+	j := f.freeze(Options{})
+	require.NoError(t, os.RemoveAll(j.private))
+	assert.Error(t, Place(f.store, j.Snapshot, j.private, j.work), "files must not go missing silently")
+	again, notices := j.reuse()
+	assert.Regexp(t, `travel.*\.env\n.*travel.*data/`, notices)
+	assert.Equal(t, "code", again.place().read("a.py"))
+	assert.False(t, exists(again.work+"/data"))
+	assert.Empty(t, again.Notices())
+}
+
+func TestSeededFilesAreNotOutputsAndNeverPassThroughALink(t *testing.T) {
+	f, outside, from := newFixture(t, "vocab", "old"), tempDir(t), tempDir(t)
+	write(t, outside, "deep/train.bin", "the user's", "deep/raw", "raw")
+	require.NoError(t, os.Symlink(outside, f.root+"/data"))
+	write(t, from, "vocab", "new", "data/deep/train.bin", "prepared", "out/ckpt", "1")
+	paths := []string{"vocab", "data/deep/train.bin", "out/ckpt"}
+	j := f.start()
+	require.NoError(t, Seed(j.private, j.work, from, paths))
+	assert.Equal(t, "new prepared raw", j.read("vocab")+" "+j.read("data/deep/train.bin")+" "+j.read("data/deep/raw"))
+	assert.Equal(t, "the user's", read(t, outside+"/deep/train.bin"))
+	assert.Empty(t, j.outputs())
+
+	write(t, j.work, "out/ckpt", "2")
+	require.NoError(t, Seed(j.private, j.work, from, paths))
+	assert.Equal(t, "2 1", j.read("out/ckpt")+" "+read(t, from+"/out/ckpt"))
+	assert.Equal(t, []string{"out/ckpt"}, j.outputs())
+	assert.ErrorContains(t, Seed(j.private, j.work, outside, []string{"../x"}), "outside")
+}
+
+func TestInPlaceJobs(t *testing.T) {
+	f := newFixture(t, "a.py", "v1", "edited", "1", ".env", "KEY=1", "env/pyvenv.cfg", "", "state/db", "")
+	f.home = f.root + "/state"
+	j := f.freeze(Options{InPlace: true})
+	j.work = f.root
+	assert.Zero(t, j.Copied)
+	assert.NoFileExists(t, copyPath(j.private, 0))
+	require.NoError(t, Mark(f.root, j.private, []string{f.home}))
+	write(t, f.root, "edited", "2", "out/new", "", "env/lib/x", "", "state/db", "2", ".git/index", "")
+	require.NoError(t, Mark(f.root, j.private, []string{f.home}))
+	assert.Equal(t, []string{"edited", "out/new"}, j.outputs())
+	assert.ErrorAs(t, Seed(j.private, f.root, f.home, []string{"db"}), new(*spec.InputError))
+
+	again, notices := j.reuse()
+	assert.Contains(t, notices, "private copy")
+	assert.Equal(t, "1 KEY=1", again.place().read("edited")+" "+again.read(".env"))
+}
+
+func TestInPlaceOutputsAreFoundAmongMoreFilesThanAreStamped(t *testing.T) {
+	f := newFixture(t, "data/deep/old", "", "data/deep/edited", "1")
+	crowd(t, f.root+"/data", maxStamped+10)
+	f.settle()
+	j := f.newJob()
+	j.work = f.root
+	require.NoError(t, Mark(f.root, j.private, nil))
+	write(t, f.root, "data/deep/edited", "2", "new", "")
+	assert.Equal(t, []string{"data/deep/edited", "new"}, j.outputs())
+}
