@@ -41,6 +41,8 @@ type RuntimeClass struct {
 	Name     string    `json:"name"`
 	Handler  string    `json:"handler"`
 	Overhead Resources `json:"overhead"`
+	// ClusterOnly names the fields that were given but mean nothing on one machine.
+	ClusterOnly []string `json:"clusterOnly,omitempty"`
 }
 
 // Secret is a Kubernetes Secret, decoded.

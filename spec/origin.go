@@ -1,0 +1,68 @@
+package spec
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// origin remembers where each field of an object came from, so that an error can point at it.
+// Fields are named by path, such as spec.trainer.env[2].name.
+type origin struct {
+	source string
+	lines  map[string]int
+	flags  map[string]string
+}
+
+// invalid reports a fault at path, placed by the nearest enclosing field whose origin is known.
+func (o origin) invalid(path, format string, args ...any) error {
+	place := []string{o.source, path}
+	for p := path; ; p = p[:max(0, strings.LastIndexAny(p, ".["))] {
+		if flag, ok := o.flags[p]; ok {
+			place = []string{flag}
+			break
+		}
+		if line, ok := o.lines[p]; ok {
+			place[0] = fmt.Sprintf("%s:%d", o.source, line)
+			break
+		}
+		if p == "" {
+			break
+		}
+	}
+	message := append(place, maskURLs(fmt.Sprintf(format, args...)))
+	return Invalid("%s", strings.Join(slices.DeleteFunc(message, func(s string) bool { return s == "" }), ": "))
+}
+
+func fieldPath(path, name string) string {
+	if path == "" {
+		return name
+	}
+	return path + "." + name
+}
+
+func itemPath(path string, key any) string { return fmt.Sprintf("%s[%v]", path, key) }
+
+// suggest names the choice that word is a slip for, or else all of them.
+func suggest(word string, choices []string) string {
+	slices.Sort(choices)
+	choices = slices.Compact(choices)
+	best, bestDistance := "", min(3, len(word)/3+1)+1
+	for _, choice := range choices {
+		if len(word) > 2*len(choice) {
+			continue
+		}
+		if d := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(choice)); d < bestDistance {
+			best, bestDistance = choice, d
+		}
+	}
+	switch {
+	case best != "":
+		return fmt.Sprintf("did you mean %q?", best)
+	case len(choices) == 0:
+		return "remove it"
+	}
+	return "use one of " + strings.Join(choices, ", ")
+}
