@@ -1,0 +1,129 @@
+package s3
+
+import (
+	"cmp"
+	"context"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/minio/minio-go/v7/pkg/s3utils"
+	"github.com/minio/minio-go/v7/pkg/signer"
+
+	"handcar/initializer/source"
+)
+
+const (
+	defaultRegion = "us-east-1"
+	emptySHA256   = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+)
+
+// call is a request to the bucket, or with a key to one of its objects.
+type call struct {
+	method, key, byteRange string
+	query                  url.Values
+}
+
+// do signs and sends a call. A bucket that says it lies in another region is asked again there.
+func (b *bucket) do(ctx context.Context, client *source.Client, c call) (*http.Response, error) {
+	for moved := false; ; moved = true {
+		identity, region, err := b.signAs(ctx, client)
+		if err != nil {
+			return nil, err
+		}
+		request := source.NewRequest(ctx, c.method, b.address(region, c), c.byteRange)
+		if identity.AccessKeyID != "" {
+			request.Header.Set("X-Amz-Content-Sha256", emptySHA256)
+			request = signer.SignV4(*request, identity.AccessKeyID, identity.SecretAccessKey, identity.SessionToken, region)
+		}
+		response, err := client.Do(request)
+		refusal, refused := errors.AsType[*source.Refusal](err)
+		if !refused {
+			return response, err
+		}
+		var detail struct{ Code, Region string }
+		_ = xml.Unmarshal(refusal.Body, &detail) // the answer to HEAD has no body
+		actual := cmp.Or(refusal.Header.Get("X-Amz-Bucket-Region"), detail.Region)
+		if moved || actual == region || !validRegion(actual) {
+			return nil, explain(err, refusal.Status, detail.Code, identity.AccessKeyID == "")
+		}
+		b.mutex.Lock()
+		b.region = actual
+		b.mutex.Unlock()
+	}
+}
+
+// validRegion keeps out of a host name whatever would change its domain.
+func validRegion(region string) bool {
+	return region != "" && strings.Trim(strings.ToLower(region), "abcdefghijklmnopqrstuvwxyz0123456789-_") == ""
+}
+
+func explain(err error, status int, code string, anonymous bool) error {
+	if code != "" {
+		err = fmt.Errorf("%w, %.60q", err, code)
+	}
+	switch denied := status == http.StatusUnauthorized || status == http.StatusForbidden; {
+	case denied && anonymous:
+		return fmt.Errorf("%w; no credentials were found: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, "+
+			"or AWS_EC2_METADATA_DISABLED=false to use this instance's role", err)
+	case denied, code == "ExpiredToken":
+		return fmt.Errorf("%w; check that the keys are current, and may list and read this bucket", err)
+	case status == http.StatusNotFound:
+		return fmt.Errorf("%w; check the bucket, the key and the endpoint", err)
+	}
+	return err
+}
+
+func (b *bucket) address(region string, c call) *url.URL {
+	address, byHost := awsAddress("s3", region), !strings.Contains(b.name, ".") && strings.ToLower(b.name) == b.name
+	if b.endpoint != nil {
+		address, byHost = *b.endpoint, b.settings.profile(b.settings.profileName)["s3.addressing_style"] == "virtual"
+	}
+	if byHost {
+		address.Host = b.name + "." + address.Host
+	} else {
+		address.Path += b.name + "/"
+	}
+	address.Path += c.key
+	address.RawPath, address.RawQuery = s3utils.EncodePath(address.Path), s3utils.QueryEncode(c.query)
+	return &address
+}
+
+func awsAddress(service, region string) url.URL {
+	host := service + "." + region + ".amazonaws.com"
+	if strings.HasPrefix(region, "cn-") {
+		host += ".cn"
+	}
+	return url.URL{Scheme: "https", Host: host, Path: "/"}
+}
+
+// signAs finds the credentials when first needed, and again before they expire.
+func (b *bucket) signAs(ctx context.Context, client *source.Client) (credentials.Value, string, error) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if b.identity != nil && (b.identity.Expiration.IsZero() || time.Until(b.identity.Expiration) > time.Minute) {
+		return *b.identity, b.region, nil
+	}
+	sts := awsAddress("sts", b.region)
+	if b.endpoint != nil {
+		sts = *b.endpoint // keys made for another server are not shown to AWS
+	}
+	ctx, cancel := context.WithTimeout(ctx, client.Patience.Answer)
+	defer cancel()
+	fetching := &credentials.CredContext{Client: client.HTTP, Context: ctx}
+	identity, err := b.settings.identity(fetching, cmp.Or(b.settings.endpoint("sts"), sts.String()), b.region)
+	if err != nil {
+		err = fmt.Errorf("finding credentials: %w", err)
+		if _, network := errors.AsType[*url.Error](err); network {
+			err = &source.Unavailable{Err: err}
+		}
+		return identity, "", err
+	}
+	b.identity = &identity
+	return identity, b.region, nil
+}
