@@ -55,11 +55,10 @@ func (p *planner) useCopyOfCode(args []string) {
 
 // scriptIndex finds the script that an interpreter or launcher is given, or returns -1.
 func scriptIndex(args []string) int {
-	if kind, i := pythonTarget(args); kind == pythonFile {
+	switch kind, i := pythonTarget(args); {
+	case kind == pythonFile:
 		return i
-	} else if kind != notPython && !namesTorchLauncher(args[i]) {
-		return -1
-	} else if kind == notPython && !runsScripts(args[0]) {
+	case !runsScripts(args[0]) && !namesTorchLauncher(args[i]):
 		return -1
 	}
 	return slices.IndexFunc(args, func(word string) bool {

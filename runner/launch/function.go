@@ -44,7 +44,9 @@ func (p *planner) isolateFunction(command []string) ([]string, error) {
 		`handcar_own="$handcar_shared/$$$$"` + "\n" +
 		`mkdir -p "$handcar_own" || exit` + "\n"
 	if strings.Contains(install, "\nPACKAGES=(") {
-		install = `if mkdir "$handcar_shared/installing" 2>/dev/null; then` + "\n" +
+		// The script tries pip's --user first, which must not reach the user's own packages.
+		install = `export PYTHONUSERBASE="$handcar_shared/user"` + "\n" +
+			`if mkdir "$handcar_shared/installing" 2>/dev/null; then` + "\n" +
 			pipLog().ReplaceAllLiteralString(install, `LOG_FILE="$handcar_own/pip_install.log"`) +
 			`: > "$handcar_shared/installed"` + "\nfi\n" +
 			`until [ -e "$handcar_shared/installed" ]; do sleep 0.1; done` + "\n"

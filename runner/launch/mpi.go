@@ -40,6 +40,7 @@ func (p *planner) mpi(command []string) ([]member, error) {
 	maps.Copy(m.defaults, variables{
 		"OMPI_ALLOW_RUN_AS_ROOT":         "1",
 		"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+		"OMPI_MCA_btl_tcp_if_include":    loopbackInterface,
 		// mpirun insists that a remote shell exists, even when it calls none.
 		"OMPI_MCA_plm_rsh_agent": "false",
 		"PRTE_MCA_plm_ssh_agent": "false",

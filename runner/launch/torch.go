@@ -132,7 +132,7 @@ func (p *planner) addRendezvous(m member, procs int) {
 	})
 	// Without it, torchrun --standalone advertises the host's name.
 	m.defaults["PET_LOCAL_ADDR"] = loopback
-	if p.job.Nodes*procs > 1 && len(m.gpus) == 0 && !hasAMDGPU() {
+	if p.job.Nodes*procs > 1 && m.onCPU() {
 		// Without it, each rank on a CPU takes itself for the only one.
 		m.defaults["ACCELERATE_USE_CPU"] = "true"
 	}
@@ -146,10 +146,10 @@ func (p *planner) addMaster(m member) {
 	m.defaults["NCCL_SOCKET_IFNAME"] = loopbackInterface
 }
 
-// hasAMDGPU reports whether ranks may have an accelerator that Handcar does not assign.
-func hasAMDGPU() bool {
+// onCPU reports whether a member has no GPU, not even one of AMD's, which Handcar does not assign.
+func (m member) onCPU() bool {
 	_, err := os.Stat("/dev/kfd")
-	return err == nil
+	return len(m.gpus) == 0 && err != nil
 }
 
 func isSubcommand(command []string, program, subcommand string) bool {
@@ -175,16 +175,16 @@ func (p *planner) accelerateLaunch(m member, procs int) []string {
 			"--num_machines", strconv.Itoa(p.job.Nodes), "--machine_rank", strconv.Itoa(m.node))
 		// Only in its multi-GPU mode does Accelerate start several processes, on CPUs too. It
 		// chooses that mode unasked when it sees several GPUs.
-		onCPU := slices.Contains(own, "--cpu")
-		if onCPU {
+		askedForCPU := slices.Contains(own, "--cpu")
+		if askedForCPU {
 			own = slices.DeleteFunc(own, func(word string) bool { return word == "--cpu" })
 			m.fixed["ACCELERATE_USE_CPU"] = "true"
 		}
-		if onCPU || (len(m.gpus) < 2 && !hasFlag(own, "use_deepspeed", "use_fsdp", "use_megatron_lm", "tpu", "config_file")) {
+		if askedForCPU || (len(m.gpus) < 2 && !hasFlag(own, "use_deepspeed", "use_fsdp", "use_megatron_lm", "tpu", "config_file")) {
 			flags = append(flags, "--multi_gpu")
 		}
 	}
-	if len(m.gpus) == 0 && hasFlag(own, "multi_gpu") && !hasAMDGPU() {
+	if hasFlag(own, "multi_gpu") && m.onCPU() {
 		m.defaults["ACCELERATE_USE_CPU"] = "true"
 	}
 	return slices.Concat(m.command[:2], flags, own, script)

@@ -26,7 +26,9 @@ func (p *planner) jax(command []string) []member {
 			m.defaults["JAX_COORDINATOR_BIND_ADDRESS"] = address
 		}
 		// gRPC would send even loopback traffic to the shell's proxy.
-		m.defaults["no_grpc_proxy"] = loopback + "," + cmp.Or(shell["no_proxy"], "localhost")
+		if cmp.Or(shell["grpc_proxy"], shell["https_proxy"], shell["http_proxy"]) != "" {
+			m.defaults["no_grpc_proxy"] = loopback + "," + cmp.Or(shell["no_proxy"], "localhost")
+		}
 	}
 	return members
 }
