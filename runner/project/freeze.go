@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"handcar/spec"
 	"handcar/store/files"
 )
@@ -78,9 +80,6 @@ func freeze(store *files.Store, o Options) (Snapshot, error) {
 	if err != nil {
 		return s, err
 	}
-	if err := s.store(store, &m, stored); err != nil {
-		return s, err
-	}
 	if o.InPlace {
 		// A rerun gets a working copy, and takes these from the project then.
 		copied, live = nil, append(live, copied...)
@@ -95,7 +94,9 @@ func freeze(store *files.Store, o Options) (Snapshot, error) {
 			m.Others = append(m.Others, other{e.path, e.link})
 		}
 	}
-	if err := s.recordCommit(store, &m, w, stored, o.Private); err != nil {
+	var group errgroup.Group
+	group.Go(func() error { return s.recordCommit(store, &m, w, stored, o.Private) })
+	if err := errors.Join(s.store(store, &m, stored), group.Wait()); err != nil {
 		return s, err
 	}
 	if !o.InPlace {

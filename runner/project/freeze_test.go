@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -39,7 +40,11 @@ func TestLocate(t *testing.T) {
 }
 
 func TestJobSeesTheProjectAsItWasAtSubmit(t *testing.T) {
-	f := newFixture(t, "train.py", "v1", ".gitignore", "*.local\ncache/\n", "a.local", "v1", "cache/deep/b", "v1", "caf\xe9.txt", "latin-1")
+	oddName := "caf\xe9.txt"
+	if runtime.GOOS == "darwin" { // where a name has to be UTF-8
+		oddName = "cafe.txt"
+	}
+	f := newFixture(t, "train.py", "v1", ".gitignore", "*.local\ncache/\n", "a.local", "v1", "cache/deep/b", "v1", oddName, "latin-1")
 	require.NoError(t, os.MkdirAll(f.root+"/start/here", 0o755))
 	require.NoError(t, os.Mkdir(f.root+"/cache/empty", 0o755))
 	require.NoError(t, os.Chmod(f.root+"/train.py", 0o755))
@@ -55,7 +60,7 @@ func TestJobSeesTheProjectAsItWasAtSubmit(t *testing.T) {
 	require.NoError(t, json.Unmarshal(record, &j.Snapshot))
 	j.place()
 
-	assert.Equal(t, "v1 v1 v1 latin-1", strings.Join([]string{j.read("train.py"), j.read("a.local"), j.read("cache/deep/b"), j.read("caf\xe9.txt")}, " "))
+	assert.Equal(t, "v1 v1 v1 latin-1", strings.Join([]string{j.read("train.py"), j.read("a.local"), j.read("cache/deep/b"), j.read(oddName)}, " "))
 	assert.NoFileExists(t, j.work+"/later.py")
 	assert.DirExists(t, j.work+"/start/here")
 	assert.DirExists(t, j.work+"/cache/empty")
@@ -63,7 +68,7 @@ func TestJobSeesTheProjectAsItWasAtSubmit(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, info.ModTime().Equal(past))
 	assert.NotZero(t, info.Mode()&0o100)
-	assert.Equal(t, []string{".gitignore", "cache/", "caf\xe9.txt", "start/here/", "train.py"}, j.stored())
+	assert.Equal(t, []string{".gitignore", "cache/", oddName, "start/here/", "train.py"}, j.stored())
 	assert.Equal(t, []int{3, 2}, []int{j.Files, j.Copied.Count})
 	assert.Empty(t, j.Notices())
 	assert.Empty(t, j.outputs())

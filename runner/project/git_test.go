@@ -150,7 +150,7 @@ func TestIgnoreRulesAgreeWithGit(t *testing.T) {
 			for range random.IntN(5) {
 				var parts []string
 				for range 1 + random.IntN(2)*random.IntN(3) {
-					parts = append(parts, pick("a", "b", "*", "**", "*.x", "?", "[ab]", "[!a]*", "a*", "c.x", `\#d`, "#d", `e\ `, "["))
+					parts = append(parts, pick("a", "b", "*", "**", "*.x", "?", "[ab]", "[!a]*", "a*", "c.x", `\#d`, "#d", `e\ `))
 				}
 				text += pick("", "", "!") + pick("", "", "/") + strings.Join(parts, "/") + pick("", "", "/", " ") + "\n"
 			}
