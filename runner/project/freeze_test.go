@@ -120,7 +120,7 @@ func TestUnreadableFilesAreNamedAndDoNotStopTheJob(t *testing.T) {
 	f := newFixture(t, "a.py", "code", "locked", "x", "vault/x", "x")
 	require.NoError(t, os.Chmod(f.root+"/locked", 0))
 	require.NoError(t, os.Chmod(f.root+"/vault", 0))
-	t.Cleanup(func() { os.Chmod(f.root+"/vault", 0o755) })
+	t.Cleanup(func() { assert.NoError(t, os.Chmod(f.root+"/vault", 0o755)) })
 	j := f.start()
 	assert.Equal(t, "code", j.read("a.py"))
 	if os.Geteuid() == 0 {
