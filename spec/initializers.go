@@ -20,8 +20,7 @@ func (r *resolver) resolveInitializers() (err error) {
 	if r.job.Model, err = r.resolveInitializer(StepModel); err != nil {
 		return err
 	}
-	fetches := func(i *Initializer) bool { return i != nil && i.Command == nil }
-	if len(r.ignore) > 0 && !fetches(r.job.Dataset) && !fetches(r.job.Model) {
+	if len(r.ignore) > 0 && r.job.Dataset == nil && r.job.Model == nil {
 		return r.m.origin.invalid(notePath(noteIgnore), "the job fetches nothing to filter; add --dataset or --model, or drop the patterns")
 	}
 	return nil
@@ -34,7 +33,7 @@ func (r *resolver) resolveInitializer(name string) (*Initializer, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &Initializer{Env: env, Command: slices.Concat(s.container.Command, s.container.Args)}
+	result := &Initializer{Command: slices.Concat(s.container.Command, s.container.Args)}
 	expanded, _ := Expand(env, nil)
 	for _, v := range expanded {
 		switch v.Name {
@@ -48,13 +47,13 @@ func (r *resolver) resolveInitializer(name string) (*Initializer, error) {
 		result.Ignore[i] = strings.TrimSpace(pattern)
 	}
 	switch {
-	case result.Command != nil:
-		return result, nil
-	case result.URI != "":
+	case result.URI != "" || result.Command != nil:
 		result.Ignore = append(result.Ignore, r.ignore...)
-		result.Env = slices.Concat(slices.DeleteFunc(env, func(v EnvVar) bool {
-			return !v.Secret && (v.Name == envStorageURI || v.Name == envIgnore)
-		}))
+		for _, v := range env {
+			if v.Secret || v.Name != envStorageURI && v.Name != envIgnore {
+				result.Env = append(result.Env, v)
+			}
+		}
 		return result, nil
 	case r.m.initializer(name) != nil:
 		return nil, o.invalid(at+".storageUri", "missing, and runtime %q has no default; give a URI such as hf://org/name", r.job.Runtime.Name)

@@ -23,7 +23,7 @@ func (r *resolver) applyPatches() error {
 		if managers[patch.Manager] {
 			return o.invalid(shown+".manager", "%q is missing or used twice; give each patch its own, such as example.com/team", patch.Manager)
 		}
-		managers[patch.Manager], patches[i].Time = true, nil // a cluster wrote the time
+		managers[patch.Manager] = true
 		set := valueOf(valueOf(patch.TrainingRuntimeSpec).Template)
 		r.noteClusterOnly(otherFields(shown, set, "spec")...)
 		for j, job := range valueOf(set.Spec).ReplicatedJobs {

@@ -50,6 +50,8 @@ func ResolveWith(m *Manifest, rt Runtime, c Catalog) (Job, error) {
 		return Job{}, m.origin.invalid(notePath(noteRefresh), "a job cannot refresh while offline; drop one of the two")
 	}
 	r.noteClusterOnly(t.clusterOnly...)
+	slices.Sort(r.job.ClusterOnly)
+	r.job.ClusterOnly = slices.Compact(r.job.ClusterOnly)
 	if m.eitherKind {
 		m.Spec.RuntimeRef.Kind, m.eitherKind = new(rt.Kind), false
 	}
