@@ -82,7 +82,8 @@ func parseYAML(data []byte) ([]*yaml.Node, error) {
 			// The parser's own message quotes the text, which may be a password.
 			return nil, errors.New("a value starts with * but names no anchor; put it in quotes")
 		case err != nil:
-			return nil, fmt.Errorf("not valid YAML or JSON: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, fmt.Errorf("not valid YAML or JSON: %s; look for tabs, no-break spaces, a pasted ``` fence or missing quotes",
+				strings.TrimPrefix(err.Error(), "yaml: "))
 		}
 		documents = append(documents, document.Content...)
 	}

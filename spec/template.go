@@ -60,7 +60,7 @@ func newRuntime(o origin, id ID, object *trainer.TrainingRuntime) (Runtime, erro
 }
 
 func (r Runtime) template() (*template, error) {
-	source := r.Kind + " " + r.ID.String()
+	source := r.Kind + " " + r.String()
 	documents, err := parseJSON(r.Manifest)
 	if err != nil || len(documents) != 1 {
 		return nil, Invalid("%s has no readable manifest; apply it again", source)
