@@ -1,0 +1,90 @@
+package proc
+
+import (
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
+	"golang.org/x/sys/unix"
+)
+
+// Orphans go to launchd here, so even a live supervisor knows them by their environment.
+const adoptsOrphans = false
+
+// AdoptOrphans has nothing to ask of this system.
+func AdoptOrphans() error { return nil }
+
+// Childless cannot tell without a scan.
+func Childless() bool { return false }
+
+// Self is the path of this program.
+func Self() string {
+	path, _ := os.Executable() // starting "" reports the failure
+	return path
+}
+
+// NameSelf has nothing to undo here.
+func NameSelf(string) {}
+
+var bootID = sync.OnceValue(func() string {
+	id, _ := unix.Sysctl("kern.bootsessionuuid") // without it, start times alone decide
+	return id
+})
+
+func listPIDs() ([]int, error) {
+	all, err := unix.SysctlKinfoProcSlice("kern.proc.all")
+	pids := make([]int, len(all))
+	for i := range all {
+		pids[i] = int(all[i].Proc.P_pid)
+	}
+	return pids, err
+}
+
+func inspect(pid int) (Info, error) {
+	const zombie = 5 // SZOMB
+	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
+	if err != nil {
+		return Info{}, err
+	}
+	return Info{
+		PID: pid, Parent: int(info.Eproc.Ppid), Group: int(info.Eproc.Pgid),
+		Started: uint64(info.Proc.P_starttime.Nano()), Zombie: info.Proc.P_stat == zombie,
+	}, nil
+}
+
+// environ yields the arguments too, which does no harm to a search for one variable.
+func environ(pid int) []string {
+	data, _ := unix.SysctlRaw("kern.procargs2", pid) // nothing for another user's process
+	return strings.Split(string(data), "\x00")
+}
+
+func arguments(pid int) []string {
+	args, _ := (&process.Process{Pid: int32(pid)}).CmdlineSlice() // nothing for another user's process
+	return args
+}
+
+// CostOf returns what the process has used, or nothing if it has ended.
+func CostOf(pid int) (cost Cost) {
+	p := &process.Process{Pid: int32(pid)}
+	if times, err := p.Times(); err == nil {
+		cost.CPU = time.Duration((times.User + times.System) * float64(time.Second))
+	}
+	if memory, err := p.MemoryInfo(); err == nil {
+		cost.Memory = int64(memory.RSS)
+	}
+	return cost
+}
+
+// OwnMemory is the resident size, since this system does not say how pages are shared.
+func OwnMemory(pid int) int64 { return CostOf(pid).Memory }
+
+// KernelOOMKills is not counted by this system.
+func KernelOOMKills() int64 { return 0 }
+
+// HostMemory is the size of the host's memory.
+func HostMemory() (int64, error) {
+	size, err := unix.SysctlUint64("hw.memsize")
+	return int64(size), err
+}

@@ -1,0 +1,153 @@
+package store
+
+import (
+	"encoding/json"
+	"time"
+
+	"handcar/spec"
+)
+
+// Job is the job record: what `get` and `list` print. It never holds a credential.
+type Job struct {
+	spec.ID
+	Status     Status     `json:"status"`
+	Reason     string     `json:"reason"`
+	Message    string     `json:"message"`
+	CreatedAt  Time       `json:"createdAt"`
+	StartedAt  Time       `json:"startedAt"`
+	FinishedAt Time       `json:"finishedAt"`
+	Runtime    RuntimeRef `json:"runtime"`
+	Steps      []Step     `json:"steps"`
+	WorkDir    string     `json:"workDir"`
+	OutputDir  string     `json:"outputDir"`
+	Priority   int        `json:"priority"`
+	Detail
+
+	// Serial counts submissions. It tells a job from an earlier one of the same name.
+	Serial int64 `json:"-"`
+	// Ready is set on a queued job that only resources hold back.
+	Ready bool `json:"-"`
+	// Control is set while the job is active.
+	Control *Control `json:"-"`
+}
+
+// RuntimeRef names the runtime that a job resolved at submit.
+type RuntimeRef struct {
+	Name      string `json:"name"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Framework string `json:"framework"`
+	Class     string `json:"runtimeClass,omitempty"`
+}
+
+// Detail is the part of the record that no query filters on.
+type Detail struct {
+	Labels  map[string]string `json:"labels,omitempty"`
+	Command []string          `json:"command"`
+	Env     map[string]string `json:"env,omitempty"`
+	Demand  Demand            `json:"resources"`
+	After   []spec.ID         `json:"after,omitempty"`
+	// Attempt counts admissions.
+	Attempt int `json:"attempt"`
+	// Retries is the number allowed; Retried, the number used since the job was submitted or resumed.
+	Retries int `json:"retries,omitempty"`
+	Retried int `json:"retried,omitempty"`
+	// DeadlineAt is set at the first admission and again after a resume.
+	DeadlineSeconds float64 `json:"deadlineSeconds,omitempty"`
+	DeadlineAt      Time    `json:"deadlineAt,omitempty"`
+	SupervisorPID   int     `json:"supervisorPid"`
+	// FailedStep is the step whose failure ended the job, as opposed to those ended because of it.
+	FailedStep string `json:"failedStep,omitempty"`
+	GPUs       []GPU  `json:"gpus,omitempty"`
+	Peak       Usage  `json:"peak,omitzero"`
+	// Notices is what the user was told about how this job differs from what was asked.
+	Notices []string `json:"notices,omitempty"`
+	Host    Host     `json:"host"`
+	Provenance
+}
+
+// Provenance pins what decided a job's result. Each part is written and read by the package that
+// made it, which lies above this one.
+type Provenance struct {
+	Code        json.RawMessage `json:"code,omitempty"`
+	Environment json.RawMessage `json:"environment,omitempty"`
+	Dataset     json.RawMessage `json:"dataset,omitempty"`
+	Model       json.RawMessage `json:"model,omitempty"`
+}
+
+// Host is the machine that ran the job.
+type Host struct {
+	Name     string `json:"name"`
+	Platform string `json:"platform"`
+}
+
+// Demand is what admission must find for a job.
+type Demand struct {
+	Nodes int `json:"nodes"`
+	// MilliCPU and Memory are for all nodes together, without the runtime class's overhead.
+	MilliCPU int64 `json:"milliCpu"`
+	Memory   int64 `json:"memory,omitempty"`
+	// MilliGPU is for each node, chosen among the devices that the submitter could see.
+	MilliGPU    int64 `json:"milliGpuPerNode,omitempty"`
+	VisibleGPUs []int `json:"visibleGpus,omitempty"`
+}
+
+// GPU is a device given to one node.
+type GPU struct {
+	Node   int    `json:"node"`
+	Index  int    `json:"index"`
+	UUID   string `json:"uuid,omitempty"`
+	Name   string `json:"name,omitempty"`
+	Driver string `json:"driver,omitempty"`
+}
+
+// Usage is what a job's processes use together.
+type Usage struct {
+	CPUs       float64 `json:"cpus"`
+	Memory     int64   `json:"memory"`
+	GPUMemory  int64   `json:"gpuMemory,omitempty"`
+	GPUPercent int     `json:"gpuPercent,omitempty"`
+}
+
+// Step is one part of the latest attempt: the virtualenv, an initializer or a node.
+type Step struct {
+	Name   string     `json:"name"`
+	Status StepStatus `json:"status"`
+	// ExitCode is 128+N after signal N, and null until an exit has been seen.
+	ExitCode   *int   `json:"exitCode"`
+	PID        int    `json:"pid"`
+	StartedAt  Time   `json:"startedAt"`
+	FinishedAt Time   `json:"finishedAt"`
+	Message    string `json:"message,omitempty"`
+}
+
+// Step returns the step with this name, or nil.
+func (j *Job) Step(name string) *Step {
+	for i := range j.Steps {
+		if j.Steps[i].Name == name {
+			return &j.Steps[i]
+		}
+	}
+	return nil
+}
+
+// Control is what other processes need in order to direct or clear up an attempt.
+type Control struct {
+	// AttemptID names the attempt's lock, and marks its processes through their environment.
+	AttemptID string `json:"attemptId"`
+	// MilliCPU and Memory are what admission set aside.
+	MilliCPU int64 `json:"milliCpu"`
+	Memory   int64 `json:"memory"`
+	// Processes are those that the supervisor started.
+	Processes []Process `json:"processes,omitempty"`
+	// EndAs is Stopped or Suspended once the user has asked for that. Grace, if set, replaces the job's own.
+	EndAs Status         `json:"endAs,omitempty"`
+	Grace *time.Duration `json:"grace,omitempty"`
+}
+
+// Process identifies a process for good: its ID alone may be given to another.
+type Process struct {
+	PID     int    `json:"pid"`
+	Boot    string `json:"boot"`
+	Started uint64 `json:"started"`
+}

@@ -1,0 +1,140 @@
+package store
+
+import (
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"handcar/spec"
+)
+
+// Filter selects jobs. A field left empty selects all.
+type Filter struct {
+	Namespace string
+	Name      string
+	Statuses  []Status
+	// Runtime and Class are those that the job resolved at submit.
+	Runtime string
+	Class   string
+	Labels  map[string]string
+	Limit   int
+
+	serial int64
+}
+
+func (f Filter) where() (string, []any) {
+	terms, args := []string{"TRUE"}, []any{}
+	add := func(term string, values ...any) {
+		terms, args = append(terms, term), append(args, values...)
+	}
+	for _, equal := range [][2]string{
+		{"jobs.namespace", f.Namespace}, {"jobs.name", f.Name}, {"runtime.name", f.Runtime}, {"runtime.class", f.Class},
+	} {
+		if equal[1] != "" {
+			add(equal[0]+" = ?", equal[1])
+		}
+	}
+	if f.serial != 0 {
+		add("jobs.id = ?", f.serial)
+	}
+	if len(f.Statuses) > 0 {
+		statuses := make([]any, len(f.Statuses))
+		for i, status := range f.Statuses {
+			statuses[i] = status
+		}
+		add("jobs.status IN (?"+strings.Repeat(", ?", len(statuses)-1)+")", statuses...)
+	}
+	for key, value := range f.Labels {
+		add("jobs.id IN (SELECT job_id FROM labels WHERE key = ? AND value = ?)", key, value)
+	}
+	return strings.Join(terms, " AND "), args
+}
+
+// EachJob visits the matching jobs, newest first. Every job record comes from here.
+func (r Reader) EachJob(filter Filter, visit func(Job) error) error {
+	where, args := filter.where()
+	limit := filter.Limit
+	if limit == 0 {
+		limit = -1
+	}
+	return r.each(func(rows *sql.Rows) error {
+		job, err := r.scanJob(rows)
+		if err != nil {
+			return fmt.Errorf("read the record of job %s: %w", job.ID, err)
+		}
+		return visit(job)
+	}, `
+		SELECT jobs.id, jobs.namespace, jobs.name, status,
+			coalesce(lanes.reason, jobs.reason), coalesce(lanes.message, jobs.message),
+			created_at, started_at, finished_at, work_dir, priority, jobs.lane IS NOT NULL,
+			runtime.name, runtime.kind, runtime.namespace, runtime.framework, runtime.class,
+			steps, detail, control
+		FROM jobs
+		CROSS JOIN resolved_runtimes AS runtime ON runtime.id = jobs.runtime_id
+		LEFT JOIN lanes USING (lane)
+		WHERE `+where+` ORDER BY jobs.id DESC LIMIT ?`, append(args, limit)...)
+}
+
+func (r Reader) scanJob(rows *sql.Rows) (job Job, err error) {
+	var steps, detail, control sql.RawBytes
+	runtime := &job.Runtime
+	if err := rows.Scan(&job.Serial, &job.Namespace, &job.Name, &job.Status, &job.Reason, &job.Message,
+		&job.CreatedAt, &job.StartedAt, &job.FinishedAt, &job.WorkDir, &job.Priority, &job.Ready,
+		&runtime.Name, &runtime.Kind, &runtime.Namespace, &runtime.Framework, &runtime.Class,
+		&steps, &detail, &control); err != nil {
+		return job, err
+	}
+	dir := r.Home.Job(job.ID)
+	job.OutputDir = dir.Output()
+	if !filepath.IsAbs(job.WorkDir) {
+		job.WorkDir = filepath.Join(dir.Code(), job.WorkDir)
+	}
+	if len(control) > 0 {
+		err = json.Unmarshal(control, &job.Control)
+	}
+	return job, errors.Join(err, json.Unmarshal(steps, &job.Steps), json.Unmarshal(detail, &job.Detail))
+}
+
+// Jobs returns the matching jobs, newest first.
+func (r Reader) Jobs(filter Filter) ([]Job, error) {
+	jobs := []Job{}
+	err := r.EachJob(filter, func(job Job) error {
+		jobs = append(jobs, job)
+		return nil
+	})
+	return jobs, err
+}
+
+// Job returns one job, or ErrNotFound.
+func (r Reader) Job(id spec.ID) (Job, error) {
+	// An empty half of the identity would match any job.
+	if id.Namespace != "" && id.Name != "" {
+		jobs, err := r.Jobs(Filter{Namespace: id.Namespace, Name: id.Name})
+		if err != nil {
+			return Job{}, err
+		}
+		if len(jobs) == 1 {
+			return jobs[0], nil
+		}
+	}
+	return Job{}, fmt.Errorf("job %q %w in namespace %q", id.Name, ErrNotFound, id.Namespace)
+}
+
+// Submission is what a job was submitted as, in JSON and less credentials.
+type Submission struct {
+	Spec     json.RawMessage `json:"spec"`
+	Manifest json.RawMessage `json:"manifest"`
+	Runtime  json.RawMessage `json:"runtime"`
+}
+
+// Submission returns what the job was submitted as.
+func (r Reader) Submission(job Job) (s Submission, err error) {
+	err = r.sql.QueryRow(`
+		SELECT spec, manifest, body FROM submissions
+		JOIN jobs ON jobs.id = job_id JOIN resolved_runtimes ON resolved_runtimes.id = runtime_id
+		WHERE job_id = ?`, job.Serial).Scan((*[]byte)(&s.Spec), (*[]byte)(&s.Manifest), (*[]byte)(&s.Runtime))
+	return s, err
+}
