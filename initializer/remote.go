@@ -48,6 +48,9 @@ func (r *remote) fetch(ctx context.Context) (files.Tree, error) {
 		r.log.Print("the source changed during the download; listing it again")
 		tree, err = r.fetchOnce(ctx)
 	}
+	if err == nil && len(r.only) == 0 && tree.Size() == 0 {
+		err = fmt.Errorf("%s is empty; check the path", r.origin.URI)
+	}
 	if _, ok := errors.AsType[*source.Unavailable](err); ok {
 		err = fmt.Errorf("%w; check the address and the network, then run again to resume", err)
 	}

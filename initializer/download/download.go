@@ -194,7 +194,10 @@ func (t transfer) fillPart(ctx context.Context, p *partial, i int) error {
 		n, err := response.Body.Read(buffer[:])
 		t.received.Add(int64(n))
 		if part.size >= 0 && part.done+int64(n) > part.size {
-			return fmt.Errorf("%w: it is longer than the %d bytes listed", source.ErrCorrupt, t.file.Size)
+			if i == len(p.parts)-1 {
+				return fmt.Errorf("%w: it is longer than the %d bytes listed", source.ErrCorrupt, t.file.Size)
+			}
+			n, err = int(part.size-part.done), io.EOF // some servers heed only a range's start
 		}
 		if err := p.write(i, buffer[:n]); err != nil {
 			return err

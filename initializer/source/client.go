@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -46,8 +47,9 @@ func keepCredentialsHome(next *http.Request, via []*http.Request) error {
 	}
 	next.Header.Del("Referer") // it would carry a signed query
 	if !SameOrigin(next.URL, via[0].URL) {
-		next.Header.Del("Authorization")
-		next.Header.Del("X-Amz-Security-Token")
+		maps.DeleteFunc(next.Header, func(name string, _ []string) bool {
+			return name == "Authorization" || strings.HasPrefix(name, "X-Amz-")
+		})
 	}
 	return nil
 }
