@@ -77,6 +77,13 @@ func startSeaweedFS(t *testing.T) string {
 	t.Cleanup(func() {
 		require.NoError(t, server.Process.Signal(os.Kill))
 		_ = server.Wait() // it reports the signal
+		for _, listener := range held {
+			// No flag moves these sockets, which are named for the server's ports.
+			sockets, _ := filepath.Glob(fmt.Sprintf("/tmp/seaweedfs-*-grpc-%d.sock", listener.Addr().(*net.TCPAddr).Port))
+			for _, socket := range sockets {
+				assert.NoError(t, os.Remove(socket))
+			}
+		}
 		if t.Failed() {
 			t.Log(&output)
 		}

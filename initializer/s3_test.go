@@ -87,7 +87,7 @@ func TestSettingsComeFromKubeflowsKeysThenVariablesThenProfiles(t *testing.T) {
 	})
 	assert.Equal(t, "DEFAULT in eu-west-1", signedBy(t, b, nil))
 	assert.Equal(t, "TOOL in us-east-1", signedBy(t, b, map[string]string{"AWS_PROFILE": "tool"}))
-	assert.ErrorContains(t, Check(Request{URI: "s3://bucket", Env: map[string]string{"AWS_PROFILE": "wrok"}}), `"wrok"`)
+	assert.ErrorContains(t, Check(Request{URI: "s3://bucket", Env: map[string]string{"AWS_PROFILE": "absent"}}), `"absent"`)
 
 	t.Setenv("AWS_PROFILE", "work")
 	t.Setenv("AWS_ENDPOINT_URL", "")

@@ -56,7 +56,12 @@ func (e *etagCheck) arm(ctx context.Context, remote *source.Remote) error {
 }
 
 func (e *etagCheck) sizeOfPart(ctx context.Context, number int64) (int64, error) {
-	part, err := e.head(ctx, e.client, e.file.Key, url.Values{"partNumber": {strconv.FormatInt(number, 10)}})
+	ask := call{method: http.MethodHead, key: e.file.Key, query: url.Values{"partNumber": {strconv.FormatInt(number, 10)}}}
+	part, err := e.describe(ctx, e.client, ask)
+	if err == nil && part.size == e.file.Size && e.parts > 1 {
+		ask.method = http.MethodGet // SeaweedFS heeds the number only then
+		part, err = e.describe(ctx, e.client, ask)
+	}
 	return part.size, err
 }
 
@@ -68,7 +73,7 @@ func (e *etagCheck) verify(ctx context.Context, sum []byte) error {
 	}
 	header := e.headers.Load()
 	if header == nil {
-		object, err := e.head(ctx, e.client, e.file.Key, nil)
+		object, err := e.describe(ctx, e.client, call{method: http.MethodHead, key: e.file.Key})
 		if err != nil {
 			return err
 		}

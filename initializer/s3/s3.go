@@ -74,7 +74,7 @@ func (b *bucket) List(ctx context.Context, client *source.Client, _ source.Listi
 	found, err := b.under(ctx, client, prefix)
 	// One may be allowed to read an object but not to list.
 	if mayBeObject && len(found) == 0 && (err == nil || source.StatusOf(err) == http.StatusForbidden) {
-		switch response, headErr := b.head(ctx, client, b.key, nil); {
+		switch response, headErr := b.describe(ctx, client, call{method: http.MethodHead, key: b.key}); {
 		case headErr == nil && !isMarker(response):
 			found, err = []source.File{object(path.Base(b.key), b.key, response.size, response.Get("ETag"))}, nil
 		case source.StatusOf(headErr) != http.StatusNotFound:
@@ -155,9 +155,10 @@ type metadata struct {
 	size int64
 }
 
-func (b *bucket) head(ctx context.Context, client *source.Client, key string, query url.Values) (m metadata, err error) {
+// describe returns the headers of the answer to a call, and leaves any body unread.
+func (b *bucket) describe(ctx context.Context, client *source.Client, c call) (m metadata, err error) {
 	err = client.Retry(ctx, "listing", func() (bool, error) {
-		response, err := b.do(ctx, client, call{method: http.MethodHead, key: key, query: query})
+		response, err := b.do(ctx, client, c)
 		if err != nil {
 			return false, err
 		}

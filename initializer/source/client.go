@@ -145,7 +145,7 @@ func (w *watchedBody) Read(p []byte) (int, error) {
 	w.timer.Reset(w.stall)
 	n, err := w.ReadCloser.Read(p)
 	w.timer.Stop()
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = w.failure(err, w.stall)
 	}
 	return n, err
