@@ -1,0 +1,363 @@
+package venv
+
+import (
+	"cmp"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"handcar/spec"
+	"handcar/store/files"
+)
+
+// mostSourceFiles bounds a folder that is frozen to be built into a wheel.
+const mostSourceFiles = 50_000
+
+// addOwnPackage makes the nearest package importable, wherever the requirements come from.
+func (p *planner) addOwnPackage() error {
+	for _, dir := range p.searchDirs() {
+		project, err := p.pyproject(dir)
+		if err != nil {
+			return err
+		}
+		if project.isPackage() {
+			p.query.Requires, p.query.RequiredBy = project.text("project.requires-python"), p.show(project.path())
+			p.wire(project, false)
+			break
+		}
+	}
+	return nil
+}
+
+// wire has the package imported from the job's copy.
+func (p *planner) wire(project *pyproject, ifRequired bool) Package {
+	if i := p.localIndex(project.dir); i >= 0 {
+		return p.local[i]
+	}
+	local, native := readPackage(project)
+	local.Dir, local.IfRequired = p.rel(project.dir), ifRequired
+	if native && !ifRequired {
+		p.notices = append(p.notices, "the package in "+project.dir+" is imported from the job's copy, and its native extensions "+
+			"are not built; build them in place first")
+	}
+	p.local = append(p.local, local)
+	return local
+}
+
+func (p *planner) localIndex(dir string) int {
+	return slices.IndexFunc(p.local, func(local Package) bool { return local.Dir == p.rel(dir) })
+}
+
+// addScript adds the requirements of the script's PEP 723 block, if it has one.
+func (p *planner) addScript() (source string, err error) {
+	text, err := readText(p.req.Script)
+	block, found := scriptBlock(text)
+	if err != nil || !found {
+		return "", nil // a script that cannot be read is reported by whoever runs it
+	}
+	source = "the script block of " + p.show(p.req.Script)
+	var script table
+	if _, err := toml.Decode(block, &script); err != nil {
+		return "", spec.Invalid("%s: %s; correct the block", source, p.vars.hide(err.Error()))
+	}
+	if _, isList := script["dependencies"].([]any); !isList && script["dependencies"] != nil {
+		return "", spec.Invalid(`%s: dependencies must be a list, such as ["numpy"]`, source)
+	}
+	p.query.Requires, p.query.RequiredBy = script.text("requires-python"), source
+	dir := filepath.Dir(p.req.Script)
+	if script.get("tool.uv") == nil || len(script.texts("dependencies")) == 0 {
+		for _, line := range script.texts("dependencies") {
+			err = cmp.Or(err, p.addLine(line, origin{place: source, dirs: []string{dir}, into: &p.recipe.Lines}))
+		}
+		return source, err
+	}
+	// uv reads sources and indexes from a project, so the block becomes one, in a folder of its own.
+	script["project"] = map[string]any{"name": "handcar-script", "dependencies": script["dependencies"]}
+	project := &pyproject{script, filepath.Join(dir, ".handcar-script")}
+	p.recipe.Dir, p.recipe.Declared = p.rel(project.dir), true
+	return source, p.addMetadata(project, dir, "0")
+}
+
+func (p *planner) addNamedProject(path string) error {
+	source, err := p.addProject(filepath.Dir(path))
+	if source == "" && err == nil {
+		return spec.Invalid("-r: %s is missing or declares no dependencies; name a file that does", p.show(path))
+	}
+	return err
+}
+
+// addProject adds what the folder's pyproject.toml declares, pinned by its uv.lock. The source is empty if that is nothing.
+func (p *planner) addProject(dir string) (source string, err error) {
+	project, err := p.pyproject(dir)
+	if err != nil || project.table == nil {
+		return "", err
+	}
+	root, members, err := p.workspace(project)
+	if err != nil {
+		return "", err
+	}
+	extras, groups := p.req.Python.Extras, slices.Concat(p.req.Python.Groups, project.texts("tool.uv.default-groups"))
+	if project.text("tool.uv.default-groups") == "all" {
+		groups = slices.Sorted(maps.Keys(project.table.table("dependency-groups")))
+	}
+	selects := len(extras)+len(groups) > 0 && (project.isPackage() || project.get("dependency-groups") != nil)
+	virtual := project == root && project.get("project") == nil && len(members) > 0
+	if !project.declares() && !selects && !virtual {
+		return "", nil
+	}
+	if project.isStatic() {
+		err = p.checkDeclared(project, "--extra", extras, "project.optional-dependencies")
+	}
+	if err = cmp.Or(err, p.checkDeclared(project, "--group", p.req.Python.Groups, "dependency-groups")); err != nil {
+		return "", err
+	}
+	p.recipe.Dir, p.recipe.Declared, p.recipe.Extras, p.recipe.Groups = p.rel(dir), true, extras, groups
+	if required := project.text("project.requires-python"); required != "" {
+		p.query.Requires, p.query.RequiredBy = required, p.show(project.path())
+	}
+	if err := p.addSkeleton(project); err != nil {
+		return "", err
+	}
+	if virtual {
+		for _, member := range members {
+			p.recipe.Paths = append(p.recipe.Paths, pathRequirement{Path: p.rel(member.dir), Editable: true})
+		}
+	}
+	lock := filepath.Join(root.dir, "uv.lock")
+	if p.recipe.Locked = exists(lock); p.recipe.Locked {
+		return p.show(lock), p.freeze(lock)
+	}
+	return p.show(project.path()), nil
+}
+
+func (p *planner) checkDeclared(project *pyproject, flag string, names []string, section string) error {
+	declared := slices.Sorted(maps.Keys(project.table.table(section)))
+	for _, name := range names {
+		if !slices.ContainsFunc(declared, func(other string) bool { return normalize(other) == normalize(name) }) {
+			return spec.Invalid("%s %q is not in [%s] of %s, which has: %s", flag, name, section, p.show(project.path()), cmp.Or(strings.Join(declared, ", "), "none"))
+		}
+	}
+	return nil
+}
+
+// workspace returns the root of the uv workspace that the project belongs to, or else the project itself.
+func (p *planner) workspace(project *pyproject) (root *pyproject, members []*pyproject, err error) {
+	for dir := range upward(project.dir) {
+		if root, err = p.pyproject(dir); err != nil {
+			return nil, nil, err
+		}
+		if root.get("tool.uv.workspace") == nil {
+			continue
+		}
+		excluded := matching(dir, root.texts("tool.uv.workspace.exclude"))
+		for _, match := range matching(dir, root.texts("tool.uv.workspace.members")) {
+			if match != dir && !slices.Contains(excluded, match) && exists(filepath.Join(match, "pyproject.toml")) {
+				member, err := p.pyproject(match)
+				if err != nil {
+					return nil, nil, err
+				}
+				members = append(members, member)
+			}
+		}
+		if root == project || slices.Contains(members, project) {
+			return root, members, nil
+		}
+		break
+	}
+	return project, nil, nil
+}
+
+// matching returns the paths under dir that match a pattern. Only the patterns are read as such, not dir.
+func matching(dir string, patterns []string) (paths []string) {
+	for _, pattern := range patterns {
+		matches, _ := fs.Glob(os.DirFS(dir), filepath.Clean(pattern)) // uv reports a malformed pattern
+		for _, match := range matches {
+			paths = append(paths, filepath.Join(dir, match))
+		}
+	}
+	return paths
+}
+
+// addPath adds a requirement that names a folder or an archive.
+func (p *planner) addPath(path string, requirement pathRequirement, editable bool, place string) (err error) {
+	requirement.Path = p.rel(path)
+	requirement.Editable, err = p.addTarget(path, editable, place)
+	p.recipe.Paths = append(p.recipe.Paths, requirement)
+	return err
+}
+
+// addTarget takes in a local package. The project's own, and editable ones inside it, are wired to
+// the job's copy. Any other is frozen, to be installed like a download.
+func (p *planner) addTarget(path string, editable bool, place string) (wired bool, err error) {
+	if !exists(path) {
+		return false, spec.Invalid("%s: %s does not exist; correct the path", place, p.show(path))
+	}
+	if !isDir(path) {
+		return false, p.freeze(path)
+	}
+	project, err := p.pyproject(path)
+	if err != nil {
+		return false, err
+	}
+	if project.table == nil && !project.isPackage() {
+		return false, spec.Invalid("%s: %s has no pyproject.toml or setup.py; name a package's folder", place, path)
+	}
+	if within(p.req.Project, path) && (editable || p.localIndex(path) >= 0) {
+		return true, p.addSkeleton(project)
+	}
+	return false, p.addWhole(project)
+}
+
+// addWhole freezes a package that is to be built, and takes in what its sources name.
+func (p *planner) addWhole(project *pyproject) error {
+	if p.added[project.dir] {
+		return nil
+	}
+	p.added[project.dir] = true
+	return cmp.Or(p.freeze(project.dir), p.addSources(project, project.dir))
+}
+
+// addSkeleton gives the resolver what it reads of a wired package and of its workspace, and not their code.
+func (p *planner) addSkeleton(project *pyproject) error {
+	if p.added[project.dir] {
+		return nil
+	}
+	inside := within(p.req.Project, project.dir)
+	var err error
+	if !inside && project.isPackage() {
+		err = p.addWhole(project)
+	} else {
+		p.added[project.dir] = true
+		var local Package
+		if project.isPackage() {
+			local = p.wire(project, true)
+		}
+		if project.isPackage() && !project.isStatic() {
+			err = p.addDynamic(project)
+		} else {
+			err = p.addMetadata(project, project.dir, local.Version)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	root, members, err := p.workspace(project)
+	for _, other := range append(members, root) {
+		if err == nil {
+			err = p.addSkeleton(other)
+		}
+	}
+	return err
+}
+
+func (p *planner) addMetadata(project *pyproject, base, version string) error {
+	if err := p.addSources(project, base); err != nil {
+		return err
+	}
+	text, err := project.reduced(version)
+	p.recipe.Texts[p.rel(project.path())] = text
+	return err
+}
+
+// addDynamic keys a package on the files from which build backends read dependencies.
+func (p *planner) addDynamic(project *pyproject) error {
+	p.recipe.Copied = append(p.recipe.Copied, p.rel(project.dir))
+	patterns := []string{"pyproject.toml", "setup.py", "setup.cfg", "*requirements*.txt", "*requirements*.in", "requirements/*.txt", "requirements/*.in"}
+	patterns = append(patterns, project.texts("tool.setuptools.dynamic.dependencies.file")...)
+	for _, path := range matching(project.dir, patterns) {
+		text, err := readText(path)
+		if err != nil {
+			return spec.Invalid("%s: %w", p.show(path), err)
+		}
+		p.recipe.Texts[p.rel(path)] = text
+	}
+	return p.addSources(project, project.dir)
+}
+
+// addSources takes in the local packages that a project names, with paths relative to base. It
+// makes those paths lead to the frozen copies.
+func (p *planner) addSources(project *pyproject, base string) error {
+	sources := project.table.table("tool.uv.sources")
+	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		for _, source := range itemsOf[map[string]any](sources[name]) {
+			if path, ok := source["path"].(string); ok {
+				path = absolute(base, path)
+				source["path"], _ = filepath.Rel(project.dir, path)
+				if _, err := p.addTarget(path, source["editable"] == true, "the source of "+name+" in "+p.show(project.path())); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	var paths []string
+	for _, list := range project.requirementLists() {
+		for i, item := range list {
+			line, _ := item.(string)
+			name, rest, _ := strings.Cut(line, "@")
+			target, marker, _ := strings.Cut(strings.TrimSpace(rest), " ")
+			if path, local := localPath(target); local && strings.HasPrefix(target, "file:") && filepath.IsAbs(path) {
+				paths = append(paths, filepath.Clean(path))
+				list[i] = strings.TrimSpace(name + "@ " + rootURL + "/" + strings.TrimPrefix(fileURL("/"+p.rel(path)), "file:///") + " " + marker)
+			}
+		}
+	}
+	slices.Sort(paths)
+	for _, path := range paths {
+		if _, err := p.addTarget(path, false, p.show(project.path())); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// freeze stores a file, or a folder without what builds and version control leave in it.
+func (p *planner) freeze(root string) error {
+	var found []files.Found
+	real, err := filepath.EvalSymlinks(root)
+	if err != nil {
+		return err
+	}
+	err = walkSource(real, func(path string, info fs.FileInfo) error {
+		if found = append(found, files.Found{Path: path, Info: info}); len(found) > mostSourceFiles {
+			return spec.Invalid("%s has more than %d files; build a wheel and require that", root, mostSourceFiles)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	tree, err := p.store.Freeze(real, found)
+	for _, file := range tree {
+		file.Path = filepath.Join(p.rel(root), file.Path)
+		p.recipe.Frozen = append(p.recipe.Frozen, file)
+	}
+	return err
+}
+
+// walkSource visits the files of a package's source, by their paths relative to root.
+func walkSource(root string, visit func(path string, info fs.FileInfo) error) error {
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		rel, _ := filepath.Rel(root, path)
+		name := entry.Name()
+		skipped := rel != "." && (name == ".env" || name == ".git" || strings.HasPrefix(name, ".env."))
+		if entry.IsDir() {
+			if skipped || rel != "." && (name[0] == '.' || name == "__pycache__" || rel == "build" || rel == "dist" ||
+				strings.HasSuffix(name, ".egg-info") || exists(filepath.Join(path, "pyvenv.cfg"))) {
+				return filepath.SkipDir
+			}
+			return nil
+		}
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !skipped {
+			return visit(rel, info)
+		}
+		return nil
+	})
+}

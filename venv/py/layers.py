@@ -1,0 +1,46 @@
+"""Loaded at start-up in a job's virtualenv: adds the shared packages and looks after their bytecode."""
+
+import marshal
+import os
+import site
+import sys
+
+# The same objects as importlib's, which is not yet imported and would cost a millisecond.
+machinery = sys.modules["_frozen_importlib_external"]
+Loader = machinery.SourceFileLoader
+
+
+def keep_bytecode(shared: "tuple[str, ...]", base: "tuple[str, ...]", mirror: str) -> None:
+    """Cache the bytecode of shared packages even where that is turned off, and never inside the base."""
+    compile_source, get_data, set_data = Loader.source_to_code, Loader.get_data, Loader.set_data
+
+    def is_base_bytecode(path: object) -> bool:
+        return isinstance(path, str) and path.endswith(".pyc") and path.startswith(base)
+
+    def read(self: object, path: str) -> object:
+        return get_data(self, mirror + path if is_base_bytecode(path) and os.path.exists(mirror + path) else path)
+
+    def write(self: object, path: str, data: bytes, **options: int) -> None:
+        set_data(self, mirror + path if is_base_bytecode(path) else path, data, **options)
+
+    def compile_and_keep(self: object, data: bytes, path: str, *args: object, **options: int) -> object:
+        code = compile_source(self, data, path, *args, **options)
+        plain = type(self) is Loader and not options and isinstance(path, str)
+        if sys.dont_write_bytecode and plain and path.startswith(shared + base) and os.path.isfile(path):
+            header = (0, int(os.stat(path).st_mtime), len(data))  # PEP 552
+            stamp = b"".join((number & 0xFFFFFFFF).to_bytes(4, "little") for number in header)
+            write(self, machinery.cache_from_source(path), machinery.MAGIC_NUMBER + stamp + marshal.dumps(code))
+        return code
+
+    Loader.source_to_code = compile_and_keep
+    if base:
+        Loader.get_data, Loader.set_data = read, write
+
+
+def start(paths: "list[tuple[str, bool]]", shared: "tuple[str, ...]", base: "tuple[str, ...]", mirror: str) -> None:
+    keep_bytecode(shared, base, mirror)
+    for path, is_site in paths:
+        if is_site:
+            site.addsitedir(path)
+        else:
+            sys.path.append(path)

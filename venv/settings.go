@@ -1,0 +1,356 @@
+package venv
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"handcar/spec"
+	"handcar/store/files"
+)
+
+// indexes says where packages come from, in pip's terms.
+type indexes struct {
+	Default     string   `json:"default,omitempty"`
+	Extra       []string `json:"extra,omitempty"`
+	FindLinks   []string `json:"findLinks,omitempty"`
+	Trusted     []string `json:"trusted,omitempty"`
+	None        bool     `json:"none,omitempty"`
+	Prereleases bool     `json:"prereleases,omitempty"`
+}
+
+// settings is the user's configuration of uv and pip, and the job's, as uv is to get it.
+type settings struct {
+	// Vars are the variables that decide what uv installs.
+	Vars    variables `json:"vars,omitempty"`
+	NoIndex bool      `json:"noIndex,omitempty"`
+	// Folders maps the wheel folders that the project's configuration names to where they are.
+	Folders map[string]string `json:"folders,omitempty"`
+	// HasUV is set when the submitter's PATH has uv.
+	HasUV bool `json:"hasUv,omitempty"`
+	// Digest covers all this, the user's uv.toml and the files in wheel folders, but no credential.
+	Digest string `json:"digest,omitempty"`
+}
+
+// decidesContent reports whether a variable of uv's belongs in the key.
+func decidesContent(name string) bool {
+	switch name {
+	case "UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX_STRATEGY", "UV_TORCH_BACKEND",
+		"UV_RESOLUTION", "UV_PRERELEASE", "UV_FORK_STRATEGY", "UV_EXCLUDE_NEWER", "UV_NO_SOURCES", "UV_NO_CONFIG", "UV_CONFIG_FILE",
+		"UV_NO_BINARY", "UV_NO_BINARY_PACKAGE", "UV_NO_BUILD", "UV_NO_BUILD_PACKAGE", "UV_BUILD_CONSTRAINT", "UV_GIT_LFS":
+		return true
+	}
+	return false
+}
+
+// decidesTransport reports whether a variable of uv's only says how to connect.
+func decidesTransport(name string) bool {
+	return strings.HasPrefix(name, "UV_HTTP_") || strings.HasPrefix(name, "UV_CONCURRENT_") ||
+		strings.HasSuffix(name, "_USERNAME") || strings.HasSuffix(name, "_PASSWORD") ||
+		slices.Contains([]string{
+			"UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_TLS_CA_STORE", "UV_INSECURE_HOST", "UV_KEYRING_PROVIDER", "UV_CREDENTIALS_DIR", "UV_OFFLINE",
+		}, name)
+}
+
+// loginsVariable carries a plan's index addresses, with their names and credentials.
+const loginsVariable = "HANDCAR_INDEX_LOGINS"
+
+// Environ adds the plan's indexes, with their credentials, to an environment for Wheels.
+func (p Plan) Environ(environ []string) []string {
+	var addresses []string
+	for _, login := range findLogins(p.loginTexts()...) {
+		addresses = append(addresses, login.String())
+	}
+	for path, text := range p.Recipe.Texts {
+		config, _ := parseConfig(path, text) // one that is not TOML names no index
+		for _, index := range config.indexes() {
+			addresses = append(addresses, table(index).text("name")+"="+table(index).text("url"))
+		}
+	}
+	return slices.Concat(environ, p.Settings.Vars.list(), []string{loginsVariable + "=" + strings.Join(addresses, " ")})
+}
+
+// loginTexts returns the texts of the plan that may hold a URL with a password.
+func (p Plan) loginTexts() []string {
+	texts := slices.Concat(p.Recipe.Lines, p.Recipe.Constraints, p.Recipe.Overrides, p.Settings.Vars.list(), slices.Collect(maps.Values(p.Recipe.Texts)))
+	if p.Replay != nil {
+		texts = append(texts, p.Replay.Logins...)
+	}
+	return slices.DeleteFunc(texts, func(text string) bool { return !strings.Contains(text, "://") })
+}
+
+// addConfig freezes the nearest uv.toml or [tool.uv], as uv would find it.
+func (p *planner) addConfig() error {
+	start := p.searchDirs()[0]
+	if p.recipe.Declared {
+		start = filepath.Join(p.req.Project, p.recipe.Dir)
+	}
+	for dir := range upward(start) {
+		path := filepath.Join(dir, "uv.toml")
+		text, err := readText(path)
+		if err != nil {
+			project, err := p.pyproject(dir)
+			if err != nil {
+				return err
+			}
+			if project.get("tool.uv") == nil {
+				continue
+			}
+			path = project.path()
+			text, _ = (&pyproject{table: table{"tool": map[string]any{"uv": project.get("tool.uv")}}}).reduced("") // it was TOML before
+		}
+		if _, frozen := p.recipe.Texts[p.rel(path)]; !frozen && !p.added[dir] || filepath.Base(path) == "uv.toml" {
+			p.recipe.Texts[p.rel(path)] = text
+		}
+		if !p.recipe.Declared {
+			p.recipe.Dir = p.rel(dir)
+		}
+		break
+	}
+	return nil
+}
+
+// uvConfig is one of uv's configuration files.
+type uvConfig struct {
+	table
+	path, source string
+}
+
+func parseConfig(path, text string) (config uvConfig, err error) {
+	config = uvConfig{path: path, source: text}
+	if _, err := toml.Decode(text, &config.table); err != nil {
+		return config, spec.Invalid("%s: %s; correct the file", path, variables{}.hide(err.Error()))
+	}
+	if filepath.Base(path) == "pyproject.toml" {
+		config.table = config.table.table("tool.uv")
+	}
+	return config, nil
+}
+
+func (c uvConfig) indexes() []map[string]any { return itemsOf[map[string]any](c.get("index")) }
+
+func (c uvConfig) defaultIndex() string {
+	for _, index := range c.indexes() {
+		if index["default"] == true {
+			return table(index).text("url")
+		}
+	}
+	return cmp.Or(c.text("index-url"), c.text("pip.index-url"))
+}
+
+// userConfigs reads the uv.toml of the user and of the system.
+func userConfigs(vars variables) (configs []uvConfig, err error) {
+	paths := []string{
+		filepath.Join(vars.configHome(), "uv", "uv.toml"),
+		filepath.Join(vars.systemConfigDir(), "uv", "uv.toml"),
+		"/etc/uv/uv.toml",
+	}
+	if path := vars["UV_CONFIG_FILE"]; path != "" {
+		paths = []string{path}
+	} else if isTrue(vars["UV_NO_CONFIG"]) {
+		return nil, nil
+	}
+	for _, path := range paths {
+		if text, err := readText(path); err == nil {
+			config, err := parseConfig(path, text)
+			if err != nil {
+				return nil, err
+			}
+			configs = append(configs, config)
+		}
+	}
+	return configs, nil
+}
+
+func (v variables) systemConfigDir() string {
+	first, _, _ := strings.Cut(v["XDG_CONFIG_DIRS"], ":")
+	return cmp.Or(first, "/etc/xdg")
+}
+
+// settings merges, strongest first: flags, requirement files, uv's variables and files, pip's.
+func (p *planner) settings() (settings, error) {
+	set := settings{Vars: variables{}, Folders: map[string]string{}}
+	set.HasUV = p.vars.lookPath("uv") != ""
+	for name, value := range p.vars {
+		if decidesContent(name) && value != "" {
+			set.Vars[name] = value
+		}
+	}
+	for _, name := range []string{"UV_CONFIG_FILE", "UV_BUILD_CONSTRAINT"} {
+		if path := set.Vars[name]; path != "" && !strings.Contains(path, " ") {
+			set.Vars[name], p.vars[name] = absolute(p.req.Dir, path), absolute(p.req.Dir, path)
+		}
+	}
+	configs, err := userConfigs(p.vars)
+	if err != nil {
+		return set, err
+	}
+	var decisive []any
+	for _, config := range configs {
+		decisive = append(decisive, p.vars.hide(config.source))
+	}
+	for _, path := range slices.Sorted(maps.Keys(p.recipe.Texts)) {
+		if text := p.recipe.Texts[path]; filepath.Base(path) == "uv.toml" || filepath.Ext(path) == ".toml" && strings.Contains(text, "[tool.uv") {
+			config, err := parseConfig(filepath.Join(p.req.Project, path), text)
+			if err != nil {
+				return set, err
+			}
+			configs = append(configs, config)
+		}
+	}
+	uvHasDefault := set.Vars["UV_DEFAULT_INDEX"]+set.Vars["UV_INDEX_URL"] != ""
+	for _, config := range configs {
+		uvHasDefault = uvHasDefault || config.defaultIndex() != ""
+		places := slices.Concat(config.texts("find-links"), config.texts("pip.find-links"))
+		for _, index := range config.indexes() {
+			places = append(places, table(index).text("url"))
+		}
+		for _, place := range places {
+			if path, local := localPath(place); local && path != "" {
+				path = absolute(filepath.Dir(config.path), path)
+				set.Folders[p.rel(path)] = path
+				decisive = append(decisive, folderStamps(path))
+			}
+		}
+	}
+
+	pip, asked := pipSettings(p.vars), p.recipe.Index
+	if urls := p.req.Python.IndexURLs; len(urls) > 0 {
+		asked.Default, asked.Extra = urls[0], slices.Concat(urls[1:], asked.Extra)
+	}
+	if asked.Default == "" && !uvHasDefault {
+		asked.Default = pip["index-url"]
+	}
+	if asked.Default != "" {
+		set.Vars["UV_DEFAULT_INDEX"] = p.address(asked.Default)
+		delete(set.Vars, "UV_INDEX_URL")
+	}
+	var extra []string
+	for _, address := range slices.Concat(asked.Extra, strings.Fields(set.Vars["UV_INDEX"]), strings.Fields(pip["extra-index-url"])) {
+		extra = append(extra, p.address(address))
+	}
+	set.put("UV_INDEX", " ", extra)
+	set.put("UV_INSECURE_HOST", " ", asked.Trusted)
+	if asked.Prereleases || isTrue(pip["pre"]) {
+		set.Vars["UV_PRERELEASE"] = "allow"
+	}
+	set.NoIndex = asked.None || isTrue(pip["no-index"])
+
+	var links []string
+	ambient := slices.Concat(strings.Split(p.vars["UV_FIND_LINKS"], ","), strings.Fields(pip["find-links"]))
+	for i, place := range slices.Concat(p.req.Python.FindLinks, asked.FindLinks, ambient) {
+		if path, local := localPath(place); local {
+			path = absolute(p.req.Dir, path)
+			if i < len(p.req.Python.FindLinks) && !exists(path) {
+				return set, spec.Invalid("--find-links %s: no such folder; name one that holds wheels, or a URL", place)
+			}
+			// pip passes over a missing folder, where uv fails.
+			stamps := folderStamps(path)
+			if place == "" || len(stamps) == 0 {
+				continue
+			}
+			decisive = append(decisive, stamps)
+		}
+		links = append(links, p.address(place))
+	}
+	set.put("UV_FIND_LINKS", ",", links)
+	if set.Vars["UV_TORCH_BACKEND"] == "auto" {
+		driver, _ := os.ReadFile("/sys/module/nvidia/version") // no file, no driver
+		decisive = append(decisive, driver)
+	}
+	set.Digest = digest(p.vars.hideAll(set.Vars.list()), set.NoIndex, decisive)
+	return set, nil
+}
+
+func (s settings) put(name, separator string, values []string) {
+	if len(values) > 0 {
+		s.Vars[name] = strings.Join(values, separator)
+	}
+}
+
+// address turns a path into a URL that means the same from any folder.
+func (p *planner) address(place string) string {
+	if path, local := localPath(place); local {
+		return fileURL(absolute(p.req.Dir, path))
+	}
+	return place
+}
+
+// folderStamps stands for the content of a wheel folder, which is too large to read on every run.
+func folderStamps(dir string) map[string]files.Stamp {
+	entries, err := os.ReadDir(dir)
+	if err != nil && exists(dir) {
+		return map[string]files.Stamp{"": stampOf(dir)}
+	}
+	stamps := map[string]files.Stamp{}
+	for _, entry := range entries {
+		if isArchive(entry.Name()) {
+			stamps[entry.Name()] = stampOf(filepath.Join(dir, entry.Name()))
+		}
+	}
+	return stamps
+}
+
+// pipSettings returns the options that `pip install` would have, from its files and its variables.
+func pipSettings(vars variables) map[string]string {
+	var paths []string
+	if vars["PIP_CONFIG_FILE"] != os.DevNull {
+		paths = []string{filepath.Join(vars.systemConfigDir(), "pip", "pip.conf"), "/etc/pip.conf", "/Library/Application Support/pip/pip.conf"}
+		if !exists(vars["PIP_CONFIG_FILE"]) {
+			paths = append(paths, filepath.Join(vars["HOME"], ".pip", "pip.conf"), filepath.Join(vars.configHome(), "pip", "pip.conf"),
+				filepath.Join(vars["HOME"], "Library", "Application Support", "pip", "pip.conf"))
+		}
+		if active := cmp.Or(vars["VIRTUAL_ENV"], vars["CONDA_PREFIX"]); active != "" {
+			paths = append(paths, filepath.Join(active, "pip.conf"))
+		}
+		paths = append(paths, vars["PIP_CONFIG_FILE"])
+	}
+	options, forInstall := map[string]string{}, map[string]string{}
+	add := func(into map[string]string, name, value string) {
+		into[strings.ReplaceAll(strings.ToLower(name), "_", "-")] = value
+	}
+	for _, path := range paths {
+		sections := readINI(path)
+		for name, value := range sections["global"] {
+			add(options, name, value)
+		}
+		for name, value := range sections["install"] {
+			add(forInstall, name, value)
+		}
+	}
+	maps.Copy(options, forInstall)
+	for name, value := range vars {
+		if name, ok := strings.CutPrefix(name, "PIP_"); ok && value != "" {
+			add(options, name, value)
+		}
+	}
+	return options
+}
+
+// readINI reads a file of Python's configparser, where an indented line continues a value. A missing file is empty.
+func readINI(path string) map[string]map[string]string {
+	text, _ := readText(path)
+	sections := map[string]map[string]string{"": {}}
+	section, key, keyIndent := sections[""], "", 0
+	for raw := range strings.Lines(text) {
+		line := strings.TrimSpace(raw)
+		indent, separator := len(raw)-len(strings.TrimLeft(raw, " \t")), strings.IndexAny(line, "=:")
+		switch {
+		case line == "" || line[0] == '#' || line[0] == ';':
+		case key != "" && indent > keyIndent:
+			section[key] = strings.TrimSpace(section[key] + "\n" + line)
+		case line[0] == '[':
+			section, key = map[string]string{}, ""
+			sections[strings.Trim(line, "[]")] = section
+		case separator > 0:
+			key, keyIndent = strings.TrimSpace(line[:separator]), indent
+			section[key] = strings.TrimSpace(line[separator+1:])
+		}
+	}
+	return sections
+}

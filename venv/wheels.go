@@ -1,0 +1,171 @@
+package venv
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"handcar/store/files"
+)
+
+// Limits on fetching one wheel.
+const (
+	downloadAttempts = 3
+	longestStall     = time.Minute
+)
+
+// Wheels puts into the file store all that rebuilds the record's environment with no network, and
+// lists it: what Needs lists, and every wheel under wheels/. Indexes' credentials come from environ.
+func (c *Cache) Wheels(ctx context.Context, rec Record, environ []string, log io.Writer) (files.Tree, error) {
+	tree, err := c.Needs(rec)
+	if err != nil {
+		return nil, err
+	}
+	packages, err := c.storedLock(rec.Lock)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range tree {
+		if !c.has(file.Content) {
+			return nil, fmt.Errorf("%s: %w", file.Path, files.ErrMissing)
+		}
+	}
+	vars, kept := parseEnviron(environ), wheelsIn(tree)
+	client, known := httpClient(vars), knownLogins(vars)
+	defer client.CloseIdleConnections()
+	var mutex sync.Mutex
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for _, entry := range packages.Packages {
+		if _, ok := kept[entry.Name]; ok {
+			continue
+		}
+		group.Go(func() (err error) {
+			wheel, stored := c.storedWheel(entry, nil)
+			if file := entry.wheel(); !stored && file != nil {
+				wheel.Path = filepath.Join(wheelsDir, file.filename())
+				for range downloadAttempts {
+					if wheel.Content, err = c.download(ctx, client, known.authorize(vars.expand(file.URL)), file.Hashes["sha256"]); err == nil {
+						break
+					}
+				}
+			} else if !stored {
+				err = files.ErrMissing
+			}
+			if err != nil {
+				return fmt.Errorf("fetching the wheel of %s: %s", entry, vars.hide(err.Error()))
+			}
+			mutex.Lock()
+			defer mutex.Unlock()
+			if tree = append(tree, wheel); !stored {
+				fmt.Fprintln(log, "fetched", filepath.Base(wheel.Path))
+			}
+			return nil
+		})
+	}
+	err = group.Wait()
+	slices.SortFunc(tree, func(a, b files.File) int { return strings.Compare(a.Path, b.Path) })
+	return tree, err
+}
+
+func (c *Cache) download(ctx context.Context, client *http.Client, address, sum string) (files.Content, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stall := time.AfterFunc(longestStall, func() { cancel(errors.New("the server stopped answering")) })
+	defer stall.Stop()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return files.Content{}, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return files.Content{}, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return files.Content{}, fmt.Errorf("%s answered %s", address, response.Status)
+	}
+	content, err := c.store.Add(io.TeeReader(response.Body, progress{stall}))
+	if err == nil && content.SHA256 != sum {
+		err = fmt.Errorf("%s has the hash %s, but the lock has %s", address, content.SHA256, cmp.Or(sum, "none"))
+	}
+	return content, err
+}
+
+// progress puts off a timer whenever bytes arrive.
+type progress struct{ timer *time.Timer }
+
+func (p progress) Write(data []byte) (int, error) {
+	p.timer.Reset(longestStall)
+	return len(data), nil
+}
+
+// httpClient trusts the certificates that uv was told to.
+func httpClient(vars variables) *http.Client {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	if bundle, err := os.ReadFile(cmp.Or(vars["SSL_CERT_FILE"], pipSettings(vars)["cert"])); err == nil {
+		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+		transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(bundle)
+	}
+	return &http.Client{Transport: transport}
+}
+
+// knownLogins gathers the index credentials in the user's variables, uv.toml, pip.conf and .netrc.
+func knownLogins(vars variables) logins {
+	texts := slices.Collect(maps.Values(pipSettings(vars)))
+	for name, value := range vars {
+		if strings.HasPrefix(name, "UV_") || name == loginsVariable {
+			texts = append(texts, value)
+		}
+	}
+	named := map[string]string{}
+	for index := range strings.FieldsSeq(vars["UV_INDEX"] + " " + vars["UV_DEFAULT_INDEX"] + " " + vars[loginsVariable]) {
+		name, address := cutIndexName(index)
+		named[name] = address
+	}
+	configs, _ := userConfigs(vars) // planning has reported a broken one
+	for _, config := range configs {
+		texts = append(texts, config.source)
+		for _, index := range config.indexes() {
+			named[table(index).text("name")] = table(index).text("url")
+		}
+	}
+	found := findLogins(texts...)
+	for name, address := range named {
+		prefix := "UV_INDEX_" + strings.ToUpper(strings.ReplaceAll(normalize(name), "-", "_"))
+		if login, err := url.Parse(address); err == nil && vars[prefix+"_PASSWORD"] != "" {
+			login.User = url.UserPassword(vars[prefix+"_USERNAME"], vars[prefix+"_PASSWORD"])
+			found = append(found, login)
+		}
+	}
+	netrc, _ := readText(cmp.Or(vars["NETRC"], filepath.Join(vars["HOME"], ".netrc"))) // most users have none
+	var host, user string
+	for words := strings.Fields(netrc); len(words) > 1; words = words[1:] {
+		switch words[0] {
+		case "default":
+			host = ""
+		case "machine":
+			host, user = words[1], ""
+		case "login":
+			user = words[1]
+		case "password":
+			found = append(found, &url.URL{Scheme: "https", Host: host, User: url.UserPassword(user, words[1])})
+		}
+	}
+	return found
+}

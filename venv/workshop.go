@@ -1,0 +1,158 @@
+package venv
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"handcar/store/files"
+)
+
+// rootURL stands for the project's root in a recipe's files.
+const rootURL = "file:///HANDCAR_PROJECT"
+
+// largestCopied is the size of the largest file that a build backend might read to tell a package's dependencies.
+const largestCopied = 1 << 20
+
+// workshop is where uv runs for one build: a stand-in for the project, made from the recipe, so that
+// uv and build backends see what was submitted and write into nobody's files.
+type workshop struct {
+	dir string
+	// root stands for the project's root.
+	root string
+	uv   string
+	vars variables
+	// flags go to every command.
+	flags  []string
+	cwd    string
+	logins logins
+	log    io.Writer
+	// private holds the inputs that may have credentials.
+	private []*os.File
+}
+
+func (c *Cache) newWorkshop(dir string, plan Plan, vars variables, log io.Writer) *workshop {
+	w := &workshop{dir: dir, vars: vars.withoutPython(), log: log, logins: append(findLogins(plan.loginTexts()...), knownLogins(vars)...)}
+	maps.DeleteFunc(w.vars, func(name, _ string) bool { return strings.HasPrefix(name, "UV_") && !decidesTransport(name) })
+	pip := pipSettings(vars)
+	trusted := strings.Fields(vars["UV_INSECURE_HOST"] + " " + plan.Settings.Vars["UV_INSECURE_HOST"] + " " + pip["trusted-host"])
+	maps.Copy(w.vars, plan.Settings.Vars)
+	settings{Vars: w.vars}.put("UV_INSECURE_HOST", " ", trusted)
+	for name, option := range map[string]string{"SSL_CERT_FILE": "cert", "SSL_CLIENT_CERT": "client-cert", "ALL_PROXY": "proxy"} {
+		if w.vars[name] == "" && pip[option] != "" {
+			w.vars[name] = pip[option]
+		}
+	}
+	maps.Copy(w.vars, variables{
+		"UV_CACHE_DIR": filepath.Join(c.tools, downloadsDir), "UV_PYTHON_DOWNLOADS": "never", "UV_NO_WRAP": "1",
+		"UV_PREVIEW_FEATURES": "pylock", "UV_NO_PROGRESS": "1", "NO_COLOR": "1",
+	})
+	if plan.Offline {
+		w.vars["UV_OFFLINE"] = "1"
+	}
+	if plan.Settings.NoIndex {
+		w.flags = []string{"--no-index"}
+	}
+	return w
+}
+
+// layOut writes the recipe's files. The root lies deep enough for the paths that lead out of the project.
+func (w *workshop) layOut(store *files.Store, r recipe, folders map[string]string, code string) error {
+	paths := slices.Concat(slices.Collect(maps.Keys(r.Texts)), slices.Collect(maps.Keys(folders)), r.Copied, []string{r.Dir})
+	for _, file := range r.Frozen {
+		paths = append(paths, file.Path)
+	}
+	depth := 0
+	for _, path := range paths {
+		depth = max(depth, strings.Count(filepath.Clean(path)+"/", "../"))
+	}
+	w.root = filepath.Join(w.dir, "tree", strings.Repeat("_/", depth), "project")
+	w.cwd = filepath.Join(w.root, r.Dir)
+	// The empty file ends uv's search for configuration, which would go on above the home.
+	errs := []error{os.MkdirAll(w.cwd, 0o700), os.WriteFile(filepath.Join(w.dir, "uv.toml"), nil, 0o600)}
+	frozen := map[string]files.File{}
+	for _, file := range r.Frozen {
+		frozen[filepath.Clean(file.Path)] = files.File{Path: file.Path, Content: file.Content, Executable: file.Executable}
+	}
+	errs = append(errs, store.Copy(slices.Collect(maps.Values(frozen)), w.root))
+	for path, text := range r.Texts {
+		text = strings.ReplaceAll(text, rootURL, fileURL(w.root))
+		errs = append(errs, w.write(filepath.Join(w.root, path), text))
+	}
+	for _, dir := range r.Copied {
+		errs = append(errs, walkSource(filepath.Join(code, dir)+"/", func(path string, info fs.FileInfo) error {
+			dest := filepath.Join(w.root, dir, path)
+			if info.Size() > largestCopied {
+				return nil
+			}
+			return errors.Join(os.MkdirAll(filepath.Dir(dest), 0o700), unlessThere(files.CopyFile(filepath.Join(code, dir, path), dest, info.Mode()|0o600)))
+		}))
+	}
+	// Links come last, so that nothing is written through one.
+	for _, path := range slices.Backward(slices.Sorted(maps.Keys(folders))) {
+		link := filepath.Join(w.root, path)
+		errs = append(errs, os.MkdirAll(filepath.Dir(link), 0o700), unlessThere(os.Symlink(folders[path], link)))
+	}
+	return errors.Join(errs...)
+}
+
+// write makes an input for uv. One with credentials is a link to an open file that has no name,
+// so that not even a killed build leaves them on disk.
+func (w *workshop) write(path, text string) error {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.RemoveAll(path)); err != nil {
+		return err
+	}
+	if w.vars.hide(text) == text {
+		return os.WriteFile(path, []byte(text), 0o600)
+	}
+	file, err := os.CreateTemp(w.dir, "private-")
+	if err != nil {
+		return err
+	}
+	const firstExtraDescriptor = 3
+	target := fmt.Sprint("/dev/fd/", firstExtraDescriptor+len(w.private))
+	w.private = append(w.private, file)
+	if err := os.Remove(file.Name()); err != nil {
+		return err
+	}
+	_, err = file.WriteString(text)
+	return errors.Join(err, os.Symlink(target, path))
+}
+
+// input writes lines to a new file in the workshop, and returns its path relative to where uv
+// runs: uv splits some path options at spaces.
+func (w *workshop) input(name string, lines []string) (string, error) {
+	path := filepath.Join(w.dir, name)
+	rel, _ := filepath.Rel(w.cwd, path)
+	return rel, w.write(path, strings.Join(lines, "\n")+"\n")
+}
+
+func (w *workshop) close() error {
+	for _, file := range w.private {
+		file.Close()
+	}
+	return os.RemoveAll(w.dir)
+}
+
+// run runs uv with its output going to log, and returns that output's lines.
+func (w *workshop) run(ctx context.Context, log io.Writer, args ...string) ([]string, error) {
+	for _, file := range w.private {
+		// On macOS, opening /dev/fd/N shares the position.
+		if _, err := file.Seek(0, io.SeekStart); err != nil {
+			return nil, err
+		}
+	}
+	command := exec.CommandContext(ctx, w.uv, args...)
+	command.Dir, command.Env, command.ExtraFiles = w.cwd, w.vars.list(), w.private
+	output := newMaskedLog(log, w.vars, w.logins)
+	err := runLogged(ctx, command, output)
+	return output.lines, err
+}
