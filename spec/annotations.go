@@ -65,7 +65,7 @@ func (readers noteReaders) read(o origin, annotations map[string]string) error {
 				return o.invalid(notePath(key), "%v", err)
 			}
 		} else if strings.HasPrefix(strings.ToLower(key), notePrefix) {
-			return o.invalid(notePath(key), "unknown annotation; %s", suggest(key, slices.Collect(maps.Keys(readers))))
+			return o.invalid(notePath(key), "unknown annotation; %s", Suggest(key, slices.Collect(maps.Keys(readers))))
 		}
 	}
 	return nil
@@ -93,7 +93,7 @@ func (r *resolver) readAnnotations() error {
 		noteIgnore:       into(&r.ignore, parseLines),
 		noteMetric:       into(&job.Metrics, parseMetrics),
 		noteAfter:        into(&job.After, job.parseAfter),
-		noteGrace:        into(&job.Grace, parseDuration),
+		noteGrace:        into(&job.Grace, ParseDuration),
 		noteRetries:      into(&job.Retries, wholeNumber(0, maxRetries)),
 		notePriority:     into(&job.Priority, wholeNumber(-maxPriority, maxPriority)),
 		noteResumeArgs:   into(&job.ResumeArgs, parseResumeArgs),

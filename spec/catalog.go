@@ -50,7 +50,7 @@ func (m *Manifest) findRuntime(c Catalog) (Runtime, error) {
 	case group != trainerGroup:
 		return Runtime{}, m.origin.invalid(at+".apiGroup", "%q is unknown; use %s", group, trainerGroup)
 	case kind != KindClusterRuntime && kind != KindRuntime:
-		return Runtime{}, m.origin.invalid(at+".kind", "%q is unknown; %s", kind, suggest(kind, []string{KindClusterRuntime, KindRuntime}))
+		return Runtime{}, m.origin.invalid(at+".kind", "%q is unknown; %s", kind, Suggest(kind, []string{KindClusterRuntime, KindRuntime}))
 	}
 	stored, err := c.Runtimes(m.namespace())
 	if err != nil {
@@ -66,9 +66,9 @@ func (m *Manifest) findRuntime(c Catalog) (Runtime, error) {
 	}
 	switch {
 	case ref.Name == "":
-		return Runtime{}, m.origin.invalid(at+".name", "missing; %s", suggest("", names))
+		return Runtime{}, m.origin.invalid(at+".name", "missing; %s", Suggest("", names))
 	case !found:
-		return Runtime{}, m.origin.invalid(at+".name", "no runtime %q is cluster-wide or in namespace %s; %s", ref.Name, m.namespace(), suggest(ref.Name, names))
+		return Runtime{}, m.origin.invalid(at+".name", "no runtime %q is cluster-wide or in namespace %s; %s", ref.Name, m.namespace(), Suggest(ref.Name, names))
 	case runtime.Kind != kind && !m.eitherKind:
 		return Runtime{}, m.origin.invalid(at+".kind", "there is no %s %q, but there is a %s of that name; set kind: %[3]s", kind, ref.Name, runtime.Kind)
 	}

@@ -60,7 +60,7 @@ func (o origin) decodeStruct(n *yaml.Node, v reflect.Value, path string) error {
 		o.lines[at] = e.key.Line
 		field, ok := fields[e.key.Value]
 		if !ok {
-			return o.invalid(at, "unknown field; %s", suggest(e.key.Value, slices.Collect(maps.Keys(fields))))
+			return o.invalid(at, "unknown field; %s", Suggest(e.key.Value, slices.Collect(maps.Keys(fields))))
 		}
 		if at == "status" || e.key.Value == "managedFields" {
 			continue // a cluster wrote these, in the output of kubectl get

@@ -148,7 +148,7 @@ func (r *resolver) declare(list *envList, o origin, at string, v corev1.EnvVar) 
 			return checkSecretValue(o, at, ref.Key, value)
 		}
 		if !valueOf(ref.Optional) {
-			return o.invalid(at+".key", "Secret %q has no key %q; %s", ref.Name, ref.Key, suggest(ref.Key, slices.Collect(maps.Keys(data))))
+			return o.invalid(at+".key", "Secret %q has no key %q; %s", ref.Name, ref.Key, Suggest(ref.Key, slices.Collect(maps.Keys(data))))
 		}
 	default:
 		list.set(EnvVar{Name: v.Name, Value: v.Value})

@@ -248,7 +248,7 @@ func count(target **int32, highest int) func(string) error {
 
 // parseDeadline rounds up to whole seconds, which is all that Kubeflow's field holds.
 func parseDeadline(value string) (int64, error) {
-	d, err := parseDuration(value)
+	d, err := ParseDuration(value)
 	if err == nil && d == 0 {
 		err = errors.New("0 leaves no time to run; give more, or leave it out for no deadline")
 	}

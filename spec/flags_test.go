@@ -165,12 +165,12 @@ func TestDryRunAndStoredManifestsGiveTheSameJobWithLiteralValues(t *testing.T) {
 }
 
 func TestGeneratedNamesAreValidAndRecognisable(t *testing.T) {
-	assert.Regexp(t, `^fine-tune-[0-9a-f]{4}$`, spec.NewManifest("src/Fine_Tune.py", nil).GenerateName())
-	assert.Regexp(t, `^train-`, spec.NewManifest("", []string{"torchrun", "train.py"}).GenerateName())
-	assert.Regexp(t, `^exp-[0-9a-f]{4}$`, read(t, strings.Replace(cleanJob, "name: job", "generateName: exp-", 1)).Jobs[0].GenerateName())
+	assert.Regexp(t, `^fine-tune-[0-9a-f]{4}$`, spec.NewManifest("src/Fine_Tune.py", nil).GenerateName(0))
+	assert.Regexp(t, `^train-`, spec.NewManifest("", []string{"torchrun", "train.py"}).GenerateName(0))
+	assert.Regexp(t, `^exp-[0-9a-f]{4}$`, read(t, strings.Replace(cleanJob, "name: job", "generateName: exp-", 1)).Jobs[0].GenerateName(0))
 	rapid.Check(t, func(t *rapid.T) {
 		script := strings.Repeat(rapid.String().Draw(t, "script"), rapid.IntRange(1, 40).Draw(t, "times"))
-		require.NoError(t, spec.ValidateID(spec.ID{Namespace: "default", Name: spec.NewManifest(script, nil).GenerateName()}))
+		require.NoError(t, spec.ValidateID(spec.ID{Namespace: "default", Name: spec.NewManifest(script, nil).GenerateName(0)}))
 	})
 }
 

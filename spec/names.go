@@ -31,15 +31,18 @@ func checkJobName(name string) error {
 	return nil
 }
 
+const maxNameDigits = 8
+
 // GenerateName returns a valid name with a random end, such as tune-7f3a. It may be taken already:
-// call again for another.
-func (m *Manifest) GenerateName() string {
+// call again with the number of tries so far, and the end grows so that names never run out.
+func (m *Manifest) GenerateName(tries int) string {
 	stem := m.ObjectMeta.GenerateName
 	if t := m.Spec.Trainer; stem == "" && t != nil && len(t.Command) > 0 {
 		program := t.Command[max(0, slices.IndexFunc(t.Command, isScript))]
 		stem = strings.TrimSuffix(path.Base(program), path.Ext(program))
 	}
-	return fmt.Sprintf("%s-%04x", nameStem(stem), rand.N(1<<16))
+	digits := min(4+tries, maxNameDigits)
+	return fmt.Sprintf("%s-%0*x", nameStem(stem), digits, rand.N(int64(1)<<(4*digits)))
 }
 
 // nameStem makes a valid job name of any text, with room for GenerateName's ending.
@@ -49,5 +52,5 @@ func nameStem(s string) string {
 		words = slices.Insert(words, 0, "job")
 	}
 	stem := strings.Join(words, "-")
-	return strings.TrimRight(stem[:min(len(stem), validation.DNS1035LabelMaxLength-len("-7f3a"))], "-")
+	return strings.TrimRight(stem[:min(len(stem), validation.DNS1035LabelMaxLength-1-maxNameDigits)], "-")
 }

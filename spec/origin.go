@@ -45,8 +45,8 @@ func fieldPath(path, name string) string {
 
 func itemPath(path string, key any) string { return fmt.Sprintf("%s[%v]", path, key) }
 
-// suggest names the choice that word is a slip for, or else all of them.
-func suggest(word string, choices []string) string {
+// Suggest names the choice that word is a slip for, or else all of them.
+func Suggest(word string, choices []string) string {
 	slices.Sort(choices)
 	choices = slices.Compact(choices)
 	best, bestDistance := "", min(3, len(word)/3+1)+1

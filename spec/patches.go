@@ -48,7 +48,7 @@ func (r *resolver) patchStep(at, shown string, patch trainer.ReplicatedJobPatch)
 	}
 	container, ok := containers[patch.Name]
 	if !ok {
-		return o.invalid(at+".name", "runtime %q has no step %q; %s", r.job.Runtime.Name, patch.Name, suggest(patch.Name, slices.Collect(maps.Keys(containers))))
+		return o.invalid(at+".name", "runtime %q has no step %q; %s", r.job.Runtime.Name, patch.Name, Suggest(patch.Name, slices.Collect(maps.Keys(containers))))
 	}
 	podTemplate := valueOf(valueOf(valueOf(patch.Template).Spec).Template)
 	if valueOf(patch.Template).Metadata != nil || podTemplate.Metadata != nil {

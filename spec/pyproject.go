@@ -42,7 +42,7 @@ func (f Flags) WithProjectDefaults(pyprojectPath string) (Flags, error) {
 	for _, key := range slices.Sorted(maps.Keys(file.Tool.Handcar)) {
 		target, known := targets[key]
 		if !known {
-			return f, Invalid("%s: tool.handcar.%s: not a project default; %s", pyprojectPath, key, suggest(key, slices.Collect(maps.Keys(targets))))
+			return f, Invalid("%s: tool.handcar.%s: not a project default; %s", pyprojectPath, key, Suggest(key, slices.Collect(maps.Keys(targets))))
 		}
 		if err := setDefault(target, key, file.Tool.Handcar[key]); err != nil {
 			return f, Invalid("%s: tool.handcar.%s: %w", pyprojectPath, key, err)

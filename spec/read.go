@@ -102,9 +102,9 @@ func (f *fileReader) read(document *yaml.Node) error {
 		}
 		return f.readAll(items.Content)
 	case name == "":
-		return o.invalid("kind", "missing; %s", suggest("", slices.Collect(maps.Keys(kinds))))
+		return o.invalid("kind", "missing; %s", Suggest("", slices.Collect(maps.Keys(kinds))))
 	case !known:
-		return o.invalid("kind", "Handcar does not read %q; %s", name, suggest(name, slices.Collect(maps.Keys(kinds))))
+		return o.invalid("kind", "Handcar does not read %q; %s", name, Suggest(name, slices.Collect(maps.Keys(kinds))))
 	case version != kind.apiVersion:
 		return o.invalid("apiVersion", "a %s needs %q, not %q", name, kind.apiVersion, version)
 	}

@@ -64,7 +64,7 @@ func readAmounts(o origin, path string, list corev1.ResourceList) (amounts, erro
 		case strings.Contains(string(name), "/"), name == corev1.ResourceEphemeralStorage, strings.HasPrefix(kind, corev1.ResourceHugePagesPrefix):
 			a.uncounted = append(a.uncounted, name)
 		default:
-			return a, o.invalid(at, "unknown resource; %s", suggest(kind, []string{cpu, memory, "nvidia.com/gpu"}))
+			return a, o.invalid(at, "unknown resource; %s", Suggest(kind, []string{cpu, memory, "nvidia.com/gpu"}))
 		}
 	}
 	return a, nil
@@ -174,3 +174,6 @@ func (m *Manifest) statesResource(name corev1.ResourceName) bool {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(block.Requests)), maps.Keys(block.Limits))
 	return slices.ContainsFunc(names, func(other corev1.ResourceName) bool { return resourceKind(other) == resourceKind(name) })
 }
+
+// StatesGPUs reports whether the manifest says how many GPUs it wants, even if that is none.
+func (m *Manifest) StatesGPUs() bool { return m.statesResource("nvidia.com/gpu") }

@@ -34,7 +34,7 @@ func (r *resolver) tuneCommand() ([]string, error) {
 	model, known := tuneModels()[name]
 	if !known {
 		return nil, o.invalid("spec.runtimeRef.name", "a bare `tune run` takes its model from the runtime's name, and %q names none; %s",
-			name, suggest("", slices.Collect(maps.Keys(tuneModels()))))
+			name, Suggest("", slices.Collect(maps.Keys(tuneModels()))))
 	}
 	for i, arg := range r.trainer.Args {
 		if isTunePath(arg) {

@@ -32,8 +32,8 @@ func wholeNumber(lowest, highest int) func(string) (int, error) {
 	}
 }
 
-// parseDuration takes Go's form, a number of seconds, or a number of days such as 2d.
-func parseDuration(s string) (time.Duration, error) {
+// ParseDuration takes Go's form, a number of seconds, or a number of days such as 2d.
+func ParseDuration(s string) (time.Duration, error) {
 	text, scale := s, time.Duration(1)
 	if days, ok := strings.CutSuffix(s, "d"); ok && isDecimal(days) {
 		text, scale = days+"h", 24
@@ -75,6 +75,24 @@ func parseMemory(s string) (resource.Quantity, error) {
 		return q, fmt.Errorf("%q is not an amount of memory such as 512Mi, 2G or 2GB", s)
 	}
 	return q, nil
+}
+
+// ParseMemory reads an amount of memory as --memory does, in bytes.
+func ParseMemory(s string) (int64, error) {
+	q, err := parseMemory(s)
+	if err == nil && (q.Sign() < 0 || strings.HasSuffix(s, "m")) {
+		err = fmt.Errorf("%q is not an amount of memory such as 512Mi, 2G or 2GB", s)
+	}
+	return q.Value(), err
+}
+
+// ParseMilliCPU reads a number of CPUs as --cpus does, in thousandths.
+func ParseMilliCPU(s string) (int64, error) {
+	q, err := parseQuantity(s)
+	if err == nil && (q.Sign() < 0 || q.Value() > 1<<20) {
+		err = fmt.Errorf("%q is not a number of CPUs", s)
+	}
+	return q.MilliValue(), err
 }
 
 // splitWords splits by a POSIX shell's rules for quotes and backslashes, and expands nothing.

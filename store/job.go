@@ -45,8 +45,12 @@ type Detail struct {
 	Labels  map[string]string `json:"labels,omitempty"`
 	Command []string          `json:"command"`
 	Env     map[string]string `json:"env,omitempty"`
-	Demand  Demand            `json:"resources"`
-	After   []spec.ID         `json:"after,omitempty"`
+	// SubmittedFrom is the folder that the job's relative paths were typed in.
+	SubmittedFrom string `json:"submittedFrom"`
+	// Script is where the script lay then.
+	Script string    `json:"script,omitempty"`
+	Demand Demand    `json:"resources"`
+	After  []spec.ID `json:"after,omitempty"`
 	// Attempt counts admissions.
 	Attempt int `json:"attempt"`
 	// Retries is the number allowed; Retried, the number used since the job was submitted or resumed.

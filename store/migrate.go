@@ -63,3 +63,10 @@ func (s *Store) useWAL() error {
 	}
 	return err
 }
+
+// Outdated reports whether a newer Handcar has upgraded the database since this one opened it.
+func (r Reader) Outdated() bool {
+	steps, _ := migrations.ReadDir("migrations") // they were read when the store was opened
+	version, _ := r.version(len(steps))
+	return version > len(steps)
+}

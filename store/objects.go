@@ -35,7 +35,7 @@ func objects[T any](r Reader, where string, args ...any) ([]T, error) {
 		err := json.Unmarshal(body, &item)
 		items = append(items, item)
 		return err
-	}, `SELECT body FROM objects WHERE `+where+` ORDER BY namespace, name`, args...)
+	}, `SELECT body FROM objects WHERE `+where+` ORDER BY namespace = '', namespace, name`, args...)
 	return items, err
 }
 
@@ -49,22 +49,21 @@ func (tx *Tx) PutRuntime(runtime spec.Runtime) error {
 		return err
 	}
 	path := tx.Home.private(runtime.Kind, runtime.ID)
-	if !bytes.Contains(public, withheldInJSON()) {
+	if !bytes.Contains(public, []byte(spec.Withheld)) {
 		return os.RemoveAll(path)
 	}
 	return writePrivate(path, runtime)
 }
 
-func withheldInJSON() []byte {
-	quoted, _ := json.Marshal(spec.Withheld) // a string always marshals
-	return bytes.Trim(quoted, `"`)
+// PublicRuntimes returns the stored runtimes of a namespace, or with "" of all, and then the
+// cluster-wide ones, with their credentials withheld.
+func (r Reader) PublicRuntimes(namespace string) ([]spec.Runtime, error) {
+	return objects[spec.Runtime](r, `kind = ?1 OR kind = ?2 AND ?3 IN ('', namespace)`, spec.KindClusterRuntime, spec.KindRuntime, namespace)
 }
 
-// Runtimes returns the stored runtimes of a namespace, or with "" of all, and the cluster-wide
-// ones. They come with their credentials.
+// Runtimes is PublicRuntimes with the credentials.
 func (r Reader) Runtimes(namespace string) ([]spec.Runtime, error) {
-	runtimes, err := objects[spec.Runtime](r, `kind = ?1 OR kind = ?2 AND ?3 IN ('', namespace)`,
-		spec.KindClusterRuntime, spec.KindRuntime, namespace)
+	runtimes, err := r.PublicRuntimes(namespace)
 	for i, runtime := range runtimes {
 		if _, err := readPrivate(r.Home.private(runtime.Kind, runtime.ID), &runtimes[i]); err != nil {
 			return nil, err

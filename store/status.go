@@ -26,10 +26,10 @@ func Statuses() []Status {
 	return []Status{Queued, Preparing, Running, Suspended, Complete, Failed, Stopped}
 }
 
-// ParseStatus reads a status as a user typed it, in any case.
-func ParseStatus(text string) (Status, error) {
+// ParseStatus reads a status as a user typed it, in any case. It also takes those in extra.
+func ParseStatus(text string, extra ...Status) (Status, error) {
 	var names []string
-	for _, status := range Statuses() {
+	for _, status := range slices.Concat(extra, Statuses()) {
 		if strings.EqualFold(text, string(status)) {
 			return status, nil
 		}

@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
@@ -88,3 +89,6 @@ func HostMemory() (int64, error) {
 	size, err := unix.SysctlUint64("hw.memsize")
 	return int64(size), err
 }
+
+// PeakMemory is the largest resident size of an ended child.
+func PeakMemory(state *os.ProcessState) int64 { return state.SysUsage().(*syscall.Rusage).Maxrss }

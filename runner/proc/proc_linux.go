@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -140,4 +141,9 @@ func HostMemory() (int64, error) {
 		return min(total, limit), nil
 	}
 	return total, nil
+}
+
+// PeakMemory is the largest resident size of an ended child.
+func PeakMemory(state *os.ProcessState) int64 {
+	return 1024 * state.SysUsage().(*syscall.Rusage).Maxrss
 }

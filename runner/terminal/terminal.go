@@ -70,9 +70,9 @@ func (t *Terminal) CopyTo(log io.Writer) error {
 	return err
 }
 
-// Type passes keys to the process.
-func (t *Terminal) Type(keys []byte) error {
-	_, err := t.master.Write(keys)
+// TypeFrom passes keys to the process as they come.
+func (t *Terminal) TypeFrom(keys io.Reader) error {
+	_, err := io.Copy(struct{ io.Writer }{t.master}, struct{ io.Reader }{keys})
 	return err
 }
 
@@ -85,7 +85,7 @@ func (t *Terminal) DropInput() error {
 // EndInput makes the next reads find the end of input, as they would in /dev/null.
 func (t *Terminal) EndInput() error {
 	const controlD, reads = 4, 512
-	return errors.Join(t.DropInput(), t.Type(bytes.Repeat([]byte{controlD}, reads)))
+	return errors.Join(t.DropInput(), t.TypeFrom(bytes.NewReader(bytes.Repeat([]byte{controlD}, reads))))
 }
 
 // InForeground reports whether file is a terminal whose keys this process may read.

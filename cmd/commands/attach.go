@@ -1,0 +1,259 @@
+package commands
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"handcar/runner"
+	"handcar/runner/attempt"
+	"handcar/runner/terminal"
+	"handcar/spec"
+	"handcar/store"
+)
+
+// attachTail is how many lines `attach` shows of what came before.
+const attachTail = 20
+
+func attachCommand() *cli.Command {
+	return &cli.Command{
+		Name: "attach", Usage: "connect this terminal to a job", ArgsUsage: "NAME",
+		Description: "Keys and the window's size reach the trainer. Ctrl-C stops the job; Ctrl-\\ leaves it running.",
+		Flags:       []cli.Flag{namespaceFlag()},
+		Action: action(1, 1, func(c *call) error {
+			job, err := c.job()
+			if err != nil {
+				return err
+			}
+			return c.newAttachment(attachTail).to([]store.Job{job})
+		}),
+	}
+}
+
+// start submits, and then either prints the names or stays with the jobs until they end.
+func (c *call) start(s runner.Submission, submit func(runner.Submission) ([]store.Job, error)) error {
+	s.Console.Window = windowSize()
+	if c.cli.Bool("detach") || c.wantsJSON() {
+		jobs, err := submit(s)
+		if err != nil {
+			return err
+		}
+		return c.announce(jobs)
+	}
+	// Signals are caught from here, so that a Ctrl-C just after the submit still stops the job.
+	a := c.newAttachment(runner.AllLines)
+	if len(s.Bundle.Jobs) == 1 {
+		s.Console.Keyboard = a.keyboard
+		if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice == 0 {
+			s.Console.Input = os.Stdin
+		}
+	}
+	jobs, err := submit(s)
+	if err != nil {
+		return err
+	}
+	return a.to(jobs)
+}
+
+func windowSize() terminal.Size { return terminal.SizeOf(os.Stdout, os.Stderr, os.Stdin) }
+
+// announce prints the names of jobs submitted detached, with what the user should know of each.
+func (c *call) announce(jobs []store.Job) error {
+	for _, job := range jobs {
+		if err := (&narrator{runner: c.runner, say: remark}).tell(job); err != nil {
+			return err
+		}
+		if c.wantsJSON() {
+			if err := c.printJSON(job); err != nil {
+				return err
+			}
+		} else {
+			c.printf("%s\n", job.Name)
+		}
+	}
+	return nil
+}
+
+// attachment is this terminal, joined to jobs. The supervisor never waits for it: output comes by
+// way of the log file, so a stalled or closed terminal cannot stall training.
+type attachment struct {
+	*call
+	tail     int
+	keyboard bool
+	signals  chan os.Signal
+	// current is the folder of the job that gets the keys.
+	current     atomic.Value
+	interrupted atomic.Bool
+	passKeys    sync.Once
+	restore     func()
+}
+
+func (c *call) newAttachment(tail int) *attachment {
+	a := &attachment{call: c, tail: tail, keyboard: terminal.InForeground(os.Stdin), signals: make(chan os.Signal, 8), restore: func() {}}
+	signal.Notify(a.signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGWINCH)
+	// With this caught, a closed pipe is an error from a write, and the terminal gets restored.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return a
+}
+
+// leftRunning is the cause of leaving a job to run on.
+type leftRunning struct{ signal syscall.Signal }
+
+func (leftRunning) Error() string { return "detached" }
+
+// to shows the jobs one after another, and exits as the first that failed.
+func (a *attachment) to(jobs []store.Job) (result error) {
+	ctx, leave := context.WithCancelCause(a.cli.Context)
+	defer leave(nil)
+	go a.obeySignals(jobs, leave)
+	for _, submitted := range jobs {
+		job, err := a.follow(ctx, submitted)
+		if left := new(leftRunning); errors.As(context.Cause(ctx), left) || errors.Is(err, syscall.EPIPE) {
+			remark("left job %s running; `handcar attach %[1]s` returns to it", reference(submitted.ID))
+			if left.signal == syscall.SIGTERM {
+				return exitWith(128 + syscall.SIGTERM)
+			}
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		a.reportEnd(job)
+		if code := exitCodeOf(job); code != 0 && result == nil && submitted.Status != store.Suspended {
+			result = exitWith(code)
+		}
+	}
+	if a.interrupted.Load() {
+		return exitWith(exitInterrupted)
+	}
+	return result
+}
+
+func (a *attachment) obeySignals(jobs []store.Job, leave context.CancelCauseFunc) {
+	var ids []spec.ID
+	for _, job := range jobs {
+		ids = append(ids, job.ID)
+	}
+	for received := range a.signals {
+		switch received {
+		case syscall.SIGWINCH:
+			a.showWindow()
+		case syscall.SIGINT:
+			var grace *time.Duration
+			again := a.interrupted.Swap(true)
+			if again {
+				grace = new(time.Duration)
+			}
+			go func() {
+				if err := a.runner.Halt(context.Background(), ids, store.Stopped, grace); err != nil && !notFound(err) {
+					remark("%v", err)
+				}
+			}()
+			// Saying so comes second, and aside: the terminal may be stalled.
+			if !again {
+				go remark("stopping; press Ctrl-C again to kill it at once")
+			}
+		default:
+			leave(leftRunning{received.(syscall.Signal)})
+		}
+	}
+}
+
+func (a *attachment) showWindow() {
+	if dir, known := a.current.Load().(store.JobDir); known && a.keyboard {
+		_ = attempt.ShowWindow(dir, windowSize()) // the job does as well with the old size
+	}
+}
+
+// follow shows one job until it has settled.
+func (a *attachment) follow(ctx context.Context, job store.Job) (store.Job, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer func() { a.restore() }()
+	dir := a.runner.Home.Job(job.ID)
+	a.current.Store(dir)
+	bars := &preparationBars{dir: dir}
+	defer bars.close()
+	story := &narrator{runner: a.runner, say: bars.remark}
+	if a.tail == runner.AllLines {
+		remark("submitted job %s", reference(job.ID))
+	} else if err := story.skipPast(job); err != nil {
+		return job, err
+	}
+	copied := make(chan struct{})
+	var copyErr error
+	copyLog := sync.OnceFunc(func() {
+		go func() {
+			defer close(copied)
+			options := runner.LogOptions{Step: attempt.NodeStep(0), Tail: a.tail, Follow: true}
+			if copyErr = a.runner.Logs(ctx, job.ID, options, os.Stdout); copyErr != nil {
+				cancel(copyErr)
+			}
+		}()
+	})
+	takeKeys := sync.OnceFunc(a.takeKeys)
+	a.showWindow()
+	var now store.Job
+	err := a.runner.Watch(ctx, func() (done bool, err error) {
+		if now, err = a.runner.Job(job.ID); err != nil {
+			return false, err
+		}
+		bars.update(now)
+		if err := story.tell(now); err != nil {
+			return false, err
+		}
+		if now.Status == store.Running {
+			takeKeys()
+			copyLog()
+		}
+		return runner.Settled(now), nil
+	})
+	if err == nil {
+		copyLog()
+		select {
+		case <-copied:
+		case <-ctx.Done():
+		}
+	}
+	if ctx.Err() != nil {
+		return now, context.Cause(ctx)
+	}
+	return now, err
+}
+
+// takeKeys waits for training, so that until then the terminal behaves as usual.
+func (a *attachment) takeKeys() {
+	if !a.keyboard {
+		return
+	}
+	a.restore, _ = terminal.PassKeys(os.Stdin) // keys then pass a line at a time
+	a.passKeys.Do(func() {
+		go func() {
+			keys := make([]byte, 1024)
+			for n, err := os.Stdin.Read(keys); err == nil; n, err = os.Stdin.Read(keys) {
+				attempt.SendKeys(a.current.Load().(store.JobDir), keys[:n])
+			}
+		}()
+	})
+}
+
+func exitCodeOf(job store.Job) int {
+	step := job.Step(job.FailedStep)
+	switch {
+	case job.Status == store.Complete:
+		return 0
+	case job.Reason == attempt.ReasonDeadline:
+		return exitTimedOut
+	case job.Status == store.Failed && step != nil && strings.HasPrefix(step.Name, "node-") && step.ExitCode != nil && *step.ExitCode != 0:
+		return *step.ExitCode
+	}
+	return exitFailed
+}

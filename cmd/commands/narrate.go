@@ -1,0 +1,118 @@
+package commands
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"handcar/runner"
+	"handcar/runner/attempt"
+	"handcar/runner/logs"
+	"handcar/runner/outputs"
+	"handcar/store"
+)
+
+// narrator passes on those of a job's events that someone watching it wants to hear.
+type narrator struct {
+	runner *runner.Runner
+	say    func(format string, args ...any)
+	told   int
+	// waitingFor is the last thing that the job was said to wait for.
+	waitingFor string
+}
+
+func (n *narrator) skipPast(job store.Job) error {
+	events, err := n.runner.Events(job)
+	n.told = len(events)
+	return err
+}
+
+func (n *narrator) tell(job store.Job) error {
+	events, err := n.runner.Events(job)
+	if err != nil || len(events) < n.told {
+		return err
+	}
+	for _, event := range events[n.told:] {
+		switch event.Reason {
+		case runner.ReasonAdmitted:
+			if len(job.GPUs) > 0 {
+				n.say("using %s", runner.DescribeGPUs(job.GPUs))
+			}
+		case attempt.EventNotice, attempt.EventStepSucceeded, attempt.EventKilled, runner.EventRequirements, runner.ReasonRetrying:
+			n.say("%s", logs.Printable(event.Message))
+		}
+	}
+	n.told = len(events)
+	if job.Status == store.Queued && job.Message != n.waitingFor {
+		n.say("job %s is queued, %s", reference(job.ID), job.Message)
+		n.waitingFor = job.Message
+	}
+	return nil
+}
+
+// reportEnd says how an attached job ended, and names what it wrote.
+func (c *call) reportEnd(job store.Job) {
+	if job.Status == store.Complete {
+		remark("job %s is Complete after %s", reference(job.ID), ranFor(job))
+	} else {
+		remark("%s", outcomeOf(job))
+	}
+	// What node 0 wrote is on the screen already, unless it went elsewhere.
+	if job.FailedStep != attempt.NodeStep(0) || !sameFile(os.Stdout, os.Stderr) {
+		c.printLastLines(os.Stderr, job)
+	}
+	written, err := c.runner.Outputs(job)
+	if err != nil {
+		remark("could not list its outputs: %v", err)
+	}
+	if len(written) == 0 {
+		return
+	}
+	const named = 5
+	var names []string
+	var total int64
+	for _, file := range written {
+		total += file.Size
+		if len(names) < named {
+			names = append(names, logs.Printable(file.Path))
+		}
+	}
+	if len(written) > named {
+		names = append(names, fmt.Sprintf("%d more", len(written)-named))
+	}
+	remark("outputs (%s): %s", size(total), english.WordSeries(names, "and"))
+	folder := job.WorkDir
+	if slices.ContainsFunc(written, func(file outputs.File) bool { return file.Kind == outputs.InOutputDir }) {
+		folder = job.OutputDir
+	}
+	remark("find them in %s, or fetch them with `handcar cp %s DEST`", folder, reference(job.ID))
+}
+
+func outcomeOf(job store.Job) string {
+	status := string(job.Status)
+	if job.Reason != status {
+		status += " (" + job.Reason + ")"
+	}
+	return fmt.Sprintf("job %s is %s: %s", reference(job.ID), status, logs.Printable(job.Message))
+}
+
+func sameFile(a, b *os.File) bool {
+	first, err := a.Stat()
+	second, otherErr := b.Stat()
+	return err == nil && otherErr == nil && os.SameFile(first, second)
+}
+
+// printLastLines shows the end of the log of the step that failed.
+func (c *call) printLastLines(out io.Writer, job store.Job) {
+	const count = 12
+	if job.Status != store.Failed || job.FailedStep == "" {
+		return
+	}
+	if lines := logs.LastLines(c.runner.Home.Job(job.ID).Log(job.FailedStep), count); len(lines) > 0 {
+		fmt.Fprintf(out, "Last lines of %s:\n  %s\n", job.FailedStep, strings.Join(lines, "\n  "))
+	}
+}

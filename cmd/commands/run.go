@@ -1,0 +1,156 @@
+package commands
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"handcar/runner"
+	"handcar/runner/project"
+	"handcar/spec"
+)
+
+func runCommand() *cli.Command {
+	return &cli.Command{
+		Name: "run", Usage: "submit a job and show its output",
+		UsageText: "handcar run [flags] SCRIPT.py [ARG...]\nhandcar run [flags] -- COMMAND...\nhandcar run [flags] -f FILE",
+		Description: "All that follows the script, or --, belongs to the job.\n" +
+			"Ctrl-C stops the job. Ctrl-\\, or closing the terminal, leaves it running.",
+		Flags: append(jobFlags(),
+			textFlag("file", "run the TrainJobs in a YAML or JSON `FILE`, or - for standard input", "f"),
+			switchFlag("dry-run", "print the job's manifest, and submit nothing"),
+			detachFlag(), outputFlag()),
+		Action: action(0, anyNumber, (*call).run),
+	}
+}
+
+func detachFlag() cli.Flag { return switchFlag("detach", "print the job's name and return", "d") }
+
+func (c *call) run() error {
+	submission, err := c.submission()
+	if err != nil {
+		return err
+	}
+	if c.cli.Bool("dry-run") {
+		return c.printManifests(submission)
+	}
+	return c.start(submission, c.runner.Submit)
+}
+
+// submission reads the jobs from a file or from the command line, and lays the flags over them.
+func (c *call) submission() (s runner.Submission, err error) {
+	flags := c.jobFlags()
+	if s, err = submissionFrom(c.cli.String("file"), flags.Namespace); err != nil {
+		return s, err
+	}
+	if c.cli.IsSet("file") {
+		if c.cli.NArg() > 0 {
+			return s, spec.Invalid("%q cannot follow -f; a manifest holds its own command and arguments", strings.Join(c.cli.Args().Slice(), " "))
+		}
+		if len(s.Bundle.Jobs) == 0 {
+			return s, spec.Invalid("%s holds no TrainJob to run; `handcar apply -f` stores runtimes and Secrets", c.cli.String("file"))
+		}
+		err = fromHere(&flags)
+	} else {
+		var manifest *spec.Manifest
+		manifest, err = typedJob(c.cli.Args().Slice())
+		s.Bundle.Jobs = []*spec.Manifest{manifest}
+	}
+	if err != nil {
+		return s, err
+	}
+	return s, applyFlags(flags, s)
+}
+
+// submissionFrom reads a manifest file, if there is one. Its jobs start in its folder.
+func submissionFrom(file, namespace string) (s runner.Submission, err error) {
+	s.Environ = os.Environ()
+	if s.Dir, err = os.Getwd(); err != nil || file == "" {
+		return s, err
+	}
+	var input io.Reader = os.Stdin
+	source := "standard input"
+	if file != "-" {
+		opened, err := os.Open(file)
+		if err != nil {
+			return s, spec.Invalid("-f: %v", err)
+		}
+		defer opened.Close()
+		input, source = opened, file
+		// A pipe, such as <(...), has no folder of its own.
+		if info, err := opened.Stat(); err == nil && info.IsDir() {
+			return s, spec.Invalid("-f %s is a folder; name a YAML or JSON file", file)
+		} else if err == nil && info.Mode().IsRegular() && !strings.HasPrefix(file, "/dev/") {
+			if s.Dir, err = filepath.Abs(filepath.Dir(file)); err != nil {
+				return s, err
+			}
+		}
+	}
+	s.Bundle, err = spec.Read(input, source, namespace)
+	return s, err
+}
+
+func typedJob(words []string) (*spec.Manifest, error) {
+	switch {
+	case len(words) == 0 || len(words) == 1 && words[0] == endOfFlags:
+		return nil, spec.Invalid("nothing to run; write `handcar run SCRIPT.py`, `handcar run -- COMMAND` or `handcar run -f FILE`")
+	case words[0] == endOfFlags:
+		return spec.NewManifest("", words[1:]), nil
+	}
+	switch filepath.Ext(words[0]) {
+	case ".py":
+		return spec.NewManifest(words[0], words[1:]), nil
+	case ".yaml", ".yml", ".json":
+		return nil, spec.Invalid("%q is not a Python script; for a manifest write `handcar run -f %[1]s`", words[0])
+	}
+	return nil, spec.Invalid("%q is not a Python script; for a command write `handcar run -- %[1]s ...`", words[0])
+}
+
+// applyFlags lays the flags, and under them the project's defaults, over each job.
+func applyFlags(flags spec.Flags, s runner.Submission) error {
+	if len(s.Bundle.Jobs) == 0 {
+		return nil
+	}
+	root, rel, err := project.Locate(s.Dir, flags.Project)
+	if err != nil {
+		return err
+	}
+	pyproject := filepath.Join(root, rel, "pyproject.toml")
+	if _, err := os.Stat(pyproject); errors.Is(err, fs.ErrNotExist) {
+		pyproject = filepath.Join(root, "pyproject.toml")
+	}
+	if flags, err = flags.WithProjectDefaults(pyproject); err != nil {
+		return err
+	}
+	for _, manifest := range s.Bundle.Jobs {
+		err = cmp.Or(err, flags.Apply(manifest))
+	}
+	return err
+}
+
+func (c *call) printManifests(s runner.Submission) error {
+	manifests, err := c.runner.Preview(s)
+	if err != nil {
+		return err
+	}
+	for i, manifest := range manifests {
+		if c.wantsJSON() {
+			err = cmp.Or(err, c.printJSON(manifest))
+			continue
+		}
+		if i > 0 {
+			fmt.Fprintln(c.out, "---")
+		}
+		text, yamlErr := manifest.YAML()
+		c.printf("%s", text)
+		err = cmp.Or(err, yamlErr)
+	}
+	return err
+}

@@ -1,0 +1,246 @@
+package runner
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"handcar/runner/gpu"
+	"handcar/runner/proc"
+	"handcar/runner/queue"
+	"handcar/spec"
+	"handcar/store"
+)
+
+// survey is the compute work on the host's GPUs at one moment.
+type survey struct {
+	processes []gpu.Process
+	err       error
+}
+
+func takeSurvey() *survey {
+	processes, err := gpu.Processes(context.Background())
+	return &survey{processes, err}
+}
+
+// admission is one pass over the queue.
+type admission struct {
+	*change
+	config Config
+	round  queue.Round
+	// devices is nil until a job has asked for a GPU.
+	devices map[int]gpu.Device
+	// gpuFault is why no GPU can be given out, and othersUseGPUs why some cannot.
+	gpuFault      error
+	othersUseGPUs bool
+}
+
+func activeFilter() store.Filter {
+	return store.Filter{Statuses: []store.Status{store.Preparing, store.Running}}
+}
+
+// admit starts every queued job that may start, and says of the rest what they wait for.
+func (c *change) admit(config Config) error {
+	next, err := c.NextInLanes()
+	if err != nil || len(next) == 0 {
+		return err
+	}
+	active, err := c.Jobs(activeFilter())
+	if err != nil {
+		return err
+	}
+	a := admission{change: c, config: config, round: queue.Round{Host: queue.Host{MilliCPU: config.MilliCPU, Memory: config.Memory}}}
+	for _, job := range active {
+		running := inQueue(job)
+		running.MilliCPU, running.Memory, running.Given = job.Control.MilliCPU, job.Control.Memory, make([][]int, job.Demand.Nodes)
+		for _, device := range job.GPUs {
+			running.Given[device.Node] = append(running.Given[device.Node], device.Index)
+		}
+		a.round.Running = append(a.round.Running, running)
+	}
+	considered := map[int64]bool{}
+	for !c.needsSurvey {
+		i := slices.IndexFunc(next, func(job store.Job) bool { return !considered[job.Serial] })
+		if i < 0 {
+			break
+		}
+		considered[next[i].Serial] = true
+		started, err := a.consider(next[i])
+		if started && err == nil {
+			next, err = c.NextInLanes()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func inQueue(job store.Job) queue.Job {
+	demand := job.Demand
+	return queue.Job{
+		ID: job.ID, Priority: job.Priority, Serial: job.Serial, MilliCPU: demand.MilliCPU, Memory: demand.Memory,
+		Nodes: demand.Nodes, MilliGPU: demand.MilliGPU, VisibleGPUs: demand.VisibleGPUs,
+	}
+}
+
+func (a *admission) consider(job store.Job) (started bool, err error) {
+	wait := func(format string, args ...any) (bool, error) {
+		return false, a.ExplainWait(job, ReasonWaitingForRoom, "waiting for "+fmt.Sprintf(format, args...))
+	}
+	wanted := inQueue(job)
+	if name := job.Runtime.Class; name != "" {
+		class, err := a.Class(name)
+		if errors.Is(err, store.ErrNotFound) {
+			return false, a.ExplainWait(job, ReasonClassMissing, fmt.Sprintf("waiting for RuntimeClass %s, which does not exist; apply it", name))
+		}
+		if err != nil {
+			return false, err
+		}
+		wanted.MilliCPU += class.Overhead.MilliCPU * int64(wanted.Nodes)
+		wanted.Memory += class.Overhead.Memory * int64(wanted.Nodes)
+	}
+	if wanted.MilliGPU > 0 {
+		if a.findGPUs(); a.gpuFault != nil {
+			return wait("a GPU: %v", a.gpuFault)
+		}
+	}
+	for {
+		placed, waitsFor := a.round.Offer(wanted)
+		if waitsFor != "" && wanted.MilliGPU > 0 && a.othersUseGPUs {
+			return wait("%s; other people's work occupies some GPUs", waitsFor)
+		}
+		if waitsFor != "" {
+			return wait("%s", waitsFor)
+		}
+		if a.survey == nil && slices.ContainsFunc(slices.Concat(placed.Given...), func(index int) bool { return a.devices[index].UUID != "" }) {
+			a.needsSurvey = true
+			return false, nil
+		}
+		claims, all, err := a.claim(placed)
+		if err == nil && all {
+			err = a.launch(&job, placed, claims)
+		}
+		for _, claim := range claims {
+			_ = claim.Close() // the supervisor has its own copies
+		}
+		if unstarted := new(startError); errors.As(err, &unstarted) {
+			return wait("a supervisor to start: %v", unstarted.error)
+		}
+		if err != nil || all {
+			return true, err
+		}
+	}
+}
+
+// startError is a fault of the host's, such as too many processes, which leaves the job queued.
+type startError struct{ error }
+
+func (a *admission) findGPUs() {
+	if a.devices != nil {
+		return
+	}
+	a.devices = map[int]gpu.Device{}
+	inventory, err := gpu.Inventory(string(a.Home), a.config.GPUs)
+	for _, device := range inventory {
+		a.devices[device.Index] = device
+		a.round.Host.GPUs = append(a.round.Host.GPUs, device.Index)
+	}
+	if a.gpuFault = err; a.survey == nil || err != nil {
+		return
+	}
+	a.gpuFault = a.survey.err
+	for _, device := range inventory {
+		if a.usedByOthers(device) {
+			a.passOver(device.Index)
+		}
+	}
+}
+
+func (a *admission) usedByOthers(device gpu.Device) bool {
+	ours := slices.ContainsFunc(a.round.Running, func(job queue.Job) bool { return slices.Contains(slices.Concat(job.Given...), device.Index) })
+	return slices.ContainsFunc(a.survey.processes, func(p gpu.Process) bool {
+		// In a container the driver's process IDs mean nothing, so what cannot be seen on a device of ours is ours.
+		return p.UUID == device.UUID && (!ours || proc.Exists(p.PID) && proc.Marker(p.PID) == "")
+	})
+}
+
+func (a *admission) passOver(index int) {
+	a.round.Host.GPUs = slices.DeleteFunc(a.round.Host.GPUs, func(usable int) bool { return usable == index })
+	a.othersUseGPUs = true
+}
+
+// claim takes the job's devices from other users' Handcars, and passes over one that they hold.
+func (a *admission) claim(placed queue.Job) (claims []*os.File, all bool, err error) {
+	for _, index := range slices.Concat(placed.Given...) {
+		claim, won, err := gpu.Claim(a.devices[index], string(a.Home))
+		if err != nil {
+			return claims, false, &startError{err}
+		}
+		if !won {
+			a.passOver(index)
+			return claims, false, nil
+		}
+		if claim != nil {
+			claims = append(claims, claim)
+		}
+	}
+	return claims, true, nil
+}
+
+// launch starts the supervisor before the commit, holding its lock. So there is no instant at which
+// a job is admitted but has no supervisor; one whose admission is never committed finds that and exits.
+func (a *admission) launch(job *store.Job, placed queue.Job, claims []*os.File) error {
+	attemptID := rand.Text()
+	lock, err := takeLock(attemptLock(a.Home, attemptID))
+	if err != nil {
+		return &startError{err}
+	}
+	defer lock.Close()
+	pid, err := a.startService(superviseCommand, append([]*os.File{lock}, claims...), job.Namespace, job.Name, attemptID)
+	if err != nil {
+		return &startError{errors.Join(err, os.Remove(lock.Name()))}
+	}
+	a.round.Running = append(a.round.Running, placed)
+
+	job.Control = &store.Control{AttemptID: attemptID, MilliCPU: placed.MilliCPU, Memory: placed.Memory}
+	job.Attempt++
+	job.SupervisorPID, job.FailedStep, job.GPUs = pid, "", nil
+	if job.DeadlineSeconds > 0 && job.DeadlineAt == 0 {
+		job.DeadlineAt = a.Now.Add(time.Duration(job.DeadlineSeconds * float64(time.Second)))
+	}
+	for i, step := range job.Steps {
+		if step.Status != store.StepSucceeded || step.Name != spec.StepDataset && step.Name != spec.StepModel {
+			job.Steps[i] = store.Step{Name: step.Name, Status: store.StepPending}
+		}
+	}
+	message := fmt.Sprintf("attempt %d admitted", job.Attempt)
+	for node, indexes := range placed.Given {
+		for _, index := range indexes {
+			device := a.devices[index]
+			job.GPUs = append(job.GPUs, store.GPU{Node: node, Index: index, UUID: device.UUID, Name: device.Name, Driver: device.Driver})
+		}
+	}
+	if len(job.GPUs) > 0 {
+		message += " on " + DescribeGPUs(job.GPUs)
+	}
+	return a.Move(job, store.Preparing, ReasonAdmitted, message)
+}
+
+// DescribeGPUs words a job's devices, such as "GPU 0 (NVIDIA H100), GPU 1 (NVIDIA H100)".
+func DescribeGPUs(devices []store.GPU) (text string) {
+	for i, device := range devices {
+		if i > 0 {
+			text += ", "
+		}
+		text += fmt.Sprintf("GPU %d", device.Index)
+		if device.Name != "" {
+			text += " (" + device.Name + ")"
+		}
+	}
+	return text
+}

@@ -1,0 +1,287 @@
+// Package attempt is the inside of a supervisor: it takes one admitted job through preparation and
+// training, ends all its processes, and says how it went. What follows from that, such as a retry or
+// the next job's start, is the runner's business.
+//
+// One goroutine owns all state. Others only wait for something, and post what to do about it.
+package attempt
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"handcar/runner/outputs"
+	"handcar/runner/proc"
+	"handcar/runner/terminal"
+	"handcar/spec"
+	"handcar/store"
+	"handcar/store/files"
+	"handcar/venv"
+)
+
+// Why an attempt ended.
+const (
+	ReasonCompleted     = "AllStepsSucceeded"
+	ReasonStepFailed    = "StepFailed"
+	ReasonDeadline      = "DeadlineExceeded"
+	ReasonOOM           = "OOMKilled"
+	ReasonDiskFull      = "DiskFull"
+	ReasonInputModified = "InputModified"
+	ReasonSetupFailed   = "SetupFailed"
+	ReasonInterrupted   = "SupervisorInterrupted"
+)
+
+// Reasons of the events that an attempt records on its way.
+const (
+	EventNotice        = "Notice"
+	EventStepStarted   = "StepStarted"
+	EventStepSucceeded = "StepSucceeded"
+	EventTraining      = "TrainingStarted"
+	EventKilled        = "Killed"
+)
+
+// ErrNotAdmitted means that the transaction which started this supervisor was never committed.
+var ErrNotAdmitted = errors.New("the job was not admitted")
+
+// Outcome is how an attempt ended.
+type Outcome struct {
+	Status          store.Status
+	Reason, Message string
+}
+
+// Attempt is one run of one job.
+type Attempt struct {
+	store    *store.Store
+	job      store.Job
+	dir      store.JobDir
+	order    Order
+	redactor *spec.Redactor
+
+	inbox chan func()
+	// pending counts the children and the pieces of background work that have not finished.
+	pending int
+	// children maps each live child's process ID to its step.
+	children map[int]string
+	family   proc.Family
+	// outcome is set by the first reason to end; killAt is when asking gives way to force.
+	outcome *Outcome
+	killAt  time.Time
+
+	// unsaved events, and the record itself when dirty, go to the database at the next save.
+	unsaved []store.Event
+	dirty   bool
+
+	codePlaced bool
+	env        *venv.Env
+	overlay    *venv.Overlay
+	shared     map[string][]files.Shared
+	terminals  []*terminal.Terminal
+	console    console
+	monitor    monitor
+	// closers run once every process is gone.
+	closers []func()
+}
+
+// Begin takes up the job, once the transaction that admitted it has committed.
+func Begin(s *store.Store, id spec.ID, attemptID string) (*Attempt, error) {
+	a := &Attempt{
+		store: s, dir: s.Home.Job(id), inbox: make(chan func(), 16),
+		children: map[int]string{}, shared: map[string][]files.Shared{},
+		family: proc.Family{AttemptID: attemptID, Supervised: true},
+	}
+	a.catchSignals()
+	var setupErr error
+	// Taking the write lock is what waits for the admitter.
+	err := s.Update(store.Unsynced, func(tx *store.Tx) (err error) {
+		a.job, err = tx.Job(id)
+		if errors.Is(err, store.ErrNotFound) || err == nil && (a.job.Control == nil || a.job.Control.AttemptID != attemptID) {
+			return ErrNotAdmitted
+		}
+		// Listening begins under the lock, so a request is either in the record just read or wakes us.
+		setupErr = a.listen()
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	a.order, err = ReadOrder(a.dir)
+	a.order.Job.ID = id // a generated name is chosen after the order is written
+	a.redactor = spec.NewRedactor(a.order.Job, a.order.Environ)
+	a.check(errors.Join(setupErr, err, proc.AdoptOrphans()))
+	return a, nil
+}
+
+// Run returns when every process of the attempt is gone.
+func (a *Attempt) Run() Outcome {
+	a.obey(a.job.Control)
+	a.watchDeadline()
+	a.startMonitor()
+	for _, phase := range []func(){a.prepare, a.train} {
+		if a.outcome == nil {
+			phase()
+			a.await(func() bool { return a.pending == 0 || a.outcome != nil })
+		}
+	}
+	a.end(Outcome{store.Complete, ReasonCompleted, "every step exited with code 0"}, promptGrace)
+	a.clearProcesses()
+	for _, release := range a.closers {
+		release()
+	}
+	a.review()
+	return *a.outcome
+}
+
+// Record writes the attempt's steps, details and events into the job, which the caller then saves.
+func (a *Attempt) Record(tx *store.Tx, job *store.Job) error {
+	job.Steps, job.Detail = a.job.Steps, a.job.Detail
+	for _, event := range a.unsaved {
+		if err := tx.AddEvent(*job, event); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// await serves the inbox until done. It saves only when about to wait, which keeps commits off the
+// way to the trainer's start.
+func (a *Attempt) await(done func() bool) {
+	for !done() {
+		if len(a.inbox) == 0 && (len(a.children) > 0 || a.monitor.samples > 0) {
+			a.save()
+		}
+		(<-a.inbox)()
+	}
+}
+
+func (a *Attempt) post(action func()) { a.inbox <- action }
+
+// background does slow work without delaying a stop, and continues with then unless it failed.
+func (a *Attempt) background(work func() error, then func()) {
+	a.pending++
+	go func() {
+		err := work()
+		a.post(func() {
+			a.pending--
+			if a.check(err) {
+				then()
+			}
+		})
+	}()
+}
+
+// save shows progress to others. A failure is not fatal: what is unsaved stays for the next try.
+func (a *Attempt) save() {
+	if !a.dirty {
+		return
+	}
+	err := a.store.Update(store.Unsynced, func(tx *store.Tx) error {
+		job, err := tx.Job(a.job.ID)
+		if err != nil {
+			return err
+		}
+		if job.Control == nil || job.Control.AttemptID != a.family.AttemptID {
+			return ErrNotAdmitted
+		}
+		job.Control.Processes = a.family.Known
+		if err := a.Record(tx, &job); err != nil {
+			return err
+		}
+		if job.Status != a.job.Status {
+			return tx.Move(&job, a.job.Status, a.job.Reason, a.job.Message)
+		}
+		return tx.Save(job)
+	})
+	if err == nil {
+		a.unsaved, a.dirty = nil, false
+	}
+}
+
+func (a *Attempt) event(reason, format string, args ...any) {
+	message := a.redactor.String(fmt.Sprintf(format, args...))
+	a.unsaved, a.dirty = append(a.unsaved, store.Event{Time: store.Now(), Reason: reason, Message: message}), true
+}
+
+func (a *Attempt) notice(message string) {
+	a.event(EventNotice, "%s", message)
+	a.job.Notices = append(a.job.Notices, a.redactor.String(message))
+}
+
+// promptGrace is for processes that merely outlast the job: the other ranks after one has failed,
+// or what a finished script left in the background.
+const promptGrace = 5 * time.Second
+
+// end records the first reason to end. A later call can only shorten the grace period.
+func (a *Attempt) end(outcome Outcome, grace time.Duration) {
+	if a.outcome == nil {
+		outcome.Message = a.redactor.String(outcome.Message)
+		a.outcome = &outcome
+	}
+	if killAt := time.Now().Add(grace); a.killAt.IsZero() || killAt.Before(a.killAt) {
+		a.killAt = killAt
+	}
+}
+
+// fail ends the attempt unless it is ending already, in which case failures are to be expected.
+func (a *Attempt) fail(step, reason, message string) {
+	if a.outcome == nil {
+		a.job.FailedStep = step
+		a.end(Outcome{store.Failed, reason, message}, min(promptGrace, a.order.Job.Grace))
+	}
+}
+
+// check fails the attempt over an error of the supervisor's own, and reports whether it may go on.
+func (a *Attempt) check(err error) bool {
+	if err != nil {
+		a.fail("", ReasonSetupFailed, err.Error())
+	}
+	return a.outcome == nil
+}
+
+// obey carries out a request to stop or suspend.
+func (a *Attempt) obey(control *store.Control) {
+	if control == nil || control.EndAs == "" {
+		return
+	}
+	grace := a.order.Job.Grace
+	if control.Grace != nil {
+		grace = *control.Grace
+	}
+	a.end(Outcome{Status: control.EndAs}, grace)
+}
+
+func (a *Attempt) watchDeadline() {
+	if a.job.DeadlineAt == 0 {
+		return
+	}
+	expire := func() {
+		message := fmt.Sprintf("the job passed its deadline of %s", a.order.Job.Deadline)
+		if a.outcome == nil {
+			a.end(Outcome{store.Failed, ReasonDeadline, message}, a.order.Job.Grace)
+		}
+	}
+	if left := time.Until(a.job.DeadlineAt.Time()); left > 0 {
+		time.AfterFunc(left, func() { a.post(expire) })
+	} else {
+		expire()
+	}
+}
+
+// catchSignals also gives children the default action for any that the submitter ignored.
+func (a *Attempt) catchSignals() {
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGTTOU)
+	go func() {
+		for received := range signals {
+			if received == syscall.SIGTERM || received == syscall.SIGINT {
+				a.post(func() {
+					a.end(Outcome{store.Stopped, ReasonInterrupted, "the supervisor was told to end, as at a shutdown"}, a.order.Job.Grace)
+				})
+			}
+		}
+	}()
+}
+
+func (a *Attempt) codeDir() string { return outputs.CodeDir(a.dir, a.order.Code) }

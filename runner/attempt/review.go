@@ -1,0 +1,97 @@
+package attempt
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"handcar/runner/logs"
+	"handcar/runner/outputs"
+	"handcar/runner/project"
+	"handcar/spec"
+	"handcar/store"
+)
+
+// review looks at what the attempt left behind, which may change its outcome.
+func (a *Attempt) review() {
+	a.blameFullDisk()
+	a.checkSharedFiles()
+	if !a.codePlaced {
+		return
+	}
+	code, private := a.order.Code, a.dir.Private("")
+	if earlier := a.job.Attempt - 1; earlier > 0 {
+		a.noticeError(outputs.Prune(a.dir, code, earlier))
+	}
+	if code.InPlace {
+		a.noticeError(outputs.Close(a.dir, code.Root))
+	}
+	if code.Linked.Count > 0 {
+		written, err := project.WrittenThrough(private)
+		if a.noticeError(err); len(written) > 0 {
+			a.notice("files linked live from the project changed while the job ran: " + some(written))
+		}
+	}
+	if code.Deferred.Count > 0 {
+		a.noticeError(project.Trim(private, a.dir.Code()))
+	}
+}
+
+func (a *Attempt) noticeError(err error) {
+	if err != nil {
+		a.notice("while tidying up: " + err.Error())
+	}
+}
+
+// blameFullDisk looks past the exit code of a program that failed for want of room.
+func (a *Attempt) blameFullDisk() {
+	if a.outcome.Reason != ReasonStepFailed && a.outcome.Reason != ReasonSetupFailed {
+		return
+	}
+	said := strings.ToLower(a.outcome.Message + strings.Join(logs.LastLines(a.dir.Log(a.job.FailedStep), 5), " "))
+	if a.store.Home.DiskFull() || strings.Contains(said, "no space left on device") || strings.Contains(said, "disk quota exceeded") {
+		a.outcome.Reason, a.outcome.Message = ReasonDiskFull, "the disk is full: "+a.outcome.Message
+	}
+}
+
+// checkSharedFiles fails a job whose dataset, model or packages were changed under it, whether by
+// itself or by another job. Read-only modes do not stop root.
+func (a *Attempt) checkSharedFiles() {
+	var modified []string
+	for step, links := range a.shared {
+		changed := a.store.Files.Modified(links)
+		if len(changed) > 0 {
+			a.job.Step(step).Message = "its files were modified afterwards"
+		}
+		for _, path := range changed {
+			modified = append(modified, strings.TrimPrefix(path, a.dir.Workspace("")+"/"))
+		}
+	}
+	if a.env != nil && !a.monitor.training.IsZero() {
+		changed, err := a.environments().Modified(*a.env)
+		if a.noticeError(err); len(changed) > 0 {
+			a.job.Step(spec.StepVenv).Message = "its files were modified afterwards"
+		}
+		modified = append(modified, changed...)
+	}
+	if len(modified) == 0 {
+		return
+	}
+	message := "files that jobs share were modified while this job ran, and have been dropped from the cache: " + some(modified)
+	if a.outcome.Status == store.Complete {
+		*a.outcome = Outcome{store.Failed, ReasonInputModified, message}
+	} else {
+		a.notice(message)
+	}
+}
+
+func some(paths []string) string {
+	const shown = 3
+	slices.Sort(paths)
+	if len(paths) > shown {
+		paths = append(paths[:shown:shown], fmt.Sprintf("%d more", len(paths)-shown))
+	}
+	return english.WordSeries(paths, "and")
+}

@@ -1,0 +1,129 @@
+package attempt
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"handcar/runner/launch"
+	"handcar/runner/proc"
+	"handcar/runner/terminal"
+	"handcar/store"
+)
+
+func (a *Attempt) site() launch.Site {
+	site := launch.Site{
+		Environ: a.order.Environ, Project: a.order.Code.Root, Code: a.codeDir(), Dir: a.job.WorkDir,
+		Workspace: a.dir.Workspace(""), Scratch: a.dir.Private(""), Metrics: a.dir.Metrics(),
+		Attempt: a.job.Attempt, HostCPUs: runtime.NumCPU(),
+		Path: a.overlay.Path, Env: append(slices.Clone(a.overlay.Env), a.marker()),
+	}
+	if a.order.HostHasGPUs {
+		site.GPUs = make([][]string, a.order.Job.Nodes)
+		for _, device := range a.job.GPUs {
+			site.GPUs[device.Node] = append(site.GPUs[device.Node], strconv.Itoa(device.Index))
+		}
+	}
+	return site
+}
+
+func command(process launch.Process) *exec.Cmd {
+	return &exec.Cmd{Path: process.Path, Args: process.Args, Env: process.Env, Dir: process.Dir}
+}
+
+// train starts every process of every node.
+func (a *Attempt) train() {
+	site := a.site()
+	if launch.NeedsPort(a.order.Job) {
+		port, release, err := launch.ReservePort()
+		if !a.check(err) {
+			return
+		}
+		site.Port, a.closers = port, append(a.closers, release)
+	}
+	processes, err := launch.Trainer(a.order.Job, site)
+	if err != nil {
+		a.failStep(NodeStep(0), err)
+		return
+	}
+	oomKills := proc.KernelOOMKills()
+	for i, process := range processes {
+		step, who := NodeStep(process.Node), NodeStep(process.Node)
+		if len(processes) > launch.NodeCount(a.order.Job) {
+			who += fmt.Sprintf(" (rank %d)", process.Rank)
+		}
+		cmd := command(process)
+		if !a.check(a.connect(cmd, step, i == 0)) {
+			return
+		}
+		a.start(step, cmd, func(ended exit) { a.rankExited(step, who, ended, oomKills) })
+	}
+	if a.outcome == nil {
+		a.job.Status, a.job.Reason, a.job.Message = store.Running, EventTraining, "training started"
+		a.monitor.trainingStarted()
+		a.serveInput()
+	}
+}
+
+// connect gives the process a terminal whose output goes to the step's log. The first process also
+// gets the job's input.
+func (a *Attempt) connect(cmd *exec.Cmd, step string, first bool) error {
+	log, err := a.openLog(step)
+	if err != nil {
+		return err
+	}
+	tty, err := terminal.Open(a.window())
+	if err != nil {
+		return fmt.Errorf("open a terminal: %w", err)
+	}
+	a.terminals = append(a.terminals, tty)
+	drained := make(chan error, 1)
+	go func() {
+		err := tty.CopyTo(log)
+		drained <- err
+		if err != nil {
+			a.post(func() { a.fail(step, ReasonSetupFailed, err.Error()) })
+			_ = tty.CopyTo(io.Discard) // so that the process is not stuck in a write when asked to end
+		}
+	}()
+	a.closers = append(a.closers, func() {
+		_ = tty.Device.Close() // the last copy, unless a stranger was handed one
+		select {
+		case err := <-drained:
+			if err != nil && a.outcome.Status == store.Complete {
+				*a.outcome, a.job.FailedStep = Outcome{store.Failed, ReasonSetupFailed, err.Error()}, step
+			}
+		case <-time.After(10 * time.Second):
+		}
+	})
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = tty.Device, tty.Device, &syscall.SysProcAttr{Setsid: true}
+	if !first {
+		return nil
+	}
+	if cmd.SysProcAttr, err = tty.Control(); err != nil {
+		return err
+	}
+	cmd.Stdin, err = a.input(tty)
+	return err
+}
+
+// rankExited ends the node's step at its first failure, or else with its last process.
+func (a *Attempt) rankExited(step, who string, ended exit, oomKillsBefore int64) {
+	switch {
+	case a.job.Step(step).Status != store.StepRunning:
+	case ended.code != 0:
+		a.finishStep(step, store.StepFailed, &ended.code, ended.String())
+		if ended.code == 128+int(syscall.SIGKILL) && proc.KernelOOMKills() > oomKillsBefore {
+			a.fail(step, ReasonOOM, who+" was killed by the system, which had run out of memory")
+		}
+		a.fail(step, ReasonStepFailed, who+" "+ended.String())
+	case !slices.Contains(slices.Collect(maps.Values(a.children)), step):
+		a.finishStep(step, store.StepSucceeded, &ended.code, "")
+	}
+}

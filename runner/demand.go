@@ -1,0 +1,71 @@
+package runner
+
+import (
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+
+	"handcar/runner/gpu"
+	"handcar/runner/queue"
+	"handcar/spec"
+	"handcar/store"
+)
+
+// fitToHost works out what the job demands of this host. Manifests are written for clusters, so CPUs
+// and memory are capped; a job would not work with fewer GPUs, so those are refused.
+func (d *draft) fitToHost() error {
+	job := &d.order.Job
+	resources, nodes := &job.Resources, int64(job.Nodes)
+	if total := resources.MilliCPU * nodes; total > d.config.MilliCPU {
+		d.notice(fmt.Sprintf("the job asks for %s and this host has %s; it gets those", queue.Count(total, "CPU"), queue.Count(d.config.MilliCPU, "CPU")))
+		resources.MilliCPU = max(1, d.config.MilliCPU/nodes)
+	}
+	if resources.Memory > d.config.Memory/nodes {
+		d.notice(fmt.Sprintf("the job asks for %s of memory and this host has %s; it gets that",
+			humanize.IBytes(uint64(resources.Memory*nodes)), humanize.IBytes(uint64(d.config.Memory))))
+		resources.Memory = d.config.Memory / nodes
+	}
+	d.record.Demand = store.Demand{Nodes: job.Nodes, MilliCPU: resources.MilliCPU * nodes, Memory: resources.Memory * nodes}
+	if resources.MilliCPU == 0 {
+		d.record.Demand.MilliCPU = 1000
+	}
+	return d.demandGPUs()
+}
+
+func (d *draft) demandGPUs() error {
+	job, demand := &d.order.Job, &d.record.Demand
+	resources := &job.Resources
+	devices, err := gpu.Inventory(string(d.Home), d.config.GPUs)
+	// Devices that were configured away, or that the driver cannot list, may still be there to hide.
+	d.order.HostHasGPUs = len(devices) > 0 || d.config.GPUs != nil || err != nil
+	if resources.MilliGPU == 0 && !resources.GPUIfAny {
+		if len(devices) > 0 && !d.manifest.StatesGPUs() {
+			d.notice("the job asks for no GPU and will see none; ask with --gpus 1, or nvidia.com/gpu under resourcesPerNode")
+		}
+		return nil
+	}
+	if err == nil {
+		devices, err = gpu.Visible(devices, d.Environ)
+	}
+	if err != nil {
+		return err
+	}
+	if resources.MilliGPU == 0 {
+		if len(devices) == 0 {
+			return nil
+		}
+		// Each node takes one, or where there are too few they share one.
+		if resources.MilliGPU = queue.WholeGPU; job.Nodes > len(devices) {
+			resources.MilliGPU = max(1, queue.WholeGPU/int64(job.Nodes))
+		}
+	}
+	demand.MilliGPU = resources.MilliGPU
+	for _, device := range devices {
+		demand.VisibleGPUs = append(demand.VisibleGPUs, device.Index)
+	}
+	if !queue.Fits(inQueue(d.record)) {
+		return spec.Invalid("the job asks for %s, and %d can be used here; lower --gpus or nvidia.com/gpu, or check CUDA_VISIBLE_DEVICES and `handcar config`",
+			queue.Count(demand.MilliGPU*int64(job.Nodes), "GPU"), len(devices))
+	}
+	return nil
+}

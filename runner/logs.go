@@ -1,0 +1,127 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"handcar/runner/attempt"
+	"handcar/runner/logs"
+	"handcar/spec"
+	"handcar/store"
+)
+
+// AllLines asks Logs for the whole log.
+const AllLines = -1
+
+// LogOptions chooses a log, and how much of it.
+type LogOptions struct {
+	// Step defaults to node-0, or to the step that failed.
+	Step string
+	// Tail is a number of lines, or AllLines.
+	Tail int
+	// Follow goes on until the job has ended or is suspended.
+	Follow bool
+}
+
+// DefaultStep is the step whose log says most about the job.
+func DefaultStep(job store.Job) string { return cmp.Or(job.FailedStep, attempt.NodeStep(0)) }
+
+// Logs copies a step's log to out, byte for byte. A step that has not started has an empty log.
+func (r *Runner) Logs(ctx context.Context, id spec.ID, options LogOptions, out io.Writer) error {
+	job, err := r.Job(id)
+	if err != nil {
+		return err
+	}
+	step := cmp.Or(options.Step, DefaultStep(job))
+	if job.Step(step) == nil {
+		var names []string
+		for _, step := range job.Steps {
+			names = append(names, step.Name)
+		}
+		return fmt.Errorf("step %q %w in job %s, which has %s", step, store.ErrNotFound, id.Name, strings.Join(names, ", "))
+	}
+	log := &logReader{path: r.Home.Job(id).Log(step), tail: options.Tail}
+	defer func() { _ = log.file.Close() }() // it may never have been opened
+	if !options.Follow || Settled(job) {
+		return log.copyTo(out)
+	}
+	if job, err = r.follow(ctx, id, log, out); err != nil {
+		return err
+	}
+	if options.Step == "" && log.file == nil && DefaultStep(job) != step {
+		return r.Logs(ctx, id, LogOptions{Tail: options.Tail}, out)
+	}
+	return nil
+}
+
+// Settled reports whether nothing more will happen to the job unless the user acts.
+func Settled(job store.Job) bool { return job.Status.Finished() || job.Status == store.Suspended }
+
+// follow copies the log as it grows, and returns the job as it was before the last copy.
+func (r *Runner) follow(ctx context.Context, id spec.ID, log *logReader, out io.Writer) (store.Job, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var last store.Job
+	settled := make(chan error, 1)
+	go func() {
+		settled <- r.Watch(ctx, func() (done bool, err error) {
+			last, err = r.Job(id)
+			return Settled(last), err
+		})
+	}()
+	written, stop := r.watches.Watch(r.Home.Job(id).Logs())
+	defer stop()
+	patrol := time.NewTicker(patrolInterval)
+	defer patrol.Stop()
+	for {
+		if err := log.copyTo(out); err != nil {
+			return store.Job{}, err
+		}
+		select {
+		case <-written:
+		case <-patrol.C:
+		case err := <-settled:
+			return last, errors.Join(log.copyTo(out), err)
+		}
+	}
+}
+
+// logReader copies what a log has gained since the last call.
+type logReader struct {
+	path string
+	tail int
+	file *os.File
+}
+
+func (l *logReader) copyTo(out io.Writer) error {
+	if l.file == nil {
+		tail := l.tail
+		// The tail is of what there was at the first look; all that comes later is new.
+		l.tail = AllLines
+		file, err := os.Open(l.path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if l.file = file; tail != AllLines {
+			offset, err := logs.TailOffset(file, tail)
+			if err == nil {
+				_, err = file.Seek(offset, io.SeekStart)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	_, err := io.Copy(out, l.file)
+	return err
+}

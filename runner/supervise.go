@@ -1,0 +1,62 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"handcar/runner/attempt"
+	"handcar/spec"
+	"handcar/store"
+)
+
+// supervise is the life of a supervisor: one attempt, and the transaction that ends it.
+func (r *Runner) supervise(id spec.ID, attemptID string, locks int) error {
+	defer os.Remove(attemptLock(r.Home, attemptID))
+	run, err := attempt.Begin(r.Store, id, attemptID)
+	if errors.Is(err, attempt.ErrNotAdmitted) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	outcome := run.Run()
+	// All but the first lock are claims on GPUs, which no process uses any longer.
+	for fd := firstLock + 1; fd < firstLock+locks; fd++ {
+		_ = syscall.Close(fd)
+	}
+	finish := func(c *change) error {
+		job, err := c.Job(id)
+		if err != nil || job.Control == nil || job.Control.AttemptID != attemptID {
+			return errors.Join(err, attempt.ErrNotAdmitted)
+		}
+		if err := run.Record(c.Tx, &job); err != nil {
+			return err
+		}
+		// At a shutdown, the next job would only be killed in its turn.
+		c.closeQueue = outcome.Reason == attempt.ReasonInterrupted
+		return c.conclude(&job, outcome)
+	}
+	// Only this process knows how the job ended, so it waits for room to write that down.
+	for err = r.change(finish); err != nil && r.Home.DiskFull(); err = r.change(finish) {
+		time.Sleep(patrolInterval)
+	}
+	return err
+}
+
+// conclude decides what follows from an attempt's outcome.
+func (c *change) conclude(job *store.Job, outcome attempt.Outcome) error {
+	asked := job.Control.EndAs
+	switch {
+	case outcome.Status == store.Complete:
+	case asked != "":
+		return c.halt(job, asked)
+	case job.Retried < job.Retries && (outcome.Reason == attempt.ReasonStepFailed || outcome.Reason == attempt.ReasonOOM):
+		job.Retried++
+		job.Ready = true
+		return c.leave(job, store.Queued, ReasonRetrying, fmt.Sprintf("%s; retry %d of %d", outcome.Message, job.Retried, job.Retries))
+	}
+	return c.leave(job, outcome.Status, outcome.Reason, outcome.Message)
+}

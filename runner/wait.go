@@ -1,0 +1,86 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"handcar/spec"
+	"handcar/store"
+)
+
+// Created is the status that every job has had, for Wait.
+const Created store.Status = "Created"
+
+// UnreachableError reports a job that ended without ever having the status that was waited for.
+type UnreachableError struct{ Job store.Job }
+
+func (e *UnreachableError) Error() string {
+	return fmt.Sprintf("job %s is %s (%s): %s", e.Job.Name, e.Job.Status, e.Job.Reason, e.Job.Message)
+}
+
+// Wait returns the jobs once each has, or has ever had, one of the statuses. It fails as soon as any
+// of them no longer can.
+func (r *Runner) Wait(ctx context.Context, ids []spec.ID, wanted ...store.Status) ([]store.Job, error) {
+	jobs := make([]store.Job, len(ids))
+	reached := make([]bool, len(ids))
+	err := r.Watch(ctx, func() (bool, error) {
+		for i, id := range ids {
+			if reached[i] {
+				continue
+			}
+			job, err := r.Job(id)
+			if err != nil {
+				return false, err
+			}
+			if reached[i], err = r.everHad(job, wanted); err != nil {
+				return false, err
+			}
+			if jobs[i] = job; !reached[i] && job.Status.Finished() {
+				return false, &UnreachableError{job}
+			}
+		}
+		return !slices.Contains(reached, false), nil
+	})
+	return jobs, err
+}
+
+func (r *Runner) everHad(job store.Job, wanted []store.Status) (bool, error) {
+	if slices.Contains(wanted, Created) || slices.Contains(wanted, job.Status) {
+		return true, nil
+	}
+	// Nothing follows Complete, so the history cannot hold it.
+	if len(wanted) == 1 && wanted[0] == store.Complete {
+		return false, nil
+	}
+	events, err := r.Events(job)
+	return slices.ContainsFunc(events, func(event store.Event) bool { return slices.Contains(wanted, event.Status) }), err
+}
+
+// Unfinished selects the jobs that have not ended.
+func Unfinished(filter store.Filter) store.Filter {
+	filter.Statuses = slices.DeleteFunc(store.Statuses(), store.Status.Finished)
+	return filter
+}
+
+// WaitAll returns when no job that the filter selects is unfinished, with those that it waited for.
+func (r *Runner) WaitAll(ctx context.Context, filter store.Filter) (ended []store.Job, err error) {
+	var pending []store.Job
+	err = r.Watch(ctx, func() (done bool, err error) {
+		// Only the oldest is read each time, which keeps a long queue cheap to wait for.
+		for {
+			if len(pending) == 0 {
+				if pending, err = r.Jobs(Unfinished(filter)); err != nil || len(pending) == 0 {
+					return true, err
+				}
+			}
+			oldest := pending[len(pending)-1]
+			found, err := r.Jobs(store.Filter{Namespace: oldest.Namespace, Name: oldest.Name})
+			if err != nil || len(found) > 0 && !found[0].Status.Finished() {
+				return false, err
+			}
+			ended, pending = append(ended, found...), pending[:len(pending)-1]
+		}
+	})
+	return ended, err
+}
