@@ -74,6 +74,7 @@ func newApp() *cli.App {
 		{"Start", []*cli.Command{runCommand(), applyCommand()}},
 		{"Look", []*cli.Command{listCommand(), getCommand(), eventsCommand(), logsCommand(), waitCommand(), outputsCommand(), copyCommand()}},
 		{"Control", []*cli.Command{attachCommand(), stopCommand(), suspendCommand(), resumeCommand(), deleteCommand()}},
+		{"Keep", keepingCommands()},
 		{"Set up", []*cli.Command{runtimeCommand(), secretCommand(), configCommand(), completionCommand(), completeCommand()}},
 	} {
 		for _, command := range group.commands {
