@@ -121,7 +121,10 @@ func (b *build) run(ctx context.Context, code string, vars variables) error {
 		return err
 	}
 	packages = b.withoutWired(packages)
-	if err := cmp.Or(b.keepLocalWheels(packages), b.install(ctx, packages)); err != nil {
+	if err := b.keepLocalWheels(packages); err != nil {
+		return err
+	}
+	if err := b.install(ctx, packages); err != nil {
 		return err
 	}
 	installed := distributions(b.site())
@@ -132,7 +135,7 @@ func (b *build) run(ctx context.Context, code string, vars variables) error {
 	record.Torch, record.Packages = torchVariant(installed), len(packages.Packages)
 	if settled {
 		record.Lock, record.Kept = earlier.Lock, earlier.Kept
-	} else if err := b.record(packages); err != nil {
+	} else if err := b.record(ctx, packages); err != nil {
 		return err
 	}
 	return b.describe(installed)

@@ -49,7 +49,7 @@ func (c *Cache) Tools(dir string, environ []string) (tools Tools, err error) {
 func (c *Cache) findUV(vars variables) (path, version string) {
 	for _, path := range []string{vars.lookPath("uv"), filepath.Join(c.tools, ownUVDir, "uv")} {
 		command := exec.Command(path, "--version")
-		command.Env = vars.list()
+		command.Dir, command.Env = "/", vars.list() // a shim must work outside the project too
 		output, err := command.Output()
 		if fields := strings.Fields(string(output)); err == nil && len(fields) > 1 && slices.Compare(release(fields[1]), release(oldestUV)) >= 0 {
 			return path, fields[1]

@@ -3,9 +3,11 @@ package venv
 import (
 	"archive/zip"
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -145,7 +147,7 @@ func installedFrom(path string, installed distribution) bool {
 }
 
 // record stores the lock and all that Needs lists.
-func (b *build) record(packages lock) error {
+func (b *build) record(ctx context.Context, packages lock) error {
 	packages.LockVersion, packages.CreatedBy = "1.0", "handcar"
 	packages.RequiresPython = "==" + minorOf(b.plan.Python.Version) + ".*"
 	for i, entry := range packages.Packages {
@@ -163,7 +165,7 @@ func (b *build) record(packages lock) error {
 	recipe, err1 := json.Marshal(b.plan.Recipe.public(b.shop.vars))
 	recipeContent, err2 := b.store.Add(bytes.NewReader(recipe))
 	lockContent, err3 := b.store.Add(strings.NewReader(packages.text()))
-	if err := errors.Join(err1, err2, err3, b.keepUV()); err != nil {
+	if err := errors.Join(err1, err2, err3, b.keepUV(ctx)); err != nil {
 		return err
 	}
 	tree := files.Tree{{Path: lockPath, Content: lockContent}, {Path: recipePath, Content: recipeContent}, b.installer}
@@ -176,7 +178,7 @@ func (b *build) record(packages lock) error {
 	return err
 }
 
-func (b *build) keepUV() error {
+func (b *build) keepUV(ctx context.Context) error {
 	if b.installer.Path != "" {
 		return nil
 	}
@@ -184,11 +186,21 @@ func (b *build) keepUV() error {
 	if err != nil {
 		return err
 	}
+	if filepath.Base(path) != "uv" || strings.HasPrefix(headOf(path), "#!") {
+		// This is a version manager's shim. uv tells the commands that it runs where it really is.
+		lines, err := b.shop.run(ctx, io.Discard, "run", "--quiet", "--no-project", "--python", b.plan.Python.Path, "/bin/sh", "-c", `echo "$UV"`)
+		if err != nil {
+			return err
+		}
+		path = lines[len(lines)-1]
+	}
 	info, err := os.Stat(path)
 	if err != nil {
 		return err
 	}
 	tree, err := b.store.Freeze(path, []files.Found{{Path: ".", Info: info}})
-	b.installer = files.File{Path: uvPath, Content: tree[0].Content, Executable: true}
+	if err == nil {
+		b.installer = files.File{Path: uvPath, Content: tree[0].Content, Executable: true}
+	}
 	return err
 }

@@ -81,7 +81,7 @@ func assigned(source, name, firstCharacter string) string {
 		return ""
 	}
 	value := `(` + firstCharacter + `[\w.+!-]*)`
-	match := regexp.MustCompile(`(?m)\b` + name + `\s*(?::\s*str\s*)?=\s*["']` + value + `["']|^` + name + ` *= *` + value + `$`).FindStringSubmatch(source)
+	match := regexp.MustCompile(`(?m)\b` + name + `\s*(?::\s*str\s*)?=\s*["']` + value + `["'] *(?:[,)#]|$)|^` + name + ` *= *` + value + `$`).FindStringSubmatch(source)
 	if match == nil {
 		return ""
 	}

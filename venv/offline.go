@@ -74,12 +74,14 @@ func (c *Cache) downloaded(name, wheel string) bool {
 	return slices.ContainsFunc(matching(filepath.Join(c.tools, downloadsDir), patterns), isDir)
 }
 
-// inFolders reports whether a local wheel folder has the package.
+// inFolders reports whether a wheel folder, or an index that is a folder, has the package.
 func (p Plan) inFolders(name string) bool {
-	for _, place := range slices.AppendSeq(strings.Split(p.Settings.Vars["UV_FIND_LINKS"], ","), maps.Values(p.Settings.Folders)) {
+	vars := p.Settings.Vars
+	places := slices.Concat(strings.Split(vars["UV_FIND_LINKS"], ","), strings.Fields(vars["UV_DEFAULT_INDEX"]+" "+vars["UV_INDEX"]))
+	for _, place := range slices.AppendSeq(places, maps.Values(p.Settings.Folders)) {
 		path, _ := localPath(place)
 		entries, _ := os.ReadDir(path) // a URL lists nothing
-		if slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return strings.HasPrefix(normalize(entry.Name()), name+"-") }) {
+		if slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return strings.HasPrefix(normalize(entry.Name())+"-", name+"-") }) {
 			return true
 		}
 	}

@@ -37,10 +37,13 @@ func (b *build) resolve(ctx context.Context, r resolution) (lock, error) {
 		}
 		r.Prefer = &exported
 		for _, entry := range exported.Packages {
+			var sums []string
 			for _, file := range entry.artifacts() {
-				if sum := file.Hashes["sha256"]; sum != "" {
-					hashes[entry.String()] = append(hashes[entry.String()], sum)
-				}
+				sums = append(sums, file.Hashes["sha256"])
+			}
+			// Some indexes give no hashes, and then the lock has none.
+			if !slices.Contains(sums, "") {
+				hashes[entry.String()] = append(hashes[entry.String()], sums...)
 			}
 		}
 	}

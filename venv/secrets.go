@@ -36,10 +36,10 @@ func (v variables) hide(text string) string {
 		text = loginURL().ReplaceAllString(text, "$1$3")
 	}
 	for name, value := range v {
-		if len(value) >= shortestSecret && isSecretName(name) {
-			for _, before := range []string{"/", "="} {
-				text = strings.ReplaceAll(text, before+value, before+"${"+name+"}")
-			}
+		if len(value) >= shortestSecret && isSecretName(name) && strings.Contains(text, value) {
+			// Only a whole path segment or query value of a web address: a weak password is also an ordinary word.
+			part := regexp.MustCompile(`(https?://[^\s"'/]+[^\s"']*[/=])` + regexp.QuoteMeta(value) + `([/&#\s"']|$)`)
+			text = part.ReplaceAllString(text, "${1}$${"+name+"}${2}")
 		}
 	}
 	return text

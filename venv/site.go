@@ -79,14 +79,19 @@ func commands(bin string) (scripts, programs []string) {
 	return scripts, programs
 }
 
-func isPythonScript(path string) bool {
+// headOf returns a program's first bytes, or nothing if it cannot be read.
+func headOf(path string) string {
 	file, err := os.Open(path)
 	if err != nil {
-		return false
+		return ""
 	}
 	defer file.Close()
 	head, _ := io.ReadAll(io.LimitReader(file, 512))
-	first, rest, _ := strings.Cut(string(head), "\n")
+	return string(head)
+}
+
+func isPythonScript(path string) bool {
+	first, rest, _ := strings.Cut(headOf(path), "\n")
 	// Installers go through sh when the interpreter's path is too long for a shebang.
 	return strings.HasPrefix(first, "#!") && (strings.Contains(first, "python") || strings.HasPrefix(rest, "'''exec'"))
 }

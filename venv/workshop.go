@@ -80,9 +80,10 @@ func (w *workshop) layOut(store *files.Store, r recipe, folders map[string]strin
 	errs := []error{os.MkdirAll(w.cwd, 0o700), os.WriteFile(filepath.Join(w.dir, "uv.toml"), nil, 0o600)}
 	frozen := map[string]files.File{}
 	for _, file := range r.Frozen {
-		frozen[filepath.Clean(file.Path)] = files.File{Path: file.Path, Content: file.Content, Executable: file.Executable}
+		path, _ := filepath.Rel(w.dir, filepath.Join(w.root, file.Path))
+		frozen[path] = files.File{Path: path, Content: file.Content, Executable: file.Executable}
 	}
-	errs = append(errs, store.Copy(slices.Collect(maps.Values(frozen)), w.root))
+	errs = append(errs, store.Copy(slices.Collect(maps.Values(frozen)), w.dir))
 	for path, text := range r.Texts {
 		text = strings.ReplaceAll(text, rootURL, fileURL(w.root))
 		errs = append(errs, w.write(filepath.Join(w.root, path), text))

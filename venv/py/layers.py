@@ -25,8 +25,9 @@ def keep_bytecode(shared: "tuple[str, ...]", base: "tuple[str, ...]", mirror: st
 
     def compile_and_keep(self: object, data: bytes, path: str, *args: object, **options: int) -> object:
         code = compile_source(self, data, path, *args, **options)
-        plain = type(self) is Loader and not options and isinstance(path, str)
-        if sys.dont_write_bytecode and plain and path.startswith(shared + base) and os.path.isfile(path):
+        # Tools that instrument code call this too, with other source than the file's.
+        plain_import = type(self) is Loader and sys._getframe(1).f_code is Loader.get_code.__code__
+        if sys.dont_write_bytecode and plain_import and str(path).startswith(shared + base):
             header = (0, int(os.stat(path).st_mtime), len(data))  # PEP 552
             stamp = b"".join((number & 0xFFFFFFFF).to_bytes(4, "little") for number in header)
             write(self, machinery.cache_from_source(path), machinery.MAGIC_NUMBER + stamp + marshal.dumps(code))
