@@ -137,6 +137,15 @@ func (p locked) fromIndex() bool {
 	return p.Version != "" && p.VCS == nil && p.Directory == nil && p.Archive == nil
 }
 
+// keepCommit holds a package to the commit that an earlier lock has for the same reference, which older releases of uv let move.
+func (p *locked) keepCommit(earlier lock) {
+	for _, was := range earlier.Packages {
+		if was.Name == p.Name && was.VCS["url"] == p.VCS["url"] && was.VCS["requested-revision"] == p.VCS["requested-revision"] {
+			p.Version, p.VCS = was.Version, was.VCS
+		}
+	}
+}
+
 // narrow keeps the best of the files that uv found fit for this platform, so that the lock says
 // exactly what is installed. With allowed hashes, only those files count.
 func (p *locked) narrow(allowed []string) error {

@@ -89,6 +89,9 @@ func (b *build) resolve(ctx context.Context, r resolution) (lock, error) {
 	for i := range resolved.Packages {
 		entry := &resolved.Packages[i]
 		entry.Marker = ""
+		if entry.VCS != nil && r.Prefer != nil && !slices.Contains(r.Free, entry.Name) {
+			entry.keepCommit(*r.Prefer)
+		}
 		if err := entry.narrow(slices.Concat(hashes[entry.Name], hashes[entry.String()])); err != nil {
 			return lock{}, err
 		}

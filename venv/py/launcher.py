@@ -7,7 +7,9 @@ import sys
 def launch(entry_points: "dict[str, str]", folders: "list[str]") -> None:
     name = os.path.basename(__file__)
     if name in entry_points:
-        module, _, attributes = entry_points[name].partition("[")[0].replace(" ", "").partition(":")
+        module, _, attributes = (
+            entry_points[name].partition("[")[0].replace(" ", "").partition(":")
+        )
         __import__(module)
         target = sys.modules[module]
         for attribute in attributes.split("."):
@@ -22,6 +24,6 @@ def launch(entry_points: "dict[str, str]", folders: "list[str]") -> None:
             sys.path.insert(1, folder)  # a script may import its neighbours
             with open(path, "rb") as script:
                 code = compile(script.read(), path, "exec")
-            exec(code, globals())
+            exec(code, globals())  # noqa: S102 (running the script is the point)
             return
     sys.exit(name + ": no such script in this job's environment")

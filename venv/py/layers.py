@@ -10,27 +10,53 @@ machinery = sys.modules["_frozen_importlib_external"]
 Loader = machinery.SourceFileLoader
 
 
-def keep_bytecode(shared: "tuple[str, ...]", base: "tuple[str, ...]", mirror: str) -> None:
+def keep_bytecode(
+    shared: "tuple[str, ...]", base: "tuple[str, ...]", mirror: str
+) -> None:
     """Cache the bytecode of shared packages even where that is turned off, and never inside the base."""
-    compile_source, get_data, set_data = Loader.source_to_code, Loader.get_data, Loader.set_data
+    compile_source, get_data, set_data = (
+        Loader.source_to_code,
+        Loader.get_data,
+        Loader.set_data,
+    )
+    importing = Loader.get_code.__code__
 
     def is_base_bytecode(path: object) -> bool:
         return isinstance(path, str) and path.endswith(".pyc") and path.startswith(base)
 
     def read(self: object, path: str) -> object:
-        return get_data(self, mirror + path if is_base_bytecode(path) and os.path.exists(mirror + path) else path)
+        return get_data(
+            self,
+            mirror + path
+            if is_base_bytecode(path) and os.path.exists(mirror + path)
+            else path,
+        )
 
     def write(self: object, path: str, data: bytes, **options: int) -> None:
-        set_data(self, mirror + path if is_base_bytecode(path) else path, data, **options)
+        set_data(
+            self, mirror + path if is_base_bytecode(path) else path, data, **options
+        )
 
-    def compile_and_keep(self: object, data: bytes, path: str, *args: object, **options: int) -> object:
+    def compile_and_keep(
+        self: object, data: bytes, path: str, *args: object, **options: int
+    ) -> object:
         code = compile_source(self, data, path, *args, **options)
         # Tools that instrument code call this too, with other source than the file's.
-        plain_import = type(self) is Loader and sys._getframe(1).f_code is Loader.get_code.__code__
-        if sys.dont_write_bytecode and plain_import and str(path).startswith(shared + base):
+        plain_import = sys._getframe(1).f_code is importing and type(self) is Loader
+        if (
+            sys.dont_write_bytecode
+            and plain_import
+            and str(path).startswith(shared + base)
+        ):
             header = (0, int(os.stat(path).st_mtime), len(data))  # PEP 552
-            stamp = b"".join((number & 0xFFFFFFFF).to_bytes(4, "little") for number in header)
-            write(self, machinery.cache_from_source(path), machinery.MAGIC_NUMBER + stamp + marshal.dumps(code))
+            stamp = b"".join(
+                (number & 0xFFFFFFFF).to_bytes(4, "little") for number in header
+            )
+            write(
+                self,
+                machinery.cache_from_source(path),
+                machinery.MAGIC_NUMBER + stamp + marshal.dumps(code),
+            )
         return code
 
     Loader.source_to_code = compile_and_keep
@@ -38,7 +64,12 @@ def keep_bytecode(shared: "tuple[str, ...]", base: "tuple[str, ...]", mirror: st
         Loader.get_data, Loader.set_data = read, write
 
 
-def start(paths: "list[tuple[str, bool]]", shared: "tuple[str, ...]", base: "tuple[str, ...]", mirror: str) -> None:
+def start(
+    paths: "list[tuple[str, bool]]",
+    shared: "tuple[str, ...]",
+    base: "tuple[str, ...]",
+    mirror: str,
+) -> None:
     keep_bytecode(shared, base, mirror)
     for path, is_site in paths:
         if is_site:

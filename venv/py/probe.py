@@ -17,14 +17,19 @@ programs = [os.path.join(str(home), name) for name in names] + [sys.executable]
 
 sites = [path for path in sys.path if path in site.getsitepackages()]
 pips = [os.path.join(path, "pip") for path in site.getsitepackages([sys.base_prefix])]
-for folder in (os.path.join(os.path.dirname(os.__file__), "ensurepip", "_bundled"), "/usr/share/python-wheels"):
+for folder in (
+    os.path.join(os.path.dirname(os.__file__), "ensurepip", "_bundled"),
+    "/usr/share/python-wheels",
+):
     pips += glob.glob(os.path.join(glob.escape(folder), "pip-*.whl"))
 
 facts = {
     "path": os.path.realpath(next(path for path in programs if os.path.exists(path))),
     "version": "{}.{}.{}".format(*sys.version_info),
     "platform": sys.platform + "-" + os.uname().machine,
-    "site": "lib/{}{}/site-packages".format("pypy" if sys.implementation.name == "pypy" else "python", abi),
+    "site": "lib/{}{}/site-packages".format(
+        "pypy" if sys.implementation.name == "pypy" else "python", abi
+    ),
     "lib64": getattr(sys, "platlibdir", "lib") == "lib64",
     "pip": next((path for path in pips if os.path.exists(path)), ""),
     "base": {"sites": sites},
