@@ -87,6 +87,10 @@ func (d *draft) resolve(catalog spec.Catalog) error {
 	if err := d.accept(job); err != nil {
 		return err
 	}
+	if d.order.Fetches, d.record.Inputs, err = fetchRequests(job, d.order.Dir); err != nil {
+		return err
+	}
+	d.awaitInputs(d.record.Inputs...)
 	if err := d.locateProject(); err != nil {
 		return err
 	}
@@ -107,34 +111,19 @@ func (d *draft) resolve(catalog spec.Catalog) error {
 }
 
 // accept takes the job's spec, and checks what does not depend on its project.
-func (d *draft) accept(job spec.Job) (err error) {
+func (d *draft) accept(job spec.Job) error {
 	d.order.Job, d.redactor = job, spec.NewRedactor(job, d.Environ)
 	if len(job.ClusterOnly) > 0 {
 		d.notice("these have a meaning only on a cluster, and no effect here: " + strings.Join(job.ClusterOnly, ", "))
 	}
-	if d.order.Fetches, err = fetchRequests(job, d.order.Dir); err != nil {
-		return err
+	if job.From != nil && job.InPlace {
+		return spec.Invalid("--from with --in-place would overwrite files in the project; drop one of the two")
+	}
+	if job.PrepareOnly {
+		d.record.Demand = store.Demand{Nodes: job.Nodes, MilliCPU: 1000}
+		return nil
 	}
 	return d.fitToHost()
-}
-
-// fetchRequests returns, checked, what the job's initializers are to fetch.
-func fetchRequests(job spec.Job, dir string) (map[string]initializer.Request, error) {
-	requests := map[string]initializer.Request{}
-	for step, init := range attempt.Initializers(job) {
-		if len(init.Command) > 0 {
-			continue
-		}
-		env, _ := spec.Expand(init.Env, nil)
-		requests[step] = initializer.Request{
-			Kind: attempt.KindOf(step), URI: init.URI, Ignore: init.Ignore, Env: envMap(env),
-			Dir: dir, Offline: job.Offline, Refresh: job.Refresh,
-		}
-		if err := initializer.Check(requests[step]); err != nil {
-			return nil, err
-		}
-	}
-	return requests, nil
 }
 
 func envMap(env []spec.EnvVar) map[string]string {
@@ -214,7 +203,9 @@ func (d *draft) checkOffline() error {
 	}
 	missing := d.environments().Missing(d.order.Venv)
 	for _, step := range slices.Sorted(maps.Keys(d.order.Fetches)) {
-		missing = append(missing, d.sources().Missing(d.order.Fetches[step])...)
+		if request := d.order.Fetches[step]; request.Pinned != nil || !strings.HasPrefix(request.URI, jobScheme) {
+			missing = append(missing, d.sources().Missing(request)...)
+		}
 	}
 	if len(missing) == 0 {
 		return nil
@@ -259,6 +250,7 @@ func (d *draft) describe(job spec.Job) {
 	record.ID, record.Labels, record.Priority = job.ID, job.Labels, job.Priority
 	record.Status, record.Reason, record.Message = store.Queued, ReasonCreated, "submitted"
 	record.After, record.Ready = job.After, len(job.After) == 0
+	record.Metrics = map[string]store.Value{}
 	record.Retries, record.DeadlineSeconds = job.Retries, job.Deadline.Seconds()
 	record.Runtime = store.RuntimeRef{
 		Name: job.Runtime.Name, Kind: job.Runtime.Kind, Namespace: job.Runtime.Namespace, Framework: job.Runtime.Framework, Class: job.Runtime.Class,

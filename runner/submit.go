@@ -44,7 +44,7 @@ func (r *Runner) Preview(s Submission) (manifests []*spec.Manifest, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if _, err := fetchRequests(job, s.Dir); err != nil {
+		if _, _, err := fetchRequests(job, s.Dir); err != nil {
 			return nil, err
 		}
 		public, err := spec.NewRedactor(job, s.Environ).JSON(manifest)
@@ -68,6 +68,11 @@ func (r *Runner) submit(s Submission, resolve func(*draft) error) (jobs []store.
 	if err := r.Home.KeepReserve(); err != nil {
 		return nil, err
 	}
+	release, err := r.Home.HoldFiles()
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	shared := &batch{Runner: r, Submission: s}
 	if shared.config, err = r.Config(); err != nil {
 		return nil, err
@@ -132,7 +137,7 @@ func (c *change) checkNames(drafts []*draft) error {
 	for _, d := range drafts {
 		for _, awaited := range d.record.After {
 			if known, err := exists(awaited); err != nil || !known {
-				return errors.Join(err, spec.Invalid("there is no job %q in namespace %s to run after; submit that one first", awaited.Name, awaited.Namespace))
+				return errors.Join(err, spec.Invalid("there is no job %q in namespace %s to wait for; submit that one first", awaited.Name, awaited.Namespace))
 			}
 		}
 		id := &d.record.ID

@@ -36,6 +36,8 @@ const (
 	noteInPlace      = notePrefix + "in-place"
 	noteOffline      = notePrefix + "offline"
 	noteRefresh      = notePrefix + "refresh"
+	noteFrom         = notePrefix + "from"
+	notePrepareOnly  = notePrefix + "prepare-only"
 	noteGPUIfAny     = notePrefix + "gpu-if-any"
 
 	notePackages = notePrefix + "packages" // on a runtime
@@ -101,6 +103,8 @@ func (r *resolver) readAnnotations() error {
 		noteInPlace:      into(&job.InPlace, parseBool),
 		noteOffline:      into(&job.Offline, parseBool),
 		noteRefresh:      into(&job.Refresh, parseBool),
+		noteFrom:         into(&job.From, job.parseFrom),
+		notePrepareOnly:  into(&job.PrepareOnly, parseBool),
 		noteGPUIfAny:     into(&job.Resources.GPUIfAny, parseBool),
 	}.read(r.m.origin, r.m.Annotations)
 }
@@ -179,4 +183,12 @@ func (j *Job) parseAfter(value string) ([]ID, error) {
 		}
 	}
 	return after, nil
+}
+
+func (j *Job) parseFrom(value string) (*ID, error) {
+	ids, err := j.parseAfter(value)
+	if err != nil || len(ids) != 1 {
+		return nil, cmp.Or(err, fmt.Errorf("%q does not name one job", value))
+	}
+	return &ids[0], nil
 }

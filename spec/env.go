@@ -197,6 +197,9 @@ func (r *resolver) secretData(o origin, at, name string, optional bool) (map[str
 	if err != nil {
 		return nil, fmt.Errorf("read Secret %s: %w", id, err)
 	}
+	if found && !slices.ContainsFunc(r.job.Secrets, func(read Secret) bool { return read.ID == id }) {
+		r.job.Secrets = append(r.job.Secrets, secret)
+	}
 	if !found && !optional {
 		return nil, o.invalid(at+".name", "there is no Secret %q in namespace %s; add it to the file, or store it with handcar apply -f", name, id.Namespace)
 	}

@@ -16,14 +16,14 @@ import (
 
 // Flags holds the flags of `run` as typed. An empty field was not given.
 type Flags struct {
-	Namespace, Name, Runtime, Python, BaseEnv, Dataset, Model string
-	Nodes, Procs, GPUs, CPUs, Memory                          string
-	Deadline, Grace, Retries, Priority, ResumeArgs, Project   string
+	Namespace, Name, Runtime, Python, BaseEnv, Dataset, Model     string
+	Nodes, Procs, GPUs, CPUs, Memory                              string
+	Deadline, Grace, Retries, Priority, ResumeArgs, Project, From string
 
 	With, Requirements, IndexURLs, FindLinks, Extras, Groups []string
 	Ignore, Env, Labels, After, Metrics                      []string
 
-	Offline, Refresh, InPlace, Suspend bool
+	Offline, Refresh, InPlace, Suspend, PrepareOnly bool
 
 	defaults     *Flags
 	defaultsFile string
@@ -81,6 +81,7 @@ func (w *flagWriter) annotations(f Flags) {
 	w.note(notePriority, f.Priority)
 	w.note(noteResumeArgs, f.ResumeArgs)
 	w.note(noteProject, f.Project)
+	w.note(noteFrom, f.From)
 
 	whole := func(entry string) string { return entry }
 	w.list(noteWith, f.With, packageName)
@@ -97,6 +98,9 @@ func (w *flagWriter) annotations(f Flags) {
 	w.list(noteRequirements, f.Requirements, all)
 	w.list(noteIndexURL, f.IndexURLs, all)
 
+	if f.PrepareOnly {
+		w.note(notePrepareOnly, "true")
+	}
 	if f.InPlace {
 		w.note(noteInPlace, "true")
 	}

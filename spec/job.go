@@ -62,6 +62,13 @@ type Job struct {
 	// Metrics says what to pick out of the output: each is NAME, or NAME=REGEX with one group.
 	Metrics []string `json:"metrics,omitempty"`
 
+	// From names the job whose outputs this one starts with, in its working directory.
+	From *ID `json:"from,omitempty"`
+	// PrepareOnly ends the job once its environment and files are ready.
+	PrepareOnly bool `json:"prepareOnly,omitempty"`
+	// Secrets are those that the job read, kept for a rerun.
+	Secrets []Secret `json:"secrets,omitempty"`
+
 	// Project is the folder named by --project, if any.
 	Project string `json:"project,omitempty"`
 	InPlace bool   `json:"inPlace,omitempty"`

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 
 	"handcar/spec"
@@ -73,6 +74,12 @@ func (h Home) Changed() string { return h.path("changed") }
 
 // Lock is the lock file with this name.
 func (h Home) Lock(name string) string { return h.path("locks", name) }
+
+// HoldFiles keeps gc from removing stored files that no record refers to yet, until release is called.
+func (h Home) HoldFiles() (release func(), err error) {
+	lock := flock.New(h.Lock("files"))
+	return func() { _ = lock.Unlock() }, lock.RLock() // closing the file releases it in any case
+}
 
 // Log is one of Handcar's own logs, for what belongs to no job.
 func (h Home) Log(name string) string { return h.path(name + ".log") }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"handcar/spec"
+	"handcar/store/files"
 )
 
 // Job is the job record: what `get` and `list` print. It never holds a credential.
@@ -67,7 +68,21 @@ type Detail struct {
 	// Notices is what the user was told about how this job differs from what was asked.
 	Notices []string `json:"notices,omitempty"`
 	Host    Host     `json:"host"`
+	// Parent names the job that this one is a rerun of, and Inputs the jobs whose outputs it takes.
+	Parent string  `json:"parent,omitempty"`
+	Inputs []Input `json:"inputs,omitempty"`
+	// Seeded lists, by their paths in the project, the files that --from put in the working copy.
+	Seeded files.Content `json:"seeded,omitzero"`
+	Reported
 	Provenance
+}
+
+// Input is another job's outputs, or the part of them under Path.
+type Input struct {
+	// As is dataset, model or from.
+	As   string  `json:"as"`
+	Job  spec.ID `json:"job"`
+	Path string  `json:"path,omitempty"`
 }
 
 // Provenance pins what decided a job's result. Each part is written and read by the package that

@@ -50,7 +50,7 @@ func (s Status) leadsTo(next Status) bool {
 	case Queued:
 		successors = []Status{Preparing, Suspended, Failed, Stopped}
 	case Preparing:
-		successors = []Status{Running, Queued, Suspended, Failed, Stopped}
+		successors = []Status{Running, Complete, Queued, Suspended, Failed, Stopped}
 	case Running:
 		successors = []Status{Complete, Queued, Suspended, Failed, Stopped}
 	case Suspended:

@@ -71,8 +71,8 @@ func newApp() *cli.App {
 		category string
 		commands []*cli.Command
 	}{
-		{"Start", []*cli.Command{runCommand(), applyCommand()}},
-		{"Look", []*cli.Command{listCommand(), getCommand(), eventsCommand(), logsCommand(), waitCommand(), outputsCommand(), copyCommand()}},
+		{"Start", []*cli.Command{runCommand(), rerunCommand(), applyCommand()}},
+		{"Look", []*cli.Command{listCommand(), getCommand(), eventsCommand(), logsCommand(), metricsCommand(), waitCommand(), outputsCommand(), copyCommand()}},
 		{"Control", []*cli.Command{attachCommand(), stopCommand(), suspendCommand(), resumeCommand(), deleteCommand()}},
 		{"Keep", keepingCommands()},
 		{"Set up", []*cli.Command{runtimeCommand(), secretCommand(), configCommand(), completionCommand(), completeCommand()}},

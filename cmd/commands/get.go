@@ -91,6 +91,10 @@ func (c *call) describe(job store.Job) error {
 	t.addIf("Environment:", describeEnvironment(pinned.Environment))
 	t.addIf("Dataset:", describeFetch(pinned.Dataset))
 	t.addIf("Model:", describeFetch(pinned.Model))
+	t.addIf("Rerun of:", job.Parent)
+	for _, input := range job.Inputs {
+		t.add("Input:", fmt.Sprintf("%s (%s)", strings.TrimSuffix(reference(input.Job)+"/"+input.Path, "/"), input.As))
+	}
 	t.add("Work folder:", job.WorkDir)
 	t.add("Output folder:", job.OutputDir)
 	for _, notice := range job.Notices {

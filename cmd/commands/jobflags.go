@@ -35,10 +35,14 @@ func jobFlagTable(f *spec.Flags) []jobFlag {
 		{"dataset", "", "fill $HANDCAR_DATASET from `URI`: hf://, s3://, https://, job:// or a path", &f.Dataset},
 		{"model", "", "fill $HANDCAR_MODEL from `URI`", &f.Model},
 		{"ignore", "", "leave out dataset and model files that match `PATTERN`", &f.Ignore},
+		{"from", "", "start with the outputs of the job `NAME` in the working directory", &f.From},
+		{"prepare-only", "", "build the environment and fetch the files, but do not train", &f.PrepareOnly},
 		{"offline", "", "make no connection, and fail at once if something is not cached", &f.Offline},
 		{"refresh", "", "resolve packages anew, and insist on the sources' answers", &f.Refresh},
 		{"project", "", "copy `DIR` as the project (default: the git root, else this folder)", &f.Project},
 		{"in-place", "", "run in the project itself, not in a copy", &f.InPlace},
+
+		{"metric", "", "pick `NAME` out of the output, as in loss=0.41, or give NAME=REGEX", &f.Metrics},
 
 		{"nodes", "", "run `N` nodes on this machine", &f.Nodes},
 		{"procs", "", "run `N` processes on each node", &f.Procs},

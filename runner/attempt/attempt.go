@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"handcar/runner/metrics"
 	"handcar/runner/outputs"
 	"handcar/runner/proc"
 	"handcar/runner/terminal"
@@ -25,6 +26,7 @@ import (
 // Why an attempt ended.
 const (
 	ReasonCompleted     = "AllStepsSucceeded"
+	ReasonPrepared      = "Prepared"
 	ReasonStepFailed    = "StepFailed"
 	ReasonDeadline      = "DeadlineExceeded"
 	ReasonOOM           = "OOMKilled"
@@ -71,16 +73,20 @@ type Attempt struct {
 	killAt  time.Time
 
 	// unsaved events, and the record itself when dirty, go to the database at the next save.
-	unsaved []store.Event
-	dirty   bool
+	unsaved       []store.Event
+	unsavedPoints []store.History
+	dirty         bool
 
-	codePlaced bool
-	env        *venv.Env
-	overlay    *venv.Overlay
-	shared     map[string][]files.Shared
-	terminals  []*terminal.Terminal
-	console    console
-	monitor    monitor
+	// releaseFiles lets gc run again, once the record pins all that was stored for the job.
+	releaseFiles func()
+	codePlaced   bool
+	env          *venv.Env
+	overlay      *venv.Overlay
+	shared       map[string][]files.Shared
+	terminals    []*terminal.Terminal
+	console      console
+	monitor      monitor
+	metrics      *metrics.Collector
 	// closers run once every process is gone.
 	closers []func()
 }
@@ -130,6 +136,7 @@ func (a *Attempt) Run() Outcome {
 	for _, release := range a.closers {
 		release()
 	}
+	a.finishMetrics()
 	a.review()
 	return *a.outcome
 }
@@ -142,7 +149,7 @@ func (a *Attempt) Record(tx *store.Tx, job *store.Job) error {
 			return err
 		}
 	}
-	return nil
+	return tx.AddPoints(*job, a.unsavedPoints)
 }
 
 // await serves the inbox until done. It saves only when about to wait, which keeps commits off the
@@ -195,7 +202,10 @@ func (a *Attempt) save() {
 		return tx.Save(job)
 	})
 	if err == nil {
-		a.unsaved, a.dirty = nil, false
+		a.unsaved, a.dirty, a.unsavedPoints = nil, false, nil
+		if a.job.Status == store.Running {
+			a.releaseFiles()
+		}
 	}
 }
 

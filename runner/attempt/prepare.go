@@ -28,17 +28,30 @@ import (
 // prepare starts all that comes before training. Fetches need nothing and start at once; the
 // virtualenv needs the code; an initializer's own command needs the virtualenv.
 func (a *Attempt) prepare() {
+	release, err := a.store.Home.HoldFiles()
+	if a.releaseFiles = release; !a.check(err) {
+		return
+	}
 	for step, request := range a.order.Fetches {
 		if a.outcome == nil {
 			a.fetch(step, request)
 		}
 	}
-	a.background(a.placeCode, a.findEnvironment)
+	job := a.job
+	a.background(func() (err error) {
+		if err = a.placeCode(job.Attempt); err == nil {
+			job.Seeded, err = a.seed(job)
+		}
+		return err
+	}, func() {
+		a.job.Seeded = job.Seeded
+		a.findEnvironment()
+	})
 }
 
-func (a *Attempt) placeCode() error {
+func (a *Attempt) placeCode(attempt int) error {
 	code, private := a.order.Code, a.dir.Private("")
-	err := errors.Join(os.MkdirAll(a.dir.Output(), 0o755), touch(a.dir.Metrics()))
+	err := os.MkdirAll(a.dir.Output(), 0o755)
 	if err != nil {
 		return err
 	}
@@ -50,7 +63,7 @@ func (a *Attempt) placeCode() error {
 	if err != nil {
 		return fmt.Errorf("copy the project: %w", err)
 	}
-	if earlier := a.job.Attempt - 1; earlier > 0 {
+	if earlier := attempt - 1; earlier > 0 {
 		if err := outputs.Keep(a.dir, code, earlier); err != nil {
 			return fmt.Errorf("keep the outputs of attempt %d: %w", earlier, err)
 		}
@@ -155,8 +168,20 @@ func (a *Attempt) fetch(step string, request initializer.Request) {
 			return
 		}
 	}
+	asked := request.URI
+	input, fromJob := inputAs(a.job, string(request.Kind))
+	if fromJob && request.Pinned == nil {
+		var err error
+		if request.URI, err = a.viewOf(input); err != nil {
+			a.failStep(step, err)
+			return
+		}
+	}
 	a.runTask(step, task{Fetch: &request}, func(result taskResult) string {
 		record := result.Fetched.Record
+		if fromJob {
+			record.URI = asked
+		}
 		a.shared[step] = result.Fetched.Shared
 		a.pin(field, record)
 		for _, notice := range result.Fetched.Notices {

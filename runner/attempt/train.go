@@ -24,6 +24,9 @@ func (a *Attempt) site() launch.Site {
 		Attempt: a.job.Attempt, HostCPUs: runtime.NumCPU(),
 		Path: a.overlay.Path, Env: append(slices.Clone(a.overlay.Env), a.marker()),
 	}
+	if a.order.Job.Offline {
+		site.Env = append(site.Env, "HF_HUB_OFFLINE=1", "UV_OFFLINE=1", "PIP_NO_INDEX=1")
+	}
 	if a.order.HostHasGPUs {
 		site.GPUs = make([][]string, a.order.Job.Nodes)
 		for _, device := range a.job.GPUs {
@@ -39,7 +42,16 @@ func command(process launch.Process) *exec.Cmd {
 
 // train starts every process of every node.
 func (a *Attempt) train() {
+	if a.order.Job.PrepareOnly {
+		a.end(Outcome{store.Complete, ReasonPrepared, "the environment and files are ready; training was not asked for"}, promptGrace)
+		return
+	}
 	site := a.site()
+	reporting, err := a.collectMetrics()
+	if !a.check(err) {
+		return
+	}
+	site.Env = append(site.Env, reporting...)
 	if launch.NeedsPort(a.order.Job) {
 		port, release, err := launch.ReservePort()
 		if !a.check(err) {
@@ -59,7 +71,7 @@ func (a *Attempt) train() {
 			who += fmt.Sprintf(" (rank %d)", process.Rank)
 		}
 		cmd := command(process)
-		if !a.check(a.connect(cmd, step, i == 0)) {
+		if !a.check(a.connect(cmd, step, i)) {
 			return
 		}
 		a.start(step, cmd, func(ended exit) { a.rankExited(step, who, ended, oomKills) })
@@ -73,7 +85,7 @@ func (a *Attempt) train() {
 
 // connect gives the process a terminal whose output goes to the step's log. The first process also
 // gets the job's input.
-func (a *Attempt) connect(cmd *exec.Cmd, step string, first bool) error {
+func (a *Attempt) connect(cmd *exec.Cmd, step string, place int) error {
 	log, err := a.openLog(step)
 	if err != nil {
 		return err
@@ -85,7 +97,9 @@ func (a *Attempt) connect(cmd *exec.Cmd, step string, first bool) error {
 	a.terminals = append(a.terminals, tty)
 	drained := make(chan error, 1)
 	go func() {
-		err := tty.CopyTo(log)
+		scanner := a.metrics.Scanner(place)
+		err := tty.CopyTo(io.MultiWriter(log, scanner))
+		scanner.Flush()
 		drained <- err
 		if err != nil {
 			a.post(func() { a.fail(step, ReasonSetupFailed, err.Error()) })
@@ -103,7 +117,7 @@ func (a *Attempt) connect(cmd *exec.Cmd, step string, first bool) error {
 		}
 	})
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = tty.Device, tty.Device, &syscall.SysProcAttr{Setsid: true}
-	if !first {
+	if place > 0 {
 		return nil
 	}
 	if cmd.SysProcAttr, err = tty.Control(); err != nil {
