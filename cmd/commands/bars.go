@@ -1,18 +1,15 @@
 package commands
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"time"
-
-	"github.com/vbauerster/mpb/v8"
-	"github.com/vbauerster/mpb/v8/decor"
 
 	"handcar/runner/attempt"
 	"handcar/runner/logs"
-	"handcar/spec"
+	"handcar/runner/terminal"
 	"handcar/store"
 )
 
@@ -20,94 +17,115 @@ const (
 	barRefresh = 100 * time.Millisecond
 	// A step that is over by barDelay, such as a cached fetch, gets no bar.
 	barDelay = 200 * time.Millisecond
+	// rateWindow is how far back the speed of a download is measured.
+	rateWindow = 5 * time.Second
 )
 
 // preparationBars shows a line for each step that is preparing the job, when there is a terminal.
+//
+// The cursor rests on a blank line above the bars. So whatever else reaches the terminal, such as the
+// remark after a Ctrl-C, lands there, and is never erased with them.
 type preparationBars struct {
-	dir      store.JobDir
-	progress *mpb.Progress
-	// stop ends the bar of each step that has one.
-	stop map[string]context.CancelFunc
+	dir store.JobDir
+
+	mutex   sync.Mutex
+	running []store.Step
+	// redraw is set while any step runs, and drawn while bars are on the screen.
+	redraw *time.Timer
+	drawn  bool
+	recent map[string][]fetchedBy
+}
+
+type fetchedBy struct {
+	time  time.Time
+	bytes int64
 }
 
 func (p *preparationBars) update(job store.Job) {
-	if job.Status != store.Preparing || !isTerminal(os.Stderr) {
-		p.close()
-		return
-	}
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.running = nil
 	for _, step := range job.Steps {
-		stop, shown := p.stop[step.Name]
-		switch running := step.Status == store.StepRunning; {
-		case shown && !running:
-			stop()
-		case !shown && running:
-			if p.progress == nil {
-				p.progress = mpb.New(mpb.WithOutput(os.Stderr), mpb.WithRefreshRate(barRefresh))
-				p.stop = map[string]context.CancelFunc{}
-			}
-			p.stop[step.Name] = p.show(step.Name)
+		if job.Status == store.Preparing && step.Status == store.StepRunning {
+			p.running = append(p.running, step)
 		}
+	}
+	if len(p.running) == 0 {
+		p.paint("")
+	} else if p.redraw == nil && isTerminal(os.Stderr) {
+		p.redraw, p.recent = time.AfterFunc(barDelay, p.draw), map[string][]fetchedBy{}
 	}
 }
 
-// show returns a function that returns once the bar is gone.
-func (p *preparationBars) show(step string) context.CancelFunc {
-	ctx, cancel := context.WithCancel(context.Background())
-	gone, progress := make(chan struct{}), p.progress
-	go func() {
-		defer close(gone)
-		var bar *mpb.Bar
-		for pause := barDelay; ; pause = barRefresh {
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-				if bar != nil {
-					bar.Abort(true)
-				}
-				return
-			}
-			if bar == nil {
-				bar = p.newBar(progress, step)
-			}
-			if fetched, known := attempt.FetchProgress(p.dir, step); known {
-				bar.SetTotal(fetched.TotalBytes, false)
-				bar.SetCurrent(fetched.Bytes)
-			}
-		}
-	}()
-	return func() { cancel(); <-gone }
-}
-
-func (p *preparationBars) newBar(progress *mpb.Progress, step string) *mpb.Bar {
-	name := mpb.PrependDecorators(decor.Name(step, decor.WC{W: len(spec.StepDataset) + 1, C: decor.DindentRight}))
-	status := mpb.AppendDecorators(decor.Any(func(decor.Statistics) string {
-		if fetched, known := attempt.FetchProgress(p.dir, step); known && fetched.TotalFiles > 0 {
-			return fmt.Sprintf("%s of %s, %d of %d files", size(fetched.Bytes), size(fetched.TotalBytes), fetched.Files, fetched.TotalFiles)
-		}
-		return strings.TrimSpace(strings.Join(logs.LastLines(p.dir.Log(step), 1), ""))
-	}))
-	if step == spec.StepVenv {
-		return progress.AddSpinner(0, name, status, mpb.BarWidth(1))
-	}
-	return progress.AddBar(0, name, status, mpb.BarWidth(26))
-}
+func (p *preparationBars) close() { p.update(store.Job{}) }
 
 // remark prints above the bars.
 func (p *preparationBars) remark(format string, args ...any) {
-	if p.progress == nil {
-		remark(format, args...)
-		return
-	}
-	fmt.Fprintf(p.progress, "handcar: "+format+"\n", args...)
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.paint("")
+	remark(format, args...)
 }
 
-func (p *preparationBars) close() {
-	if p.progress == nil {
+func (p *preparationBars) draw() {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if len(p.running) == 0 {
+		p.redraw = nil
 		return
 	}
-	for _, stop := range p.stop {
-		stop()
+	p.redraw.Reset(barRefresh)
+	// In the background, the screen is the shell's.
+	if !terminal.InForeground(os.Stderr) {
+		p.drawn = false
+		return
 	}
-	p.progress.Wait()
-	p.progress, p.stop = nil, nil
+	t := newTable()
+	for _, step := range p.running {
+		t.add(step.Name, p.describe(step))
+	}
+	var lines strings.Builder
+	t.write(&lines, widthOf(os.Stderr))
+	p.paint(lines.String())
+}
+
+// paint replaces the bars with these lines, in one write.
+func (p *preparationBars) paint(lines string) {
+	const eraseBelow, upBy = "\x1b[J", "\r\x1b[%dA"
+	if lines != "" {
+		fmt.Fprintf(os.Stderr, eraseBelow+"\n%s"+upBy, strings.TrimSuffix(lines, "\n"), strings.Count(lines, "\n"))
+	} else if p.drawn {
+		fmt.Fprint(os.Stderr, eraseBelow)
+	}
+	p.drawn = lines != ""
+}
+
+// describe shows a step's bytes while some are missing, and otherwise the last thing that it said.
+func (p *preparationBars) describe(step store.Step) string {
+	const width = 16
+	fetched, _ := attempt.FetchProgress(p.dir, step.Name)
+	left := fetched.TotalBytes - fetched.Bytes
+	if left <= 0 {
+		return listed(span(step.StartedAt, 0), when(fetched.Bytes > 0, size(fetched.Bytes)),
+			strings.TrimSpace(strings.Join(logs.LastLines(p.dir.Log(step.Name), 1), "")))
+	}
+	filled := int(width * fetched.Bytes / fetched.TotalBytes)
+	text := fmt.Sprintf("[%-*s] %s of %s", width, strings.Repeat("=", filled)+">", size(fetched.Bytes), size(fetched.TotalBytes))
+	if rate := p.rate(step.Name, fetched.Bytes); rate > 0 {
+		text += fmt.Sprintf(", %s/s, %s left", size(rate), brief(time.Duration(1+left/rate)*time.Second))
+	}
+	return listed(text, when(fetched.TotalFiles > 1, fmt.Sprintf("%d of %d files", fetched.Files, fetched.TotalFiles)))
+}
+
+// rate is in bytes a second, and 0 until there is enough to go by.
+func (p *preparationBars) rate(step string, bytes int64) int64 {
+	recent := append(p.recent[step], fetchedBy{time.Now(), bytes})
+	for time.Since(recent[0].time) > rateWindow && len(recent) > 1 {
+		recent = recent[1:]
+	}
+	p.recent[step] = recent
+	if elapsed := time.Since(recent[0].time); elapsed > time.Second/2 {
+		return int64(float64(bytes-recent[0].bytes) / elapsed.Seconds())
+	}
+	return 0
 }

@@ -56,6 +56,9 @@ func (n *narrator) tell(job store.Job) error {
 
 // reportEnd says how an attached job ended, and names what it wrote.
 func (c *call) reportEnd(job store.Job) {
+	if sameFile(os.Stdout, os.Stderr) && logs.EndsMidLine(c.runner.Home.Job(job.ID).Log(attempt.NodeStep(0))) {
+		fmt.Fprintln(os.Stderr)
+	}
 	if job.Status == store.Complete {
 		remark("job %s is Complete after %s", reference(job.ID), ranFor(job))
 	} else {
@@ -85,11 +88,13 @@ func (c *call) reportEnd(job store.Job) {
 		names = append(names, fmt.Sprintf("%d more", len(written)-named))
 	}
 	remark("outputs (%s): %s", size(total), english.WordSeries(names, "and"))
-	folder := job.WorkDir
-	if slices.ContainsFunc(written, func(file outputs.File) bool { return file.Kind == outputs.InOutputDir }) {
-		folder = job.OutputDir
+	var folders []string
+	for _, place := range [][2]string{{outputs.InOutputDir, job.OutputDir}, {outputs.InWorkDir, job.WorkDir}} {
+		if slices.ContainsFunc(written, func(file outputs.File) bool { return file.Kind == place[0] }) {
+			folders = append(folders, place[1])
+		}
 	}
-	remark("find them in %s, or fetch them with `handcar cp %s DEST`", folder, reference(job.ID))
+	remark("fetch them with `handcar cp %s DEST`%s", reference(job.ID), when(len(folders) > 0, ", or find them in "+strings.Join(folders, " and ")))
 }
 
 func outcomeOf(job store.Job) string {
@@ -112,7 +117,14 @@ func (c *call) printLastLines(out io.Writer, job store.Job) {
 	if job.Status != store.Failed || job.FailedStep == "" {
 		return
 	}
-	if lines := logs.LastLines(c.runner.Home.Job(job.ID).Log(job.FailedStep), count); len(lines) > 0 {
+	lines := logs.LastLines(c.runner.Home.Job(job.ID).Log(job.FailedStep), count)
+	// A step that Handcar runs itself ends its log with the cause, which the job's message has given.
+	if last := len(lines) - 1; last >= 0 {
+		if _, cause, _ := strings.Cut(lines[last], ": "); cause != "" && strings.HasSuffix(job.Message, ": "+cause) {
+			lines = lines[:last]
+		}
+	}
+	if len(lines) > 0 {
 		fmt.Fprintf(out, "Last lines of %s:\n  %s\n", job.FailedStep, strings.Join(lines, "\n  "))
 	}
 }

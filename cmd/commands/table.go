@@ -1,14 +1,16 @@
 package commands
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+	"github.com/mattn/go-runewidth"
 	"golang.org/x/term"
 
 	"handcar/runner/logs"
@@ -47,32 +49,33 @@ func (t *table) addIf(name, value string) {
 func (t *table) writeTo(out io.Writer) { t.write(out, 0) }
 
 // writeFitted cuts each row at the terminal's edge, for a listing whose details another command shows.
-func (t *table) writeFitted(out io.Writer) {
-	width, _, _ := term.GetSize(int(os.Stdout.Fd())) // 0 when it is no terminal
-	t.write(out, width)
+func (t *table) writeFitted(out io.Writer) { t.write(out, widthOf(os.Stdout)) }
+
+// widthOf is 0 for what is no terminal.
+func widthOf(file *os.File) int {
+	width, _, _ := term.GetSize(int(file.Fd()))
+	return width
 }
 
 func (t *table) write(out io.Writer, limit int) {
 	widths := map[int]int{}
 	for _, row := range t.rows {
 		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+			widths[i] = max(widths[i], runewidth.StringWidth(cell))
 		}
 	}
 	colour := isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == ""
 	for _, row := range t.rows {
 		var line strings.Builder
-		used := len(t.indent)
-		for i, cell := range row {
-			if letters := []rune(cell); i == len(row)-1 && limit > used+8 && len(letters) > limit-used {
-				cell = string(letters[:limit-used-1]) + "…"
-			}
-			padding := strings.Repeat(" ", widths[i]+2-utf8.RuneCountInString(cell))
+		room := cmp.Or(limit, math.MaxInt) - len(t.indent)
+		for i := 0; i < len(row) && room > 0; i++ {
+			cell := runewidth.Truncate(row[i], room, "…")
+			padding := strings.Repeat(" ", widths[i]+2-runewidth.StringWidth(cell))
 			if code := statusColour(cell); colour && code != 0 {
 				cell = fmt.Sprintf("\x1b[%dm%s\x1b[0m", code, cell)
 			}
 			line.WriteString(cell + padding)
-			used += widths[i] + 2
+			room -= widths[i] + 2
 		}
 		fmt.Fprintln(out, t.indent+strings.TrimRight(line.String(), " "))
 	}

@@ -39,21 +39,31 @@ func TailOffset(file *os.File, count int) (int64, error) {
 // terminal would have left them. A log that cannot be read has none.
 func LastLines(path string, count int) []string {
 	const window = 16 << 10
-	file, err := os.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	_, _ = file.Seek(-window, io.SeekEnd) // fails on a shorter file, which is then read whole
-	data, _ := io.ReadAll(io.LimitReader(file, window))
 	var lines []string
-	for line := range strings.Lines(stripansi.Strip(string(data))) {
+	for line := range strings.Lines(stripansi.Strip(string(lastBytes(path, window)))) {
 		line = strings.TrimRightFunc(line, unicode.IsSpace)
 		if line = Printable(line[strings.LastIndexByte(line, '\r')+1:]); line != "" {
 			lines = append(lines, line)
 		}
 	}
 	return lines[max(0, len(lines)-count):]
+}
+
+// EndsMidLine reports whether the log's last line has no newline yet.
+func EndsMidLine(path string) bool {
+	last := lastBytes(path, 1)
+	return len(last) > 0 && last[0] != '\n'
+}
+
+func lastBytes(path string, count int64) []byte {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	_, _ = file.Seek(-count, io.SeekEnd) // fails on a shorter file, which is then read whole
+	data, _ := io.ReadAll(io.LimitReader(file, count))
+	return data
 }
 
 // Printable replaces what a terminal would act on, or could not show.
