@@ -37,6 +37,9 @@ func arrange(app *cli.App, args []string) ([]string, error) {
 			return append(path, "--version"), nil
 		case len(word) > 1 && word[0] == '-':
 			flag, taken, err := readFlag(command, path, word, words)
+			if err == nil {
+				err = checkRepeat(command, flags, flag)
+			}
 			if err != nil {
 				return nil, err
 			}
@@ -92,7 +95,7 @@ func readFlag(command *cli.Command, path []string, word string, next []string) (
 		found, value, hasValue = short, word[2:], true // as in -ojson
 	}
 	if found == nil {
-		return "", 0, spec.Invalid("%s has no flag %s; %s", strings.Join(path, " "), strings.SplitN(word, "=", 2)[0], spec.Suggest("--"+name, flagNames(known)))
+		return "", 0, spec.Invalid("`%s` has no flag %s; %s", strings.Join(path, " "), strings.SplitN(word, "=", 2)[0], spec.Suggest("--"+name, flagNames(known)))
 	}
 	flag = "--" + found.Names()[0]
 	if !hasValue && takesValue(found) {
@@ -109,6 +112,19 @@ func readFlag(command *cli.Command, path []string, word string, next []string) (
 		flag += "=" + value
 	}
 	return flag, taken, nil
+}
+
+// checkRepeat refuses a second value for a flag that holds one, since the first would have no effect.
+func checkRepeat(command *cli.Command, earlier []string, flag string) error {
+	name, _, _ := strings.Cut(flag, "=")
+	if _, holdsMany := findFlag(command.Flags, name[len("--"):]).(repeatable); holdsMany {
+		return nil
+	}
+	if slices.ContainsFunc(earlier, func(other string) bool { return other != flag && strings.HasPrefix(other, name+"=") }) {
+		return spec.Invalid("%s was given twice with different values; it takes one%s", name,
+			when(name == "--file", ", so join the files with --- between them"))
+	}
+	return nil
 }
 
 func findFlag(flags []cli.Flag, name string) cli.Flag {

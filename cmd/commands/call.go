@@ -86,7 +86,15 @@ func textFlag(name, usage string, aliases ...string) cli.Flag {
 }
 
 func listFlag(name, usage string, aliases ...string) cli.Flag {
-	return &cli.StringSliceFlag{Name: name, Aliases: aliases, Usage: usage, KeepSpace: true}
+	return repeatable{&cli.StringSliceFlag{Name: name, Aliases: aliases, Usage: usage, KeepSpace: true}}
+}
+
+// repeatable is a flag that may be given several times.
+type repeatable struct{ *cli.StringSliceFlag }
+
+// String is its line of help, which urfave/cli would make twice as wide.
+func (f repeatable) String() string {
+	return textFlag(f.Name, f.Usage+" (repeatable)", f.Aliases...).String()
 }
 
 func switchFlag(name, usage string, aliases ...string) cli.Flag {
@@ -97,7 +105,7 @@ func (c *call) namespace() string { return cmp.Or(c.cli.String("namespace"), spe
 
 // id reads NAME, or NAMESPACE/NAME.
 func (c *call) id(name string) spec.ID {
-	if namespace, name, qualified := strings.Cut(name, "/"); qualified {
+	if namespace, name, qualified := strings.Cut(name, "/"); qualified && namespace != "" {
 		return spec.ID{Namespace: namespace, Name: name}
 	}
 	return spec.ID{Namespace: c.namespace(), Name: name}

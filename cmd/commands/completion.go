@@ -1,7 +1,9 @@
 package commands
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -55,6 +57,9 @@ func completeCommand() *cli.Command {
 		Name: "_complete", Hidden: true, SkipFlagParsing: true,
 		Action: action(1, anyNumber, func(c *call) error {
 			words := c.cli.Args().Slice()
+			if words[len(words)-1] == "=" {
+				words = append(words, "")
+			}
 			typed := words[len(words)-1]
 			candidates, err := c.candidates(words[:len(words)-1], typed)
 			for _, candidate := range candidates {
@@ -74,6 +79,9 @@ func (c *call) candidates(before []string, typed string) ([]string, error) {
 	for _, word := range before {
 		flag := findFlag(append([]cli.Flag{namespaceFlag()}, command.Flags...), strings.TrimLeft(word, "-"))
 		switch {
+		// Bash makes three words of --for=Failed, and of KEY=VALUE.
+		case word == "=":
+			awaiting = cmp.Or(awaiting, "value")
 		case awaiting != "":
 			if awaiting == "namespace" {
 				namespace = word
@@ -118,6 +126,13 @@ func (c *call) valuesOf(kind, namespace string) (values []string, err error) {
 			values = append(values, job.Name)
 			return nil
 		})
+	case "namespace":
+		err = c.runner.EachJob(store.Filter{Limit: newest}, func(job store.Job) error {
+			values = append(values, job.Namespace)
+			return nil
+		})
+		slices.Sort(values)
+		values = slices.Compact(values)
 	case "runtime":
 		var runtimes []spec.Runtime
 		runtimes, err = c.runner.UsableRuntimes(namespace)

@@ -71,7 +71,7 @@ func (c *call) deleteRuntime() error {
 		return err
 	}
 	// Someone who names a namespace does not mean the runtime that all namespaces share.
-	if runtime.Namespace == "" && id.Namespace != spec.DefaultNamespace {
+	if runtime.Namespace == "" && (c.cli.IsSet("namespace") || id.Name != c.cli.Args().First()) {
 		return spec.Invalid("namespace %s has no runtime %s of its own; leave out the namespace to delete the cluster-wide one", id.Namespace, id.Name)
 	}
 	if err = c.runner.DeleteRuntime(runtime); err == nil {
