@@ -4,8 +4,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"handcar/runner/project"
 	"handcar/store"
@@ -17,6 +19,10 @@ func (f File) CopyTo(dest string) error {
 	info, err := os.Stat(f.Location)
 	if err != nil {
 		return err
+	}
+	// A pipe or a device is written to, not replaced. /dev/stdout may lead to an ordinary file.
+	if there, err := os.Stat(dest); err == nil && (!there.Mode().IsRegular() || slices.Contains([]string{"/dev", "/dev/fd"}, filepath.Dir(dest))) {
+		return f.writeThrough(dest)
 	}
 	if err := os.MkdirAll(filepath.Dir(dest), 0o777); err != nil {
 		return err
@@ -32,6 +38,20 @@ func (f File) CopyTo(dest string) error {
 		_ = os.Remove(temp) // the first error is the one to report
 	}
 	return err
+}
+
+func (f File) writeThrough(dest string) error {
+	from, err := os.Open(f.Location)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := os.OpenFile(dest, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(to, from)
+	return errors.Join(err, to.Close())
 }
 
 // CopyInto copies outputs into a folder, each under its path.

@@ -100,6 +100,8 @@ func collides(name string, taken map[string]bool) bool {
 // walk lists the regular files under root, and links to them, such as a `latest.pt`.
 func walk(root, kind string) ([]File, error) {
 	found := []File{}
+	// With the slash, the walk enters a root that the job has replaced with a link.
+	root += "/"
 	err := filepath.WalkDir(root, func(location string, entry fs.DirEntry, err error) error {
 		// A running job removes files as it goes.
 		if errors.Is(err, fs.ErrNotExist) || err == nil && entry.IsDir() {
@@ -109,7 +111,7 @@ func walk(root, kind string) ([]File, error) {
 			return err
 		}
 		if info, err := os.Stat(location); err == nil && info.Mode().IsRegular() {
-			found = append(found, describe(location[len(root)+1:], kind, location, info))
+			found = append(found, describe(location[len(root):], kind, location, info))
 		}
 		return nil
 	})
@@ -117,12 +119,13 @@ func walk(root, kind string) ([]File, error) {
 }
 
 // Select returns the output with this name, or those in the folder of this name with paths relative
-// to it. The empty name is the folder of all. A name may begin with output/, as under /workspace.
+// to it. The empty name is the folder of all. A name may begin with output/ or /workspace/output/.
 func Select(all []File, name string) (selected []File, single bool, err error) {
 	name = strings.TrimPrefix(path.Clean("/"+name), "/")
 	for _, fullName := range []func(File) string{
 		func(f File) string { return f.Path },
 		func(f File) string { return f.Kind + "/" + f.Path },
+		func(f File) string { return "workspace/" + f.Kind + "/" + f.Path },
 	} {
 		for _, file := range all {
 			if fullName(file) == name {
