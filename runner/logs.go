@@ -26,7 +26,7 @@ type LogOptions struct {
 	Step string
 	// Tail is a number of lines, or AllLines.
 	Tail int
-	// Follow goes on until the job has ended or is suspended.
+	// Follow goes on until the job has ended or is suspended, or a step that prepares it has succeeded.
 	Follow bool
 }
 
@@ -49,10 +49,10 @@ func (r *Runner) Logs(ctx context.Context, id spec.ID, options LogOptions, out i
 	}
 	log := &logReader{path: r.Home.Job(id).Log(step), tail: options.Tail}
 	defer func() { _ = log.file.Close() }() // it may never have been opened
-	if !options.Follow || Settled(job) {
+	if !options.Follow || logIsWhole(job, step) {
 		return log.copyTo(out)
 	}
-	if job, err = r.follow(ctx, id, log, out); err != nil {
+	if job, err = r.follow(ctx, id, step, log, out); err != nil {
 		return err
 	}
 	if options.Step == "" && log.file == nil && DefaultStep(job) != step {
@@ -64,8 +64,14 @@ func (r *Runner) Logs(ctx context.Context, id spec.ID, options LogOptions, out i
 // Settled reports whether nothing more will happen to the job unless the user acts.
 func Settled(job store.Job) bool { return job.Status.Finished() || job.Status == store.Suspended }
 
+// logIsWhole waits for the job in the case of a node, whose terminal is read until the job's end.
+func logIsWhole(job store.Job, name string) bool {
+	step := job.Step(name)
+	return Settled(job) || step != nil && step.Status == store.StepSucceeded && !strings.HasPrefix(name, "node-")
+}
+
 // follow copies the log as it grows, and returns the job as it was before the last copy.
-func (r *Runner) follow(ctx context.Context, id spec.ID, log *logReader, out io.Writer) (store.Job, error) {
+func (r *Runner) follow(ctx context.Context, id spec.ID, step string, log *logReader, out io.Writer) (store.Job, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var last store.Job
@@ -73,7 +79,7 @@ func (r *Runner) follow(ctx context.Context, id spec.ID, log *logReader, out io.
 	go func() {
 		settled <- r.Watch(ctx, func() (done bool, err error) {
 			last, err = r.Job(id)
-			return Settled(last), err
+			return logIsWhole(last, step), err
 		})
 	}()
 	written, stop := r.watches.Watch(r.Home.Job(id).Logs())
