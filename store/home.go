@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
@@ -96,11 +97,18 @@ func (h Home) Files() *files.Store { return files.At(h.path("files")) }
 // Job is the folder of one job.
 func (h Home) Job(id spec.ID) JobDir { return JobDir(filepath.Join(h.Jobs(), id.Namespace, id.Name)) }
 
+// create also mends a home that has lost a folder, as to a tool that clears empty ones.
 func (h Home) create() error {
-	if _, err := os.Stat(h.Changed()); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	locks := filepath.Dir(h.Lock("any"))
+	folders := []string{locks, h.Temp(), h.Jobs()}
+	if !slices.ContainsFunc(append(folders, h.Changed()), missing) {
+		return nil
 	}
-	for _, dir := range []string{filepath.Dir(h.Lock("any")), h.Temp(), h.Jobs()} {
+	// In this order, since another process may be making the home: it starts with the locks.
+	if use := h.otherUse(); use != "" && missing(locks) && missing(h.Database()) {
+		return spec.Invalid("%s cannot be the Handcar home, because it %s; set HANDCAR_HOME to a new folder, such as %s", h, use, h.path("handcar"))
+	}
+	for _, dir := range folders {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return err
 		}
@@ -109,12 +117,30 @@ func (h Home) create() error {
 		return err
 	}
 	// A home inside a repository must never be committed: it holds credentials.
-	if _, err := os.Stat(h.path(".gitignore")); err != nil {
+	if missing(h.path(".gitignore")) {
 		if err := os.WriteFile(h.path(".gitignore"), []byte("*\n"), 0o600); err != nil {
 			return err
 		}
 	}
 	return os.WriteFile(h.Changed(), nil, 0o600)
+}
+
+// otherUse says why the folder must not be made private, hidden from git, and cleared by gc.
+func (h Home) otherUse() string {
+	if info, err := os.Stat(string(h)); err == nil && info.Mode()&fs.ModeSticky != 0 {
+		return "is shared by all users"
+	}
+	for _, name := range []string{".git", "tmp", "jobs", "files"} {
+		if !missing(h.path(name)) {
+			return "already holds " + name
+		}
+	}
+	return ""
+}
+
+func missing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 // JobDir is the folder of one job. It goes when the job is deleted.
