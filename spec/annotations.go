@@ -17,6 +17,7 @@ const (
 	notePrefix = "handcar.dev/"
 
 	noteScript       = notePrefix + "script"
+	noteFunction     = notePrefix + "function"
 	notePython       = notePrefix + "python"
 	noteBaseEnv      = notePrefix + "base-env"
 	noteWith         = notePrefix + "with"
@@ -40,7 +41,8 @@ const (
 	notePrepareOnly  = notePrefix + "prepare-only"
 	noteGPUIfAny     = notePrefix + "gpu-if-any"
 
-	notePackages = notePrefix + "packages" // on a runtime
+	notePackages  = notePrefix + "packages"  // on a runtime
+	noteTransient = notePrefix + "transient" // on a Secret
 )
 
 const (
@@ -84,6 +86,7 @@ func (r *resolver) readAnnotations() error {
 	job, python := &r.job, &r.job.Python
 	return noteReaders{
 		noteScript:       into(&job.Script, parseText),
+		noteFunction:     into(&job.Function, parseText),
 		notePython:       into(&python.Version, parseText),
 		noteBaseEnv:      into(&python.BaseEnv, parseText),
 		noteWith:         into(&python.With, parseLines),

@@ -31,8 +31,10 @@ func (l layered) Runtimes(namespace string) ([]Runtime, error) {
 }
 
 func (l layered) Secret(id ID) (Secret, bool, error) {
-	if i := slices.IndexFunc(l.top.Secrets, func(s Secret) bool { return s.ID == id }); i >= 0 {
-		return l.top.Secrets[i], true, nil
+	for _, secret := range slices.Concat(l.top.Secrets, l.top.Transient) {
+		if secret.ID == id {
+			return secret, true, nil
+		}
 	}
 	if l.below == nil {
 		return Secret{}, false, nil

@@ -36,8 +36,11 @@ type Job struct {
 	Runtime Runtime           `json:"runtime"`
 
 	// Script is the Python file of `run SCRIPT.py`, as typed. Command is then python, it, and its arguments.
-	Script  string   `json:"script,omitempty"`
-	Command []string `json:"command"`
+	Script string `json:"script,omitempty"`
+	// Function is the source of an SDK function and its call, taken literally. Command is then python
+	// and a name for its file, which is no part of the project.
+	Function string   `json:"function,omitempty"`
+	Command  []string `json:"command"`
 	// ResumeArgs follow Command from the second attempt on.
 	ResumeArgs []string `json:"resumeArgs,omitempty"`
 	Env        []EnvVar `json:"env,omitempty"`

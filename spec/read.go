@@ -26,6 +26,8 @@ type Bundle struct {
 	Runtimes []Runtime
 	Classes  []RuntimeClass
 	Secrets  []Secret
+	// Transient holds the Secrets that serve only the file's own jobs, and are never stored.
+	Transient []Secret
 }
 
 // Read takes a YAML or JSON file of any number of objects. source names the file in errors.
@@ -41,6 +43,9 @@ func Read(r io.Reader, source, namespace string) (Bundle, error) {
 	}
 	if f.objects == 0 {
 		return Bundle{}, Invalid("%s holds no objects; expected a TrainJob, a runtime, a RuntimeClass or a Secret", source)
+	}
+	if b := f.bundle; len(b.Transient) > 0 && len(b.Jobs) == 0 {
+		return Bundle{}, Invalid("%s: Secret %s is transient, and the file has no job to use it; add one, or remove %s", source, b.Transient[0].ID, noteTransient)
 	}
 	return f.bundle, nil
 }
@@ -215,8 +220,14 @@ func (f *fileReader) readSecret(document *yaml.Node) error {
 			return o.invalid("", "Secret %s has a key with more than letters, digits, -, _ and dots; check the space after each colon", secret.ID)
 		}
 	}
-	f.bundle.Secrets = append(f.bundle.Secrets, secret)
-	return nil
+	var transient bool
+	err = noteReaders{noteTransient: into(&transient, parseBool)}.read(o, object.Annotations)
+	if transient {
+		f.bundle.Transient = append(f.bundle.Transient, secret)
+	} else {
+		f.bundle.Secrets = append(f.bundle.Secrets, secret)
+	}
+	return err
 }
 
 // readNamespace only checks the object, since every namespace exists without being created.

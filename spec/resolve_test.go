@@ -201,6 +201,9 @@ func TestTuneRunGetsItsRecipeAndConfig(t *testing.T) {
 		job, err := tune(c.flags, c.args...)
 		require.NoError(t, err)
 		paths := " output_dir=/workspace/output tokenizer.path=/workspace/model/original/tokenizer.model checkpointer.checkpoint_dir=/workspace/model"
+		if c.flags.GPUs == "0" {
+			paths += " device=cpu"
+		}
 		assert.Equal(t, append(strings.Fields("tune run "+c.want+paths), c.args...), job.Command)
 	}
 

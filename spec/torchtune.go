@@ -67,6 +67,9 @@ func (r *resolver) tuneCommand() ([]string, error) {
 			command = append(command, word)
 		}
 	}
+	if r.job.Resources.MilliGPU == 0 && !r.job.Resources.GPUIfAny {
+		command = append(command, "device=cpu") // every config says cuda
+	}
 	return command, nil
 }
 

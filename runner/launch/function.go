@@ -1,9 +1,11 @@
 package launch
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,6 +13,21 @@ import (
 
 	"handcar/spec"
 )
+
+// writeFunction puts the job's function in a file outside its outputs, and has the command run that.
+func (p *planner) writeFunction(command []string) ([]string, error) {
+	source, err := RewriteWorkspace(p.job, p.site.Workspace, p.job.Function)
+	if err != nil {
+		return nil, err
+	}
+	// Python imports from the file's folder first, so that holds nothing else.
+	file := filepath.Join(p.site.Scratch, "function", command[1])
+	if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, []byte(source), 0o600)); err != nil {
+		return nil, fmt.Errorf("write the function's file: %w", err)
+	}
+	command[1], p.importsFromDir = spec.Literal(file), true
+	return command, nil
+}
 
 // functionStart opens the here-document in which the Kubeflow SDK's bash script holds a function.
 const functionStart = "read -r -d '' SCRIPT << EOM\n"

@@ -72,7 +72,11 @@ func Trainer(job spec.Job, site Site) ([]Process, error) {
 	if site.Attempt > 1 {
 		command = append(command, job.ResumeArgs...)
 	}
-	command, err := p.isolateFunction(command)
+	prepare := p.isolateFunction
+	if job.Function != "" {
+		prepare = p.writeFunction
+	}
+	command, err := prepare(command)
 	if err != nil {
 		return nil, err
 	}
