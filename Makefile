@@ -14,3 +14,5 @@ test:
 
 test-race:
 	go test -race -parallel 4 ./...
+
+include scripts/python.mk

@@ -1,0 +1,180 @@
+"""The Kubeflow SDK's RuntimeBackend, as calls of the handcar program."""
+
+import json
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from kubeflow.trainer.backends.base import RuntimeBackend
+from kubeflow.trainer.backends.kubernetes.backend import KubernetesBackend
+from kubeflow.trainer.constants import constants
+from kubeflow.trainer.types import types
+
+from handcar import cli, function, manifest, records
+from handcar.records import Record
+
+_WAITABLE = {"Created", "Running", "Complete", "Failed"}
+
+
+class HandcarBackend(RuntimeBackend):
+    """Holds no state but its namespace, so threads may share it."""
+
+    def __init__(self, namespace: str) -> None:
+        self.namespace = namespace
+
+    def list_runtimes(self) -> list[types.Runtime]:
+        by_name: dict[str, Record] = {}
+        for record in self._runtimes().values():
+            by_name.setdefault(record["name"], record)  # the namespace's own come first
+        return [records.runtime(record) for record in by_name.values()]
+
+    def get_runtime(self, name: str) -> types.Runtime:
+        return records.runtime(cli.read(["runtime", "get", self._id(name)]))
+
+    def get_runtime_packages(self, runtime: types.Runtime) -> list[str]:
+        """Prints the requirements that stand in for the runtime's image, and returns them."""
+        if runtime.trainer.trainer_type == types.TrainerType.BUILTIN_TRAINER:
+            raise ValueError("Cannot get Runtime packages for BuiltinTrainer")
+        packages: list[str] = cli.read(["runtime", "get", self._id(runtime.name)]).get(
+            "packages", []
+        )
+        print("\n".join(packages))
+        return packages
+
+    def train(
+        self,
+        runtime: str | types.Runtime | None = None,
+        initializer: types.Initializer | None = None,
+        trainer: manifest.Trainer | None = None,
+        options: list[Any] | None = None,
+    ) -> str:
+        if runtime is None or isinstance(runtime, str):
+            runtime = self.get_runtime(runtime or constants.DEFAULT_TRAINING_RUNTIME)
+        objects = manifest.documents(
+            manifest.from_options(options or [], trainer, self),
+            runtime,
+            initializer,
+            trainer,
+        )
+        folder = (
+            function.script_folder()
+            if isinstance(trainer, types.CustomTrainer)
+            else None
+        )
+        record = cli.read(
+            ["run", "-d", "-n", self.namespace, "-f", "-"], json.dumps(objects), folder
+        )
+        for notice in record.get("notices", []):
+            warnings.warn(notice, stacklevel=3)
+        return str(record["name"])
+
+    def list_jobs(self, runtime: types.Runtime | None = None) -> list[types.TrainJob]:
+        found = cli.read(
+            [
+                "list",
+                "-n",
+                self.namespace,
+                *(["--runtime", runtime.name] if runtime else []),
+            ]
+        )
+        runtimes = self._runtimes()
+        return [records.job(record, runtimes) for record in found]
+
+    def get_job(self, name: str) -> types.TrainJob:
+        return records.job(self._record(name), self._runtimes())
+
+    def get_job_logs(
+        self, name: str, follow: bool = False, step: str = "node-0"
+    ) -> Iterator[str]:
+        if all(known["name"] != step for known in self._record(name)["steps"]):
+            return
+        silent = True
+        for line in cli.lines(
+            ["logs", self._id(name), "--step", step, *(["--follow"] if follow else [])]
+        ):
+            silent = False
+            yield line
+        if silent and records.installation_failed(self._record(name), step):
+            yield from cli.lines(["logs", self._id(name), "--step", records.VENV_STEP])
+
+    def get_job_events(self, name: str) -> list[types.Event]:
+        return [
+            records.event(name, record)
+            for record in cli.read(["events", self._id(name)])
+        ]
+
+    def wait_for_job_status(
+        self,
+        name: str,
+        status: set[str] = {constants.TRAINJOB_COMPLETE},  # noqa: B006
+        timeout: float = 600,
+        polling_interval: float = 2,
+        callbacks: list[Callable[[types.TrainJob], None]] | None = None,
+    ) -> types.TrainJob:
+        """Returns as soon as the job has, or has ever had, a status. polling_interval paces only the callbacks."""
+        if not status or not set(status) <= _WAITABLE:
+            raise ValueError(
+                f"Expected status {status} must be a subset of {_WAITABLE}"
+            )
+        wait = [
+            "wait",
+            self._id(name),
+            "--for",
+            ",".join(records.statuses_for(set(status))),
+            "-o",
+            "json",
+        ]
+        deadline = time.monotonic() + timeout
+        while (left := deadline - time.monotonic()) > 0:
+            if callbacks:
+                _notify(callbacks, self.get_job(name))
+            result = cli.run(
+                [
+                    *wait,
+                    "--timeout",
+                    f"{min(left, polling_interval) if callbacks else left:.3f}s",
+                ]
+            )
+            if result.returncode == cli.TIMED_OUT:
+                continue
+            # A job that can no longer get there is printed too.
+            if not result.stdout:
+                cli.check(result.returncode, result.stderr)
+            job = records.job(json.loads(result.stdout), self._runtimes())
+            _notify(callbacks or [], job)
+            if result.returncode == cli.FAILED:
+                raise RuntimeError(
+                    f"TrainJob {name} is {job.status}\n{result.stderr.rstrip()}"
+                )
+            return job
+        raise TimeoutError(
+            f"Timeout waiting for TrainJob {name} to reach status: {status}"
+        )
+
+    def delete_job(self, name: str) -> None:
+        result = cli.run(["delete", self._id(name)])
+        cli.check(result.returncode, result.stderr)
+
+    def _id(self, name: str) -> str:
+        """In this form, no name is taken for a flag."""
+        return f"{self.namespace}/{name}"
+
+    def _record(self, name: str) -> Record:
+        record: Record = cli.read(["get", self._id(name)])
+        return record
+
+    def _runtimes(self) -> dict[tuple[str, str, str], Record]:
+        found = cli.read(["runtime", "list", "-n", self.namespace])
+        return {records.runtime_identity(record): record for record in found}
+
+
+def _notify(
+    callbacks: list[Callable[[types.TrainJob], None]], job: types.TrainJob
+) -> None:
+    for callback in callbacks:
+        callback(job)
+
+
+# Most of the SDK's options refuse any backend that is not an instance of this one.
+KubernetesBackend.register(HandcarBackend)
