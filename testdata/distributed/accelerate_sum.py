@@ -4,10 +4,12 @@ import sys
 
 import torch
 from accelerate import Accelerator
+from meeting import meet_other_job
 
 
 def main(constant: float) -> None:
     accelerator = Accelerator()
+    meet_other_job()
     rank, world = accelerator.process_index, accelerator.num_processes
     total = accelerator.reduce(
         torch.tensor(constant * (rank + 1), device=accelerator.device), "sum"

@@ -4,11 +4,13 @@ import sys
 
 import torch
 import torch.distributed as dist
+from meeting import meet_other_job
 from torch.nn.parallel import DistributedDataParallel
 
 
 def main(constant: float) -> None:
     dist.init_process_group("gloo")
+    meet_other_job()
     rank, world = dist.get_rank(), dist.get_world_size()
     layer = torch.nn.Linear(1, 1, bias=False)
     model = DistributedDataParallel(layer)
