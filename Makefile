@@ -16,3 +16,5 @@ test-race:
 	go test -race -parallel 4 ./...
 
 include scripts/python.mk
+
+include scripts/targets.mk

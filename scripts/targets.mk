@@ -1,0 +1,34 @@
+# Targets that need more than Go and Python install it with scripts/install-tools, under HANDCAR_TOOLS.
+export HANDCAR_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/handcar-tools
+
+REAL_TOOLS = $(basename $(notdir $(wildcard scripts/tools/real-*.txt)))
+LINT_BIN = $(HANDCAR_TOOLS)/lint/bin
+
+.PHONY: demo real-tools test-real lint-tools lint chaos bench
+
+demo: build
+	bin/handcar run -f examples/demo/job.yaml
+
+real-tools:
+	scripts/install-tools $(REAL_TOOLS)
+
+# For some of them: make test-real TESTFLAGS='-v -run TestRealDemo'
+test-real: real-tools
+	scripts/test-real $(TESTFLAGS)
+
+lint-tools:
+	scripts/install-tools lint
+
+lint: lint-tools
+	"$(LINT_BIN)/golangci-lint" run ./...
+	"$(LINT_BIN)/ruff" check .
+	"$(LINT_BIN)/ruff" format --check .
+	MYPY="$(LINT_BIN)/mypy" scripts/check-types
+
+chaos:
+	HANDCAR_CHAOS=full go test -count=1 -v -timeout 30m -run TestChaos ./cmd/e2e
+
+# For some rows: make bench ROWS=warm,torch. QUICK=1 only tries them.
+bench: build
+	scripts/install-tools bench real-frameworks
+	go run ./scripts/bench -tools "$(HANDCAR_TOOLS)" -rows '$(ROWS)' $(if $(QUICK),-quick)
