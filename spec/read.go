@@ -26,6 +26,8 @@ type Bundle struct {
 	Runtimes []Runtime
 	Classes  []RuntimeClass
 	Secrets  []Secret
+	// Sweeps have their trials among the Jobs.
+	Sweeps []*Sweep
 	// Transient holds the Secrets that serve only the file's own jobs, and are never stored.
 	Transient []Secret
 }
@@ -65,6 +67,7 @@ type objectKind struct {
 func (f *fileReader) kinds() map[string]objectKind {
 	return map[string]objectKind{
 		trainer.TrainJobKind: {trainerVersion, f.readJob},
+		kindOptimizationJob:  {trainerVersion, f.readSweep},
 		KindRuntime:          {trainerVersion, f.readRuntime},
 		KindClusterRuntime:   {trainerVersion, f.readRuntime},
 		KindRuntimeClass:     {"node.k8s.io/v1", f.readClass},
@@ -136,7 +139,7 @@ func (f *fileReader) admit(o origin, kind string, meta *metav1.ObjectMeta) (ID, 
 			return id, o.invalid("metadata.namespace", "%v", err)
 		}
 	}
-	if kind != trainer.TrainJobKind && len(validation.IsDNS1123Subdomain(id.Name)) > 0 {
+	if kind != trainer.TrainJobKind && kind != kindOptimizationJob && len(validation.IsDNS1123Subdomain(id.Name)) > 0 {
 		return id, o.invalid("metadata.name", "%q cannot name a %s; use up to 253 lower-case letters, digits, dots and hyphens", id.Name, kind)
 	}
 	key := kind + " " + id.String()

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -40,6 +41,15 @@ func (v *Value) UnmarshalJSON(data []byte) error {
 	return err
 }
 
+// Scan implements sql.Scanner. SQLite holds NaN as NULL.
+func (v *Value) Scan(column any) error {
+	number, isNumber := column.(float64)
+	if *v = Value(number); !isNumber {
+		*v = Value(math.NaN())
+	}
+	return nil
+}
+
 // Reported is the latest that a job has said of itself.
 type Reported struct {
 	// Progress is a percentage, and null until the job reports one.
@@ -47,6 +57,16 @@ type Reported struct {
 	// ExpectedEnd is when the job expects to finish.
 	ExpectedEnd Time             `json:"expectedEnd,omitempty"`
 	Metrics     map[string]Value `json:"metrics"`
+	// Read says how much of each file of metrics is in the database, for whoever reads on.
+	Read map[string]Cursor `json:"metricsRead,omitempty"`
+}
+
+// Cursor is a place in a file, after a whole line.
+type Cursor struct {
+	Offset int64 `json:"offset"`
+	Line   int   `json:"line"`
+	// Checksum is that of the bytes just before. It changes if the file is written anew.
+	Checksum uint32 `json:"checksum"`
 }
 
 // Point is one value of a metric.
@@ -60,41 +80,97 @@ type Point struct {
 type History struct {
 	Name   string
 	Points []Point
+	// Replaces makes AddPoints drop the metric's earlier points.
+	Replaces bool
 }
 
-const pointSize = 24
+// Handcar's own samples of what a job uses. Their step is the number of seconds since it started.
+const (
+	SystemPrefix    = "system/"
+	SystemCPUs      = SystemPrefix + "cpus"
+	SystemMemory    = SystemPrefix + "memory_bytes"
+	SystemGPU       = SystemPrefix + "gpu_percent"
+	SystemGPUMemory = SystemPrefix + "gpu_memory_bytes"
+)
 
-// AddPoints appends to the job's metrics.
+const (
+	pointSize = 24
+	// A run is topped up while it is short, which keeps a slow job's rows few, and cut where it is
+	// long, which keeps a reader's memory flat.
+	shortRun, longRun = 128, 4096
+)
+
+// AddPoints appends to the job's metrics. By itself it wakes no watcher: saving the record does.
 func (tx *Tx) AddPoints(job Job, histories []History) error {
+	defer func(wrote bool) { tx.wrote = wrote }(tx.wrote)
 	for _, history := range histories {
-		if len(history.Points) == 0 {
-			continue
-		}
-		packed := make([]byte, 0, pointSize*len(history.Points))
-		lowest, highest := math.NaN(), math.NaN()
-		for _, point := range history.Points {
-			value := float64(point.Value)
-			for _, word := range []uint64{uint64(point.Step), math.Float64bits(value), uint64(point.Time)} {
-				packed = binary.LittleEndian.AppendUint64(packed, word)
-			}
-			if point.Value.Finite() && !(lowest <= value) {
-				lowest = value
-			}
-			if point.Value.Finite() && !(highest >= value) {
-				highest = value
+		if history.Replaces {
+			for _, table := range []string{"points", "metrics"} {
+				if _, err := tx.exec(`DELETE FROM `+table+` WHERE job_id = ? AND name = ?`, job.Serial, history.Name); err != nil {
+					return err
+				}
 			}
 		}
-		if _, err := tx.exec(`INSERT INTO points (job_id, name, packed) VALUES (?, ?, ?)`, job.Serial, history.Name, packed); err != nil {
-			return err
-		}
-		if _, err := tx.exec(`
-			INSERT INTO metrics VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET last = ?3,
-				lowest = coalesce(min(lowest, ?4), lowest, ?4), highest = coalesce(max(highest, ?5), highest, ?5)`,
-			job.Serial, history.Name, float64(history.Points[len(history.Points)-1].Value), lowest, highest); err != nil {
-			return err
+		for run := range slices.Chunk(history.Points, longRun) {
+			if err := tx.addRun(job, history.Name, run); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+func (tx *Tx) addRun(job Job, name string, run []Point) error {
+	packed, bounds := make([]byte, 0, pointSize*len(run)), noBounds()
+	for _, point := range run {
+		for _, word := range [...]uint64{uint64(point.Step), math.Float64bits(float64(point.Value)), uint64(point.Time)} {
+			packed = binary.LittleEndian.AppendUint64(packed, word)
+		}
+		bounds.include(point.Value)
+	}
+	toppedUp, err := tx.exec(`
+		UPDATE points SET packed = CAST(packed || ? AS BLOB)
+		WHERE id = (SELECT max(id) FROM points WHERE job_id = ? AND name = ?) AND length(packed) < ?`,
+		packed, job.Serial, name, shortRun*pointSize)
+	if err == nil && toppedUp == 0 {
+		_, err = tx.exec(`INSERT INTO points (job_id, name, packed) VALUES (?, ?, ?)`, job.Serial, name, packed)
+	}
+	if err != nil {
+		return err
+	}
+	_, err = tx.exec(`
+		INSERT INTO metrics VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET last = ?3,
+			lowest = coalesce(min(lowest, ?4), lowest, ?4), highest = coalesce(max(highest, ?5), highest, ?5)`,
+		job.Serial, name, run[len(run)-1].Value, bounds.Lowest, bounds.Highest)
+	return err
+}
+
+// Bounds are the lowest and highest finite values of a metric, or NaN where it has none.
+type Bounds struct {
+	Lowest  Value `json:"lowest"`
+	Highest Value `json:"highest"`
+}
+
+func noBounds() Bounds { return Bounds{Value(math.NaN()), Value(math.NaN())} }
+
+// include widens the bounds to hold the value, and reports which of them moved.
+func (b *Bounds) include(value Value) (lower, higher bool) {
+	if !value.Finite() {
+		return false, false
+	}
+	// Against NaN every comparison is false.
+	if lower = !(b.Lowest <= value); lower {
+		b.Lowest = value
+	}
+	if higher = !(b.Highest >= value); higher {
+		b.Highest = value
+	}
+	return lower, higher
+}
+
+// MetricNames lists, sorted, the metrics that the job has points of, with those under SystemPrefix.
+func (r Reader) MetricNames(job Job) ([]string, error) {
+	return collect(r, whole[string], `SELECT name FROM metrics WHERE job_id = ? ORDER BY name`, job.Serial)
 }
 
 // EachRun visits the job's points a run at a time, by name and then in order, in memory that does not
@@ -130,12 +206,4 @@ func (r Reader) Histories(job Job, names ...string) (histories []History, err er
 		return nil
 	}, names...)
 	return histories, err
-}
-
-// Extremes returns the lowest and highest finite values of a job's metric, or NaN where it has none.
-func (r Reader) Extremes(job Job, name string) (lowest, highest Value, err error) {
-	lowest, highest = Value(math.NaN()), Value(math.NaN())
-	err = r.each(func(rows *sql.Rows) error { return rows.Scan(&lowest, &highest) },
-		`SELECT lowest, highest FROM metrics WHERE job_id = ? AND name = ? AND lowest IS NOT NULL`, job.Serial, name)
-	return lowest, highest, err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"handcar/spec"
@@ -20,7 +21,18 @@ type Filter struct {
 	Runtime string
 	Class   string
 	Labels  map[string]string
-	Limit   int
+	// Search is plain text to find in a job's name, its command or a label's KEY=VALUE. The case of
+	// ASCII letters does not matter.
+	Search string
+
+	// SortBy orders the jobs by this metric's last value, lowest first unless Descending. Those with no
+	// finite value come last either way. Ties, and all jobs without SortBy, go newest first.
+	SortBy     string
+	Descending bool
+	// InQueueOrder puts them as admission does, in place of that: highest priority first, then oldest.
+	InQueueOrder bool
+	Offset       int
+	Limit        int
 
 	serial int64
 }
@@ -50,12 +62,40 @@ func (f Filter) where() (string, []any) {
 	for key, value := range f.Labels {
 		add("jobs.id IN (SELECT job_id FROM labels WHERE key = ? AND value = ?)", key, value)
 	}
+	if f.Search != "" {
+		add("jobs.id IN (SELECT job_id FROM searchable WHERE instr(text, lower(?)))", f.Search)
+	}
 	return strings.Join(terms, " AND "), args
 }
 
-// EachJob visits the matching jobs, newest first. Every job record comes from here.
+func (f Filter) order() (string, []any) {
+	if f.InQueueOrder {
+		return "priority DESC, jobs.id", nil
+	}
+	if f.SortBy == "" {
+		return "jobs.id DESC", nil
+	}
+	direction := "ASC"
+	if f.Descending {
+		direction = "DESC"
+	}
+	// 9e999 is how SQLite spells infinity.
+	return "(SELECT last FROM metrics WHERE job_id = jobs.id AND name = ? AND abs(last) < 9e999) " + direction + " NULLS LAST, jobs.id DESC", []any{f.SortBy}
+}
+
+const jobsWithRuntimes = "jobs CROSS JOIN resolved_runtimes AS runtime ON runtime.id = jobs.runtime_id"
+
+// Count returns the number of matching jobs, whatever the filter's offset and limit.
+func (r Reader) Count(filter Filter) (count int, err error) {
+	where, args := filter.where()
+	err = r.sql.QueryRow(`SELECT count(*) FROM `+jobsWithRuntimes+` WHERE `+where, args...).Scan(&count)
+	return count, err
+}
+
+// EachJob visits the matching jobs, in the filter's order. Every job record comes from here.
 func (r Reader) EachJob(filter Filter, visit func(Job) error) error {
 	where, args := filter.where()
+	order, orderArgs := filter.order()
 	limit := filter.Limit
 	if limit == 0 {
 		limit = -1
@@ -72,10 +112,9 @@ func (r Reader) EachJob(filter Filter, visit func(Job) error) error {
 			created_at, started_at, finished_at, work_dir, priority, jobs.lane IS NOT NULL,
 			runtime.name, runtime.kind, runtime.namespace, runtime.framework, runtime.class,
 			steps, detail, control
-		FROM jobs
-		CROSS JOIN resolved_runtimes AS runtime ON runtime.id = jobs.runtime_id
+		FROM `+jobsWithRuntimes+`
 		LEFT JOIN lanes USING (lane)
-		WHERE `+where+` ORDER BY jobs.id DESC LIMIT ?`, append(args, limit)...)
+		WHERE `+where+` ORDER BY `+order+` LIMIT ? OFFSET ?`, slices.Concat(args, orderArgs, []any{limit, filter.Offset})...)
 }
 
 func (r Reader) scanJob(rows *sql.Rows) (job Job, err error) {
@@ -98,7 +137,7 @@ func (r Reader) scanJob(rows *sql.Rows) (job Job, err error) {
 	return job, errors.Join(err, json.Unmarshal(steps, &job.Steps), json.Unmarshal(detail, &job.Detail))
 }
 
-// Jobs returns the matching jobs, newest first.
+// Jobs returns the matching jobs, in the filter's order.
 func (r Reader) Jobs(filter Filter) ([]Job, error) {
 	jobs := []Job{}
 	err := r.EachJob(filter, func(job Job) error {

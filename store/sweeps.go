@@ -1,0 +1,141 @@
+package store
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"handcar/spec"
+)
+
+// Sweep is a search as it was submitted. It lasts as long as any of its trials does.
+type Sweep struct {
+	spec.Sweep
+	CreatedAt Time   `json:"createdAt"`
+	Shared    Shared `json:"-"`
+	serial    int64
+}
+
+// Shared is the environment and the files that all of a sweep's trials get.
+type Shared struct {
+	Provenance
+	// Scout names the trial that was sent ahead to find them. Settled is set once one has found them all.
+	Scout   string `json:"scout,omitempty"`
+	Settled bool   `json:"settled,omitempty"`
+}
+
+// Trial is the job that stands for one set of a sweep's values, and what it has reported of the objective.
+type Trial struct {
+	// Number counts from 1.
+	Number     int               `json:"number"`
+	Name       string            `json:"name"`
+	Status     Status            `json:"status"`
+	Parameters map[string]string `json:"parameters"`
+	HasValue   bool              `json:"-"`
+	Last       Value             `json:"-"`
+	Bounds     `json:"-"`
+}
+
+// asJSON scans a column of JSON into its target.
+type asJSON struct{ target any }
+
+func (a asJSON) Scan(column any) error { return json.Unmarshal([]byte(column.(string)), a.target) }
+
+func (r Reader) sweeps(where string, args ...any) ([]Sweep, error) {
+	return collect(r, func(s *Sweep) []any { return []any{&s.serial, &s.CreatedAt, asJSON{&s.Sweep}, asJSON{&s.Shared}} },
+		`SELECT id, created_at, definition, shared FROM sweeps WHERE `+where+` ORDER BY id DESC`, args...)
+}
+
+// Sweeps returns the sweeps of a namespace, or with "" of all, newest first.
+func (r Reader) Sweeps(namespace string) ([]Sweep, error) {
+	return r.sweeps(`? IN ('', namespace)`, namespace)
+}
+
+// Sweep returns one sweep, or ErrNotFound.
+func (r Reader) Sweep(id spec.ID) (Sweep, error) {
+	found, err := r.sweeps(`namespace = ? AND name = ?`, id.Namespace, id.Name)
+	if err != nil {
+		return Sweep{}, err
+	}
+	if len(found) == 0 {
+		return Sweep{}, fmt.Errorf("sweep %q %w in namespace %q", id.Name, ErrNotFound, id.Namespace)
+	}
+	return found[0], nil
+}
+
+// SweepOf returns the sweep that the job is or was a trial of, or nil.
+func (r Reader) SweepOf(job Job) (*Sweep, error) {
+	if job.Labels[spec.SweepLabel] == "" {
+		return nil, nil
+	}
+	found, err := r.sweeps(`id = (SELECT sweep_id FROM trials WHERE job_id = ?)`, job.Serial)
+	if err != nil || len(found) == 0 {
+		return nil, err
+	}
+	return &found[0], nil
+}
+
+// Trials returns the job that stands for each of the sweep's trials, by number.
+func (r Reader) Trials(sweep Sweep) ([]Trial, error) {
+	return collect(r, func(t *Trial) []any {
+		return []any{&t.Number, &t.Name, &t.Status, asJSON{&t.Parameters}, &t.HasValue, &t.Last, &t.Lowest, &t.Highest}
+	}, `
+		SELECT number, jobs.name, status, parameters, metrics.name IS NOT NULL, last, lowest, highest
+		FROM (SELECT max(job_id) AS id, number, parameters FROM trials WHERE sweep_id = ? GROUP BY number)
+		JOIN jobs USING (id) LEFT JOIN metrics ON job_id = id AND metrics.name = ?
+		ORDER BY number`, sweep.serial, sweep.Objective.Metric)
+}
+
+// AddSweep records a sweep, whose name the caller has found free and whose trials it adds next.
+func (tx *Tx) AddSweep(definition spec.Sweep) (Sweep, error) {
+	text, err := json.Marshal(definition)
+	if err == nil {
+		_, err = tx.exec(`INSERT INTO sweeps VALUES (NULL, ?, ?, ?, ?, '{}')`, definition.Namespace, definition.Name, tx.Now, string(text))
+	}
+	if err != nil {
+		return Sweep{}, err
+	}
+	return tx.Sweep(definition.ID)
+}
+
+// SaveShared writes back what the sweep's trials share.
+func (tx *Tx) SaveShared(sweep Sweep) error {
+	text, err := json.Marshal(sweep.Shared)
+	if err == nil {
+		_, err = tx.exec(`UPDATE sweeps SET shared = ?1 WHERE id = ?2 AND shared != ?1`, string(text), sweep.serial)
+	}
+	return err
+}
+
+// AddTrial makes the job a trial of the sweep.
+func (tx *Tx) AddTrial(sweep Sweep, job Job, number int, parameters map[string]string) error {
+	text, err := json.Marshal(parameters)
+	if err == nil {
+		_, err = tx.exec(`INSERT INTO trials VALUES (?, ?, ?, ?)`, job.Serial, sweep.serial, number, string(text))
+	}
+	return err
+}
+
+// ReplaceTrial makes next stand for the trial that job stands for, and reports whether there is one.
+func (tx *Tx) ReplaceTrial(job, next Job) (bool, error) {
+	added, err := tx.exec(`
+		INSERT INTO trials SELECT ?, sweep_id, number, parameters FROM trials AS old
+		WHERE job_id = ? AND job_id = (SELECT max(job_id) FROM trials WHERE sweep_id = old.sweep_id AND number = old.number)`,
+		next.Serial, job.Serial)
+	return added > 0, err
+}
+
+// Unlabel takes the sweep's label off a job that is no trial.
+func (tx *Tx) Unlabel(job Job) error {
+	delete(job.Labels, spec.SweepLabel)
+	if _, err := tx.exec(`DELETE FROM labels WHERE job_id = ? AND key = ?`, job.Serial, spec.SweepLabel); err != nil {
+		return err
+	}
+	return tx.Save(job)
+}
+
+// ActiveTrials counts the sweep's jobs that a supervisor has.
+func (r Reader) ActiveTrials(sweep Sweep) (count int, err error) {
+	err = r.sql.QueryRow(`SELECT count(*) FROM jobs CROSS JOIN trials ON job_id = id WHERE status IN (?, ?) AND sweep_id = ?`,
+		Preparing, Running, sweep.serial).Scan(&count)
+	return count, err
+}
