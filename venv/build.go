@@ -163,7 +163,7 @@ func (b *build) resolutionOf(r recipe) resolution {
 		}
 	}
 	if base := b.plan.Python.Base; base != nil {
-		question.Provided = distributions(base.Sites...)
+		question.Provided = base.distributions()
 	}
 	return question
 }

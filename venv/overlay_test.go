@@ -188,7 +188,8 @@ func TestABaseEnvironmentSuppliesWhatItHasAndStaysUnchanged(t *testing.T) {
 	assert.Equal(t, "1.0 2.0+cpu", layered.python("import alpha, beta, torch; print(alpha.__version__, torch.__version__)"))
 	assert.Equal(t, "cpu", layered.env.Record.Torch)
 	assert.Equal(t, "2.0", w.start(python{BaseEnv: base, With: []string{"alpha>=2"}}).python("import alpha; print(alpha.__version__)"))
-	assert.Empty(t, w.start(python{BaseEnv: base, With: []string{"torch"}}).locked())
+	assert.Empty(t, w.start(python{BaseEnv: base, With: []string{"torch>=0"}}).locked())
+	assert.Empty(t, w.start(python{BaseEnv: base, With: []string{"torch"}}).env.Dir, "what the base has needs no build")
 	assert.Equal(t, before, snapshot(t, base))
 
 	for _, info := range must(filepath.Glob(base + "/lib/*/site-packages/alpha*")) {

@@ -154,6 +154,9 @@ func (c *Cache) Plan(req Request) (Plan, error) {
 	if plan.Python, err = c.findPython(p.query, p.req.Dir, p.vars, req.Refresh); err != nil {
 		return Plan{}, err
 	}
+	if plan.Python.Base.satisfies(plan.Recipe) {
+		plan.Recipe, plan.Settings = recipe{}, settings{}
+	}
 	if req.Refresh {
 		plan.NotBefore = time.Now()
 	}

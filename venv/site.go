@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -23,12 +24,31 @@ type Base struct {
 
 func (b *Base) survey(dir string) {
 	b.Dir, b.Packages = dir, map[string]string{}
-	installed := distributions(b.Sites...)
+	installed := b.distributions()
 	for name, found := range installed {
 		b.Packages[name] = found.version
 	}
 	b.Scripts, _ = commands(filepath.Join(dir, "bin"))
 	b.Torch = torchVariant(installed)
+}
+
+// distributions includes conda's Open MPI, which is no Python package. PyPI's would put its own mpirun
+// in front of a base whose mpi4py is linked to the other.
+func (b *Base) distributions() map[string]distribution {
+	installed := distributions(b.Sites...)
+	entries, _ := os.ReadDir(filepath.Join(b.Dir, "conda-meta")) // a virtualenv has none
+	for _, entry := range entries {
+		if parts := strings.Split(entry.Name(), "-"); len(parts) == 3 && parts[0] == "openmpi" && release(parts[1]) != nil {
+			installed["openmpi"] = distribution{version: parts[1]}
+		}
+	}
+	return installed
+}
+
+// satisfies reports whether the recipe only names packages that the base has, so that no installer is needed.
+func (b *Base) satisfies(r recipe) bool {
+	return b != nil && !r.Declared && len(r.Paths)+len(r.Constraints)+len(r.Overrides) == 0 &&
+		!slices.ContainsFunc(r.Lines, func(line string) bool { return b.Packages[normalize(line)] == "" })
 }
 
 // distribution is an installed package.

@@ -35,9 +35,7 @@ func (s *sandbox) assertRanksSummed(name string, constant int) {
 
 	var environment venv.Record
 	require.NoError(s.t, json.Unmarshal(job.Environment, &environment))
-	if job.Runtime.Framework != "mpi" { // conda's Open MPI is no Python distribution
-		assert.Zero(s.t, environment.Packages, "packages installed over the base environment")
-	}
+	assert.Zero(s.t, environment.Packages, "packages installed over the base environment")
 }
 
 func TestRealFrameworksSumOverTwoRanks(t *testing.T) {
