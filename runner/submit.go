@@ -47,7 +47,11 @@ func (r *Runner) Preview(s Submission) (manifests []*spec.Manifest, err error) {
 		if _, _, err := fetchRequests(job, s.Dir); err != nil {
 			return nil, err
 		}
-		public, err := spec.NewRedactor(job, s.Environ).JSON(manifest)
+		d := &draft{batch: &batch{Submission: s}, order: attempt.Order{Job: job, Dir: s.Dir}, redactor: spec.NewRedactor(job, s.Environ)}
+		if err := d.locateProject(); err != nil {
+			return nil, d.redact(err)
+		}
+		public, err := d.redactor.JSON(manifest)
 		if err != nil {
 			return nil, err
 		}
@@ -108,7 +112,7 @@ func (r *Runner) submit(s Submission, resolve func(*draft) error) (jobs []store.
 				return err
 			}
 		}
-		return nil
+		return c.enterSweeps(s.Bundle.Sweeps, drafts)
 	})
 	if err != nil {
 		return nil, err
