@@ -131,6 +131,15 @@ func (d *draft) repeat(p past) (err error) {
 	if !p.ranHere {
 		d.notice("the job was imported, so it gets this shell's variables; only declared ones travel")
 		d.restoreCredentials(&job)
+		events, err := d.Events(p.Parent)
+		if err != nil {
+			return err
+		}
+		for _, event := range events {
+			if event.Reason == EventNotExported {
+				d.notice(event.Message)
+			}
+		}
 	}
 	if err := d.accept(job); err != nil {
 		return err
@@ -189,14 +198,15 @@ func (d *draft) repeatCode(p past) (err error) {
 	if d.notice(notices...); d.order.Job.Script != "" {
 		d.pointAtScript()
 	}
-	if d.order.Code.InPlace {
-		return nil
-	}
-	tree, err := d.Files.Tree(d.order.Code.Tree)
-	if err != nil || slices.ContainsFunc(tree, func(file files.File) bool { return file.SHA256 != "" && !d.Files.Has(file.Content) }) {
+	if !d.order.Code.InPlace && !d.allStored(d.order.Code.Tree) {
 		return fmt.Errorf("the code of job %s is no longer all stored, so it cannot run again; import its export, if there is one", p.Parent.Name)
 	}
 	return nil
+}
+
+func (r *Runner) allStored(list files.Content) bool {
+	tree, err := r.Files.Tree(list)
+	return err == nil && !slices.ContainsFunc(tree, func(file files.File) bool { return file.Symlink == "" && !r.Files.Has(file.Content) })
 }
 
 func (d *draft) repeatEnvironment(p past) (err error) {
@@ -228,6 +238,9 @@ func (d *draft) repeatFetches(p past) (err error) {
 	if pinned[attempt.AsWorkDir] {
 		d.record.Seeded = p.Parent.Seeded
 	}
+	if from := d.order.Job.From; from != nil && p.Flags.From == "" && (pinned[attempt.AsWorkDir] || !p.ranHere) && !d.allStored(p.Parent.Seeded) {
+		return spec.Invalid("the files that job %s took from job %s are not stored here; name a job to take them from with --from", p.Parent.Name, from.Name)
+	}
 	for _, step := range slices.Sorted(maps.Keys(d.order.Fetches)) {
 		request, record, replaced := d.order.Fetches[step], p.pinned.Dataset, p.Flags.Dataset != ""
 		if request.Kind == initializer.Model {
@@ -236,7 +249,11 @@ func (d *draft) repeatFetches(p past) (err error) {
 		if !replaced && len(p.Flags.Ignore) == 0 {
 			request.Pinned = cmp.Or(record, p.order.Fetches[step].Pinned)
 		}
+		// An archive must not choose which of this machine's files are read, and a job's name may be another's by now.
+		onlyStored := !p.ranHere && !isRemote(request.URI) || request.Pinned != nil && strings.HasPrefix(request.URI, jobScheme)
 		switch {
+		case !replaced && onlyStored && (request.Pinned == nil || !d.allStored(request.Pinned.Tree)):
+			return spec.Invalid("the %s of job %s, %s, is not stored here as it is needed; name it anew with --%[1]s", request.Kind, p.Parent.Name, request.URI)
 		case request.Pinned == nil && !replaced:
 			d.notice(fmt.Sprintf("the %s is fetched as it is now, not as recorded: %s", request.Kind, request.URI))
 		case request.Pinned != nil && request.Pinned.Path != "":

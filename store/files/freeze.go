@@ -78,7 +78,7 @@ func (s *Store) Freeze(root string, found []Found) (Tree, error) {
 }
 
 func (s *Store) indexPath(topic string) string {
-	return s.dir + "/index/" + contentOf([]byte(topic)).SHA256
+	return s.dir + "/index/" + ContentOf([]byte(topic)).SHA256
 }
 
 // Remember keeps a value that is costly to work out, in place of the topic's last one.

@@ -45,6 +45,9 @@ type Store struct{ dir string }
 // At returns the store in dir. Folders are created when first needed.
 func At(dir string) *Store { return &Store{filepath.Clean(dir)} }
 
+// Dir is the folder that holds all of the store.
+func (s *Store) Dir() string { return s.dir }
+
 // Path is where the entry with this hash lies. For anything but a hash, it is a place where nothing does.
 func (s *Store) Path(sum string) string {
 	if !isHash(sum) {
@@ -182,13 +185,14 @@ func (s *Store) Add(r io.Reader) (Content, error) {
 }
 
 func (s *Store) addBytes(data []byte) (Content, error) {
-	if content := contentOf(data); s.Has(content) {
+	if content := ContentOf(data); s.Has(content) {
 		return content, nil
 	}
 	return s.Add(bytes.NewReader(data))
 }
 
-func contentOf(data []byte) Content {
+// ContentOf returns the identity of these bytes.
+func ContentOf(data []byte) Content {
 	sum := sha256.Sum256(data)
 	return Content{hex.EncodeToString(sum[:]), int64(len(data))}
 }

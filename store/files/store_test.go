@@ -72,7 +72,7 @@ func TestAKilledAddLeavesNoEntryAndItsTempFileIsCleared(t *testing.T) {
 
 	kept := add(t, store, "kept")
 	clearOlder := func(age time.Duration, dryRun bool) int64 {
-		freed, err := store.ClearStale(time.Now().Add(-age), dryRun)
+		freed, err := store.ClearStale(time.Now().Add(-age), time.Now().Add(-age), dryRun)
 		require.NoError(t, err)
 		return freed
 	}

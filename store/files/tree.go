@@ -99,7 +99,7 @@ func (s *Store) AddTree(tree Tree) (Content, error) {
 	if err != nil {
 		return Content{}, err
 	}
-	content := contentOf(data)
+	content := ContentOf(data)
 	if info, err := s.stat(content); err == nil && info.Mode() == flushedMode {
 		return content, nil
 	}

@@ -62,10 +62,10 @@ func (s *Store) Verify(sum string) error {
 	return err
 }
 
-// ClearStale removes the temporary files and the indexes that nothing has written since the given time,
+// ClearStale removes the temporary files and the indexes that nothing has written since the given times,
 // and returns their size. Losing an index only costs one more read of its folder.
-func (s *Store) ClearStale(before time.Time, dryRun bool) (freed int64, err error) {
-	for _, folder := range []string{"tmp", "index"} {
+func (s *Store) ClearStale(tempBefore, indexBefore time.Time, dryRun bool) (freed int64, err error) {
+	for folder, before := range map[string]time.Time{"tmp": tempBefore, "index": indexBefore} {
 		entries, err := os.ReadDir(filepath.Join(s.dir, folder))
 		if unlessMissing(err) != nil {
 			return freed, err
