@@ -1,0 +1,115 @@
+package commands
+
+import (
+	"os"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"handcar/runner/compare"
+	"handcar/runner/logs"
+	"handcar/store"
+	"handcar/store/files"
+)
+
+// mostFilesShown bounds the data files that the readable form lists.
+const mostFilesShown = 50
+
+func diffCommand() *cli.Command {
+	return &cli.Command{
+		Name: "diff", Usage: "show what differs between two jobs", ArgsUsage: "A B",
+		Description: "It compares arguments, variables, settings, packages, data and model files, final metrics and code.",
+		Flags:       []cli.Flag{namespaceFlag(), outputFlag()},
+		Action: action(2, 2, func(c *call) (err error) {
+			var jobs [2]store.Job
+			for i, id := range c.ids() {
+				if jobs[i], err = c.runner.Job(id); err != nil {
+					return err
+				}
+			}
+			report, err := compare.Jobs(c.runner.Store, jobs[0], jobs[1])
+			if err != nil {
+				return err
+			}
+			return c.show(report, func() { c.printDiff(report) })
+		}),
+	}
+}
+
+// diffView prints a table for each kind of difference, with a column for each job.
+type diffView struct {
+	*call
+	a, b string
+}
+
+func (c *call) printDiff(report compare.Report) {
+	if remarkEach(report.Notices); report.Same() {
+		remark("no differences")
+	}
+	v := diffView{c, reference(report.A), reference(report.B)}
+	if command := report.Command; command != nil {
+		t := newTable("COMMAND")
+		t.add(v.a, quoteWords(*command.A))
+		t.add(v.b, quoteWords(*command.B))
+		v.print(t)
+	}
+	word := func(value string) string { return quoteWords([]string{value}) }
+	plain := func(value string) string { return value }
+	printChanges(v, "VARIABLE", report.Variables, word)
+	printChanges(v, "SETTING", report.Settings, plain)
+	printChanges(v, "PACKAGE", report.Packages, plain)
+	v.printFiles("DATASET FILE", report.Dataset, mostFilesShown)
+	v.printFiles("MODEL FILE", report.Model, mostFilesShown)
+	v.printFiles("FILE FROM A JOB", report.Seeded, mostFilesShown)
+	printChanges(v, "METRIC", report.Metrics, store.Value.String)
+	v.printFiles("CODE", report.Code, len(report.Code))
+	// In a pipe the patch stays exact, so that it applies.
+	onTerminal := isTerminal(os.Stdout)
+	for _, file := range report.Code {
+		for line := range strings.Lines(file.Patch) {
+			if onTerminal {
+				line = logs.Printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    ")) + "\n"
+			}
+			c.printf("%s", line)
+		}
+	}
+}
+
+func (v diffView) print(t *table) {
+	t.writeTo(v.out)
+	v.printf("\n")
+}
+
+func cell[T any](value *T, word func(T) string) string {
+	if value == nil {
+		return "-"
+	}
+	return word(*value)
+}
+
+func printChanges[T any](v diffView, title string, changes []compare.Change[T], word func(T) string) {
+	if len(changes) == 0 {
+		return
+	}
+	t := newTable(title, v.a, v.b)
+	for _, change := range changes {
+		t.add(change.Name, cell(change.A, word), cell(change.B, word))
+	}
+	v.print(t)
+}
+
+func (v diffView) printFiles(title string, changed []compare.File, most int) {
+	changes := make([]compare.Change[files.File], min(len(changed), most))
+	for i := range changes {
+		changes[i] = compare.Change[files.File]{Name: changed[i].Path, A: changed[i].A, B: changed[i].B}
+	}
+	printChanges(v, title, changes, func(file files.File) string {
+		if file.Symlink != "" {
+			return "link to " + file.Symlink
+		}
+		return listed(shortHash(file.SHA256), size(file.Size), when(file.Executable, "executable"))
+	})
+	if more := len(changed) - most; more > 0 {
+		v.printf("and %d more, which -o json lists\n\n", more)
+	}
+}

@@ -1,0 +1,132 @@
+package compare
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/rogpeppe/go-internal/diff"
+
+	"handcar/runner"
+	"handcar/store/files"
+)
+
+// largestPatched is the size of the largest file of code that is shown as a patch.
+const largestPatched = 4 << 20
+
+// How a file differs.
+const (
+	Added    = "added"
+	Removed  = "removed"
+	Modified = "modified"
+)
+
+// File is a file that differs. A or B is null in the job that lacks it.
+type File struct {
+	Path   string      `json:"path"`
+	Change string      `json:"change"`
+	A      *files.File `json:"a"`
+	B      *files.File `json:"b"`
+	// Patch is in the unified format. Only text files of the code have one.
+	Patch string `json:"patch,omitempty"`
+}
+
+func (r *Report) files(stored *files.Store, sides [2]side, part string) ([]File, error) {
+	found := []File{}
+	var byPath [2]map[string]files.File
+	for i, job := range sides {
+		list, pinned := job.lists[part]
+		if pinned && list == sides[1-i].lists[part] {
+			return found, nil
+		}
+		asked, _ := job.source(part)
+		if !pinned && asked == nil && part != runner.PartCode && (part != runner.PartSeeded || job.spec.From == nil) {
+			continue
+		}
+		tree, err := stored.Tree(list)
+		if errors.Is(err, files.ErrMissing) {
+			r.cannotCompare(part+" files", job)
+			return found, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		byPath[i] = make(map[string]files.File, len(tree))
+		for _, file := range tree {
+			if !file.IsFolder() {
+				byPath[i][file.Path] = file
+			}
+		}
+	}
+	for _, path := range keysOf(byPath[0], byPath[1]) {
+		if byPath[0][path] == byPath[1][path] {
+			continue
+		}
+		file := changed(path, lookUp(byPath[0], path), lookUp(byPath[1], path))
+		if part == runner.PartCode {
+			file.Patch = patch(stored, file)
+		}
+		found = append(found, file)
+	}
+	return found, nil
+}
+
+func patch(stored *files.Store, file File) string {
+	nameA, before, isTextA := text(stored, "a/", file.A)
+	nameB, after, isTextB := text(stored, "b/", file.B)
+	if !isTextA || !isTextB {
+		return ""
+	}
+	return unified(nameA, before, nameB, after)
+}
+
+func unified(nameA string, before []byte, nameB string, after []byte) string {
+	// The library opens with a line of its own, which is no part of the format.
+	_, text, _ := bytes.Cut(diff.Diff(nameA, before, nameB, after), []byte("\n"))
+	return string(text)
+}
+
+// functionChange shows the source of a function submitted from Python, which is no file of the project, as one.
+func functionChange(a, b string) []File {
+	const name = "(function)"
+	if a == b {
+		return nil
+	}
+	asFile := func(source string) *files.File {
+		if source == "" {
+			return nil
+		}
+		return &files.File{Path: name, Content: files.ContentOf([]byte(source))}
+	}
+	file := changed(name, asFile(a), asFile(b))
+	file.Patch = unified("a/"+name, []byte(a), "b/"+name, []byte(b))
+	return []File{file}
+}
+
+func changed(path string, a, b *files.File) File {
+	file := File{Path: path, Change: Modified, A: a, B: b}
+	if a == nil {
+		file.Change = Added
+	} else if b == nil {
+		file.Change = Removed
+	}
+	return file
+}
+
+// text returns a file's name as patch programs read it, and its content if that is text.
+func text(stored *files.Store, prefix string, file *files.File) (name string, content []byte, isText bool) {
+	if file == nil {
+		return "/dev/null", nil, true
+	}
+	if name = prefix + file.Path; strings.Contains(name, " ") || strconv.Quote(name) != `"`+name+`"` {
+		name = strconv.Quote(name)
+	}
+	if file.Size > largestPatched || file.Symlink != "" || !stored.Has(file.Content) {
+		return name, nil, false
+	}
+	content, err := os.ReadFile(stored.Path(file.SHA256))
+	return name, content, err == nil && utf8.Valid(content) && bytes.IndexByte(content, 0) < 0
+}
