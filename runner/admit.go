@@ -37,6 +37,13 @@ type admission struct {
 	// gpuFault is why no GPU can be given out, and othersUseGPUs why some cannot.
 	gpuFault      error
 	othersUseGPUs bool
+	waiting       []wait
+}
+
+// wait is why a job, and the rest of its lane, was not admitted.
+type wait struct {
+	job             store.Job
+	reason, message string
 }
 
 func activeFilter() store.Filter {
@@ -63,10 +70,11 @@ func (c *change) admit(config Config) error {
 		a.round.Running = append(a.round.Running, running)
 	}
 	considered := map[int64]bool{}
+	// A pass that stops for a survey explains nothing: the pass after it knows better.
 	for !c.needsSurvey {
 		i := slices.IndexFunc(next, func(job store.Job) bool { return !considered[job.Serial] })
 		if i < 0 {
-			break
+			return a.explain()
 		}
 		considered[next[i].Serial] = true
 		started, err := a.consider(next[i])
@@ -74,6 +82,15 @@ func (c *change) admit(config Config) error {
 			next, err = c.NextInLanes()
 		}
 		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *admission) explain() error {
+	for _, w := range a.waiting {
+		if err := a.ExplainWait(w.job, w.reason, w.message); err != nil {
 			return err
 		}
 	}
@@ -89,14 +106,19 @@ func inQueue(job store.Job) queue.Job {
 }
 
 func (a *admission) consider(job store.Job) (started bool, err error) {
-	wait := func(format string, args ...any) (bool, error) {
-		return false, a.ExplainWait(job, ReasonWaitingForRoom, "waiting for "+fmt.Sprintf(format, args...))
+	hold := func(reason, format string, args ...any) (bool, error) {
+		a.waiting = append(a.waiting, wait{job, reason, "waiting for " + fmt.Sprintf(format, args...)})
+		return false, nil
+	}
+	// Each job in turn would only fail.
+	if a.Home.DiskFull() {
+		return hold(ReasonWaitingForRoom, "room on the disk that holds %s", a.Home)
 	}
 	wanted := inQueue(job)
 	if name := job.Runtime.Class; name != "" {
 		class, err := a.Class(name)
 		if errors.Is(err, store.ErrNotFound) {
-			return false, a.ExplainWait(job, ReasonClassMissing, fmt.Sprintf("waiting for RuntimeClass %s, which does not exist; apply it", name))
+			return hold(ReasonClassMissing, "RuntimeClass %s, which does not exist; apply it", name)
 		}
 		if err != nil {
 			return false, err
@@ -106,20 +128,21 @@ func (a *admission) consider(job store.Job) (started bool, err error) {
 	}
 	if wanted.MilliGPU > 0 {
 		if a.findGPUs(); a.gpuFault != nil {
-			return wait("a GPU: %v", a.gpuFault)
+			return hold(ReasonWaitingForRoom, "a GPU: %v", a.gpuFault)
 		}
 	}
 	for {
 		placed, waitsFor := a.round.Offer(wanted)
-		if waitsFor != "" && wanted.MilliGPU > 0 && a.othersUseGPUs {
-			return wait("%s; other people's work occupies some GPUs", waitsFor)
-		}
-		if waitsFor != "" {
-			return wait("%s", waitsFor)
-		}
+		// Whether a job may pass a blocked one also depends on which devices others use.
 		if a.survey == nil && slices.ContainsFunc(slices.Concat(placed.Given...), func(index int) bool { return a.devices[index].UUID != "" }) {
 			a.needsSurvey = true
 			return false, nil
+		}
+		if waitsFor != "" && wanted.MilliGPU > 0 && a.othersUseGPUs {
+			return hold(ReasonWaitingForRoom, "%s; other people's work occupies some GPUs", waitsFor)
+		}
+		if waitsFor != "" {
+			return hold(ReasonWaitingForRoom, "%s", waitsFor)
 		}
 		claims, all, err := a.claim(placed)
 		if err == nil && all {
@@ -129,7 +152,7 @@ func (a *admission) consider(job store.Job) (started bool, err error) {
 			_ = claim.Close() // the supervisor has its own copies
 		}
 		if unstarted := new(startError); errors.As(err, &unstarted) {
-			return wait("a supervisor to start: %v", unstarted.error)
+			return hold(ReasonWaitingForRoom, "a supervisor to start: %v", unstarted.error)
 		}
 		if err != nil || all {
 			return true, err
@@ -195,6 +218,7 @@ func (a *admission) claim(placed queue.Job) (claims []*os.File, all bool, err er
 // launch starts the supervisor before the commit, holding its lock. So there is no instant at which
 // a job is admitted but has no supervisor; one whose admission is never committed finds that and exits.
 func (a *admission) launch(job *store.Job, placed queue.Job, claims []*os.File) error {
+	_ = a.Home.KeepReserve() // a full disk may have spent it; the job can run without
 	attemptID := rand.Text()
 	lock, err := takeLock(attemptLock(a.Home, attemptID))
 	if err != nil {

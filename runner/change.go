@@ -3,8 +3,6 @@ package runner
 import (
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
 	"strings"
 
 	"handcar/spec"
@@ -68,21 +66,10 @@ func (r *Runner) commit(c *change, do func(*change) error) error {
 		}
 		return c.keepWatcher()
 	})
-	if err == nil && config.Notify != "" {
-		for _, job := range c.ended {
-			r.notify(config.Notify, job)
-		}
+	if err == nil && config.Notify != "" && len(c.ended) > 0 {
+		_ = r.notify(config.Notify, c.ended) // a notification must not change how the job ended
 	}
 	return err
-}
-
-// notify passes the job's facts as variables, so that no name or message is ever read as shell code.
-func (r *Runner) notify(command string, job store.Job) {
-	cmd := exec.Command("/bin/sh", "-c", command)
-	cmd.Dir, _ = os.UserHomeDir() // with none, it runs where this process does
-	cmd.Env = append(unmarkedEnviron(), "HANDCAR_HOME="+r.Home.Root(), "HANDCAR_JOB="+job.Name, "HANDCAR_NAMESPACE="+job.Namespace,
-		"HANDCAR_STATUS="+string(job.Status), "HANDCAR_REASON="+job.Reason, "HANDCAR_MESSAGE="+job.Message)
-	_ = startDetached(cmd, r.Home.Log("notify")) // a notification must not change how the job ended
 }
 
 // leave takes a job out of the queue or off its supervisor, and settles its steps.

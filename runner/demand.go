@@ -2,6 +2,7 @@ package runner
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/dustin/go-humanize"
 
@@ -16,7 +17,8 @@ import (
 func (d *draft) fitToHost() error {
 	job := &d.order.Job
 	resources, nodes := &job.Resources, int64(job.Nodes)
-	if total := resources.MilliCPU * nodes; total > d.config.MilliCPU {
+	if resources.MilliCPU > d.config.MilliCPU/nodes {
+		total := min(resources.MilliCPU, math.MaxInt64/nodes) * nodes
 		d.notice(fmt.Sprintf("the job asks for %s and this host has %s; it gets those", queue.Count(total, "CPU"), queue.Count(d.config.MilliCPU, "CPU")))
 		resources.MilliCPU = max(1, d.config.MilliCPU/nodes)
 	}

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
+	"handcar/runner/attempt"
 	"handcar/runner/proc"
 	"handcar/store"
 )
@@ -52,7 +54,8 @@ func (r *Runner) clearLost() (lost []store.Job, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if alive {
+		// In a copy of the home, or after the lock's file was removed, a live job's lock is free.
+		if alive || slices.Contains(proc.Arguments(job.SupervisorPID), job.Control.AttemptID) {
 			continue
 		}
 		// The supervisor may have finished, or recorded more processes, since the list was read.
@@ -66,6 +69,7 @@ func (r *Runner) clearLost() (lost []store.Job, err error) {
 			return nil, err
 		}
 		if gone {
+			attempt.CloseLost(r.Home.Job(now.ID))
 			lost = append(lost, now)
 		}
 	}
@@ -108,15 +112,19 @@ func (c *change) keepWatcher() error {
 // watchQueue is the life of the watcher. It repeats recovery and admission, for what nobody
 // announces: a dead supervisor, or a GPU that someone else has finished with.
 func (r *Runner) watchQueue() error {
-	for {
-		time.Sleep(patrolInterval)
+	// Asking the GPU driver can take seconds, so the watcher rests in proportion to its work.
+	const restPerWork, longestRest = 20, 5 * time.Second
+	for work := time.Duration(0); ; {
+		time.Sleep(max(patrolInterval, min(restPerWork*work, longestRest)))
 		if _, err := os.Stat(watcherLock(r.Home)); err != nil {
 			return nil // the home has been removed
 		}
 		retired := false
 		// Both are tried again at the next turn.
 		_ = r.Recover()
+		began := time.Now()
 		_ = r.change(func(c *change) error {
+			began = time.Now() // waiting for the write lock is no work
 			queued, err := c.AnyQueued()
 			if err != nil || queued && !c.Outdated() {
 				return err
@@ -128,5 +136,6 @@ func (r *Runner) watchQueue() error {
 		if retired {
 			return nil
 		}
+		work = time.Since(began)
 	}
 }

@@ -23,12 +23,13 @@ import (
 const (
 	superviseCommand = proc.ServicePrefix + "job"
 	watchCommand     = proc.ServicePrefix + "queue"
+	notifyCommand    = proc.ServicePrefix + "notify"
 	firstLock        = 3
 )
 
-// RunInternal runs this process as a supervisor, queue watcher or step, if that is what args ask for.
+// RunInternal runs this process as a service or a step, if that is what args ask for.
 func RunInternal(args []string) (exitCode int, internal bool) {
-	if len(args) < 2 || args[1] != attempt.TaskCommand && args[1] != superviseCommand && args[1] != watchCommand {
+	if len(args) < 2 || !slices.Contains([]string{attempt.TaskCommand, superviseCommand, watchCommand, notifyCommand}, args[1]) {
 		return 0, false
 	}
 	proc.NameSelf("handcar")
@@ -52,6 +53,9 @@ func serve(command string, args []string) error {
 	}
 	if err := settleDescriptors(locks); err != nil {
 		return err
+	}
+	if command == notifyCommand {
+		return deliver(os.Stdin)
 	}
 	r, err := Open(store.Home(args[0]))
 	if err != nil {
@@ -85,10 +89,7 @@ func settleDescriptors(locks int) error {
 // startService runs this very program, whatever has since happened to its file, unless a newer one
 // has upgraded the database: then only the file will do.
 func (c *change) startService(command string, locks []*os.File, args ...string) (pid int, err error) {
-	cmd := &exec.Cmd{
-		Path: proc.Self(), Args: append([]string{"handcar", command, string(c.Home), strconv.Itoa(len(locks))}, args...),
-		Dir: "/", Env: unmarkedEnviron(), ExtraFiles: locks,
-	}
+	cmd := service(c.Home, command, locks, args...)
 	if c.Outdated() {
 		if cmd.Path, err = os.Executable(); err != nil {
 			return 0, err
@@ -100,9 +101,13 @@ func (c *change) startService(command string, locks []*os.File, args ...string) 
 	return cmd.Process.Pid, nil
 }
 
-// unmarkedEnviron keeps a process from being taken for part of the job that happened to call Handcar.
-func unmarkedEnviron() []string {
-	return slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, proc.MarkerName+"=") })
+func service(home store.Home, command string, locks []*os.File, args ...string) *exec.Cmd {
+	// With the marker, it would be taken for part of the job that happened to call Handcar.
+	environ := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, proc.MarkerName+"=") })
+	return &exec.Cmd{
+		Path: proc.Self(), Args: append([]string{"handcar", command, string(home), strconv.Itoa(len(locks))}, args...),
+		Dir: "/", Env: append(environ, "HANDCAR_HOME="+home.Root()), ExtraFiles: locks,
+	}
 }
 
 func startDetached(cmd *exec.Cmd, logPath string) error {

@@ -29,8 +29,11 @@ func (r *Runner) supervise(id spec.ID, attemptID string, locks int) error {
 	}
 	finish := func(c *change) error {
 		job, err := c.Job(id)
-		if err != nil || job.Control == nil || job.Control.AttemptID != attemptID {
-			return errors.Join(err, attempt.ErrNotAdmitted)
+		if err != nil {
+			return err
+		}
+		if job.Control == nil || job.Control.AttemptID != attemptID {
+			return attempt.ErrNotAdmitted
 		}
 		if err := run.Record(c.Tx, &job); err != nil {
 			return err
@@ -40,10 +43,15 @@ func (r *Runner) supervise(id spec.ID, attemptID string, locks int) error {
 		return c.conclude(&job, outcome)
 	}
 	// Only this process knows how the job ended, so it waits for room to write that down.
-	for err = r.change(finish); err != nil && r.Home.DiskFull(); err = r.change(finish) {
-		time.Sleep(patrolInterval)
+	for spareTries := 3; ; time.Sleep(patrolInterval) {
+		err := r.change(finish)
+		if !r.Home.DiskFull() {
+			spareTries--
+		}
+		if err == nil || errors.Is(err, attempt.ErrNotAdmitted) || spareTries == 0 {
+			return err
+		}
 	}
-	return err
 }
 
 // conclude decides what follows from an attempt's outcome.

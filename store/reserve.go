@@ -14,7 +14,7 @@ import (
 // to record what happened, and for the user to delete jobs.
 const (
 	reserveSize = 2 << 20
-	// Below this many free bytes, the disk counts as full.
+	// Below this many free bytes, the reserve is given up.
 	fullBelow = 512 << 10
 )
 
@@ -27,18 +27,27 @@ func (h Home) Free() int64 {
 	return int64(volume.Bavail * uint64(volume.Bsize))
 }
 
-// DiskFull reports whether the home's disk has no room to speak of.
-func (h Home) DiskFull() bool { return h.Free() < fullBelow }
+// DiskFull reports whether the home's disk has no room to speak of. What the reserve gave up is for
+// the database alone, and does not count.
+func (h Home) DiskFull() bool {
+	free := h.Free()
+	return free < fullBelow || free < fullBelow+reserveSize && !h.hasReserve()
+}
+
+func (h Home) hasReserve() bool {
+	_, err := os.Stat(h.path("reserve"))
+	return err == nil
+}
 
 func (h Home) makeRoom() {
-	if h.DiskFull() {
+	if h.Free() < fullBelow {
 		_ = os.Remove(h.path("reserve")) // it may be spent already
 	}
 }
 
 // KeepReserve sets the reserve aside if it is missing and there is room to spare.
 func (h Home) KeepReserve() error {
-	if _, err := os.Stat(h.path("reserve")); err == nil || h.Free() < 2*reserveSize {
+	if h.hasReserve() || h.Free() < 2*reserveSize {
 		return nil
 	}
 	// Zeros would take no room on a file system that compresses.

@@ -113,7 +113,7 @@ func (leftRunning) Error() string { return "detached" }
 func (a *attachment) to(jobs []store.Job) (result error) {
 	ctx, leave := context.WithCancelCause(a.cli.Context)
 	defer leave(nil)
-	go a.obeySignals(jobs, leave)
+	go a.obeySignals(ctx, jobs, leave)
 	for _, submitted := range jobs {
 		job, err := a.follow(ctx, submitted)
 		if left := new(leftRunning); errors.As(context.Cause(ctx), left) || errors.Is(err, syscall.EPIPE) {
@@ -137,7 +137,7 @@ func (a *attachment) to(jobs []store.Job) (result error) {
 	return result
 }
 
-func (a *attachment) obeySignals(jobs []store.Job, leave context.CancelCauseFunc) {
+func (a *attachment) obeySignals(ctx context.Context, jobs []store.Job, leave context.CancelCauseFunc) {
 	var ids []spec.ID
 	for _, job := range jobs {
 		ids = append(ids, job.ID)
@@ -153,7 +153,8 @@ func (a *attachment) obeySignals(jobs []store.Job, leave context.CancelCauseFunc
 				grace = new(time.Duration)
 			}
 			go func() {
-				if err := a.runner.Halt(context.Background(), ids, store.Stopped, grace); err != nil && !notFound(err) {
+				// The command may see the job end, and close the store, before this does.
+				if err := a.runner.Halt(ctx, ids, store.Stopped, grace); err != nil && !notFound(err) && ctx.Err() == nil {
 					remark("%v", err)
 				}
 			}()

@@ -39,6 +39,14 @@ func (a *Attempt) review() {
 	}
 }
 
+// CloseLost does for a job whose supervisor has died what cannot wait for another attempt: it fixes
+// the list of what the job wrote in place.
+func CloseLost(dir store.JobDir) {
+	if order, err := ReadOrder(dir); err == nil && order.Code.InPlace {
+		_ = outputs.Close(dir, order.Code.Root) // the list then stays open, which loses nothing
+	}
+}
+
 func (a *Attempt) noticeError(err error) {
 	if err != nil {
 		a.notice("while tidying up: " + err.Error())

@@ -18,7 +18,7 @@ import (
 // MarkerName is the variable that holds the attempt's ID in each of its processes.
 const MarkerName = "HANDCAR_ATTEMPT_ID"
 
-// ServicePrefix begins the first argument of a supervisor or queue watcher. A job that calls Handcar
+// ServicePrefix begins the first argument of a supervisor, queue watcher or notifier. A job that calls Handcar
 // may become the ancestor of one, which serves other jobs and must outlive it.
 const ServicePrefix = "_serve-"
 
@@ -130,7 +130,7 @@ func (f *Family) belongs(info Info) bool {
 }
 
 func isService(pid int) bool {
-	args := arguments(pid)
+	args := Arguments(pid)
 	return len(args) > 1 && strings.HasPrefix(args[1], ServicePrefix)
 }
 
@@ -142,11 +142,12 @@ func Signal(members []Info, sig syscall.Signal) (reached int) {
 			continue
 		}
 		// On Linux the handle stays with this process, so that the check below holds for the signal too.
+		// A member may also have become a service since the scan, which saw it between fork and exec.
 		process, err := os.FindProcess(member.PID)
 		if err != nil {
 			continue
 		}
-		if now, err := inspect(member.PID); err == nil && now.Started == member.Started && process.Signal(sig) == nil {
+		if now, err := inspect(member.PID); err == nil && now.Started == member.Started && !isService(member.PID) && process.Signal(sig) == nil {
 			reached++
 		}
 		_ = process.Release() // nothing is lost if it fails
@@ -156,7 +157,7 @@ func Signal(members []Info, sig syscall.Signal) (reached int) {
 
 // Kill ends every member, and reports whether all were gone within the time limit.
 func (f *Family) Kill(limit time.Duration) (bool, error) {
-	deadline := time.Now().Add(limit)
+	deadline, emptyScans := time.Now().Add(limit), 0
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		members, err := f.Members()
 		if err != nil {
@@ -168,11 +169,12 @@ func (f *Family) Kill(limit time.Duration) (bool, error) {
 				f.Known = append(f.Known, identity)
 			}
 		}
-		if Signal(members, syscall.SIGKILL) == 0 {
-			return true, nil
+		// One scan can miss the child of a process that forked and ended while it ran.
+		if emptyScans++; Signal(members, syscall.SIGKILL) > 0 {
+			emptyScans = 0
 		}
-		if time.Now().After(deadline) {
-			return false, nil
+		if emptyScans == 2 || emptyScans == 0 && time.Now().After(deadline) {
+			return emptyScans > 0, nil
 		}
 		time.Sleep(pause)
 	}

@@ -61,7 +61,8 @@ func environ(pid int) []string {
 	return strings.Split(string(data), "\x00")
 }
 
-func arguments(pid int) []string {
+// Arguments returns the process's command line.
+func Arguments(pid int) []string {
 	args, _ := (&process.Process{Pid: int32(pid)}).CmdlineSlice() // nothing for another user's process
 	return args
 }

@@ -65,7 +65,7 @@ type stat []string
 func readStat(pid int) (stat, error) {
 	text := read(pid, "stat")
 	fields := strings.Fields(text[strings.LastIndexByte(text, ')')+1:])
-	if len(fields) < 22 {
+	if len(fields) < 24 {
 		return nil, fmt.Errorf("process %d: %w", pid, os.ErrProcessDone)
 	}
 	return fields, nil
@@ -87,8 +87,25 @@ func inspect(pid int) (Info, error) {
 	return Info{PID: pid, Parent: int(s.field(4)), Group: int(s.field(5)), Started: uint64(s.field(22)), Zombie: zombie}, nil
 }
 
-func environ(pid int) []string   { return strings.Split(read(pid, "environ"), "\x00") }
-func arguments(pid int) []string { return strings.Split(read(pid, "cmdline"), "\x00") }
+func environ(pid int) []string { return readList(pid, "environ") }
+
+// Arguments returns the process's command line.
+func Arguments(pid int) []string { return readList(pid, "cmdline") }
+
+// readList waits out an exec, during which a process shows no variables or arguments, or only some.
+// It has memory then, but no address for its code yet.
+func readList(pid int, name string) []string {
+	const size, codeStart, patience = 23, 26, 1000
+	text := read(pid, name)
+	for tries := 0; !strings.HasSuffix(text, "\x00") && tries < patience; tries++ {
+		s, err := readStat(pid)
+		if text = read(pid, name); err != nil || s.field(size) == 0 || s.field(codeStart) != 0 {
+			break
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return strings.Split(text, "\x00")
+}
 
 // CostOf returns what the process has used, or nothing if it has ended.
 func CostOf(pid int) Cost {

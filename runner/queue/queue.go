@@ -54,13 +54,13 @@ type Round struct {
 }
 
 // Offer returns the job placed on the host, or else says what it waits for. A placed job counts once
-// the caller has added it to Running.
+// the caller has added it to Running. One that waits only for its turn is given the devices it would take.
 func (r *Round) Offer(job Job) (placed Job, waitsFor string) {
 	// What is larger than the host would wait for ever.
 	job.MilliCPU, job.Memory = min(job.MilliCPU, r.Host.MilliCPU), min(job.Memory, r.Host.Memory)
 	given, short := r.Host.fit(job, r.Running)
-	job.Given, waitsFor = given, short.describe(job)
-	if waitsFor == "" {
+	if waitsFor = short.describe(job); waitsFor == "" {
+		job.Given = given
 		waitsFor = r.turnOf(job)
 	}
 	if waitsFor != "" {

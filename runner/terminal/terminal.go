@@ -36,14 +36,19 @@ type Terminal struct {
 	Device *os.File
 }
 
-// Open returns a terminal that does not translate newlines.
+// Open returns a terminal that does not translate newlines, and in which no key freezes the job: there
+// is no shell to continue it after a Ctrl-Z, and whoever pressed Ctrl-S may have left.
 func Open(size Size) (*Terminal, error) {
 	master, device, err := pty.Open()
 	if err != nil {
 		return nil, err
 	}
 	t := &Terminal{master, device}
-	_, err = adjust(device, setModes, func(modes *unix.Termios) { modes.Oflag &^= unix.OPOST })
+	_, err = adjust(device, setModes, func(modes *unix.Termios) {
+		modes.Oflag &^= unix.OPOST
+		modes.Iflag = modes.Iflag&^unix.IXON | unix.IUTF8
+		modes.Cc[unix.VSUSP] = noKey
+	})
 	return t, errors.Join(err, t.Resize(size))
 }
 
