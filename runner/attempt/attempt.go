@@ -141,11 +141,17 @@ func (a *Attempt) Run() Outcome {
 	return *a.outcome
 }
 
-// Record writes the attempt's steps, details and events into the job, which the caller then saves.
+// Record writes the attempt's steps, details and events into the job, which the caller then saves. A
+// trainer may end before any save, so this is also where the job becomes Running.
 func (a *Attempt) Record(tx *store.Tx, job *store.Job) error {
 	job.Steps, job.Detail = a.job.Steps, a.job.Detail
 	for _, event := range a.unsaved {
 		if err := tx.AddEvent(*job, event); err != nil {
+			return err
+		}
+	}
+	if job.Status != a.job.Status {
+		if err := tx.Move(job, a.job.Status, a.job.Reason, a.job.Message); err != nil {
 			return err
 		}
 	}
@@ -195,9 +201,6 @@ func (a *Attempt) save() {
 		job.Control.Processes = a.family.Known
 		if err := a.Record(tx, &job); err != nil {
 			return err
-		}
-		if job.Status != a.job.Status {
-			return tx.Move(&job, a.job.Status, a.job.Reason, a.job.Message)
 		}
 		return tx.Save(job)
 	})

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"os/exec"
 	"runtime"
 	"slices"
@@ -59,7 +60,12 @@ func (a *Attempt) train() {
 		}
 		site.Port, a.closers = port, append(a.closers, release)
 	}
-	processes, err := launch.Trainer(a.order.Job, site)
+	job := a.order.Job
+	// Where no earlier attempt came as far as training, there is no checkpoint to resume from.
+	if _, err := os.Stat(a.dir.Log(NodeStep(0))); err != nil {
+		job.ResumeArgs = nil
+	}
+	processes, err := launch.Trainer(job, site)
 	if err != nil {
 		a.failStep(NodeStep(0), err)
 		return

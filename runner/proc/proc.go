@@ -44,7 +44,7 @@ func Identify(pid int) (store.Process, error) {
 
 // Marker returns the ID of the attempt that the process belongs to, or "" if it shows none.
 func Marker(pid int) string {
-	for _, entry := range environ(pid) {
+	for _, entry := range Environ(pid) {
 		if id, found := strings.CutPrefix(entry, MarkerName+"="); found {
 			return id
 		}

@@ -55,8 +55,8 @@ func inspect(pid int) (Info, error) {
 	}, nil
 }
 
-// environ yields the arguments too, which does no harm to a search for one variable.
-func environ(pid int) []string {
+// Environ yields the arguments too, which does no harm to a search for one variable.
+func Environ(pid int) []string {
 	data, _ := unix.SysctlRaw("kern.procargs2", pid) // nothing for another user's process
 	return strings.Split(string(data), "\x00")
 }

@@ -87,7 +87,8 @@ func inspect(pid int) (Info, error) {
 	return Info{PID: pid, Parent: int(s.field(4)), Group: int(s.field(5)), Started: uint64(s.field(22)), Zombie: zombie}, nil
 }
 
-func environ(pid int) []string { return readList(pid, "environ") }
+// Environ returns the variables that the process started with.
+func Environ(pid int) []string { return readList(pid, "environ") }
 
 // Arguments returns the process's command line.
 func Arguments(pid int) []string { return readList(pid, "cmdline") }
