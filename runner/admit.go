@@ -106,6 +106,9 @@ func inQueue(job store.Job) queue.Job {
 }
 
 func (a *admission) consider(job store.Job) (started bool, err error) {
+	if held, err := a.holdTrial(&job); held || err != nil {
+		return false, err
+	}
 	hold := func(reason, format string, args ...any) (bool, error) {
 		a.waiting = append(a.waiting, wait{job, reason, "waiting for " + fmt.Sprintf(format, args...)})
 		return false, nil
