@@ -1,0 +1,94 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"handcar/store"
+)
+
+func TestCredentialsReachTheJobAndOnlyPrivateFiles(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	secrets := map[string]string{}
+	for _, kind := range strings.Fields("hub stored shell plain-shell flag dotenv index web") {
+		secrets[kind] = kind + "-" + rand.Text()
+	}
+	assertClean := func(where, text string) {
+		t.Helper()
+		for kind, secret := range secrets {
+			assert.False(t, strings.Contains(text, secret), "the %s credential is in %s", kind, where)
+		}
+	}
+	quietly := func(code int, args ...string) {
+		t.Helper()
+		r := s.exits(code, args...)
+		assertClean(fmt.Sprint("the output of ", args), r.stdout+r.stderr)
+	}
+	s.serveHub().MakePrivate("org/model", secrets["hub"])
+	index := s.serveIndex()
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, password, _ := r.BasicAuth(); password != secrets["web"] || r.URL.Path != "/data.txt" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		fmt.Fprint(w, "samples")
+	}))
+	defer web.Close()
+	site := strings.Replace(web.URL, "://", "://user:"+secrets["web"]+"@", 1)
+	s.setenv("WANDB_API_KEY", secrets["shell"])
+	s.setenv("ANYTHING", secrets["plain-shell"])
+	s.write(".env", "DB="+secrets["dotenv"])
+	s.write("train.sh", `echo "$STORED $WANDB_API_KEY $MY_TOKEN $(cat .env)" >"$1"`)
+	applied := s.piped(secretYAML("name: keys", "ACCESS_TOKEN: "+secrets["hub"]+", value: "+secrets["stored"]), "apply", "-f", "-")
+	assertClean("the output of apply", applied.stdout+applied.stderr)
+	manifest := s.write("job.yaml", trainJobYAML("name: job", `runtimeRef: {name: python},
+  initializer: {model: {storageUri: "hf://org/model", secretRef: {name: keys}}},
+  trainer: {command: [sh, train.sh, "`+s.outside("seen")+`"], env: [{name: STORED, valueFrom: {secretKeyRef: {name: keys, key: value}}}]}`))
+	run := []string{"run", "-f", manifest, "-e", "MY_TOKEN=" + secrets["flag"], "--dataset", site + "/data.txt",
+		"--with", "alpha", "--index-url", index.RequireLogin("user", secrets["index"])}
+	quietly(0, append(run, "--dry-run")...)
+	quietly(2, append(run, "-n", "without-the-secret")...)
+
+	// While the build is held, its processes are alive and the database's log has not been folded in.
+	downloading, resume := index.Stall()
+	quietly(0, append(run, "-d")...)
+	s.eventually("a download is held", isClosed(downloading))
+	processes := everyCommandLine(s)
+	require.Contains(t, processes, s.home)
+	assertClean("a process's arguments", processes)
+	assertClean("the write-ahead log", s.read(s.home, "handcar.db-wal"))
+	resume()
+	s.await("job", store.Complete)
+	assert.Equal(t, fmt.Sprintln(secrets["stored"], secrets["shell"], secrets["flag"], "DB="+secrets["dotenv"]), s.read(s.outside("seen")))
+
+	quietly(1, "run", "--name", "refused", "--dataset", site+"/other.txt", "--", "true")
+	quietly(2, "run", "--dataset", strings.Replace(site, "http", "ftp", 1), "--", "true")
+	for _, command := range []string{"list -o json", "get job", "events job", "get refused", "logs refused", "logs job --step venv"} {
+		quietly(0, strings.Fields(command)...)
+	}
+	for path, content := range contentsUnder(t, s.home) {
+		if strings.HasPrefix(path, "secrets/") || strings.Contains(path, "/private/") || filepath.Base(path) == ".env" {
+			info, err := os.Stat(filepath.Join(s.home, path))
+			require.NoError(t, err)
+			if info.Mode().Perm() == 0o600 {
+				continue
+			}
+		}
+		assertClean(path, content)
+	}
+
+	s.ok("delete", "job", "refused")
+	s.ok("secret", "delete", "keys")
+	for path, content := range contentsUnder(t, s.home) {
+		assertClean(path+" after the delete", content)
+	}
+}
