@@ -62,7 +62,7 @@ func newSandbox(t *testing.T) *sandbox {
 func (s *sandbox) close() {
 	var unfinished []string
 	for _, job := range s.list("-A", "--status", "Queued,Preparing,Running") {
-		unfinished = append(unfinished, job.ID.String())
+		unfinished = append(unfinished, job.String())
 	}
 	if len(unfinished) > 0 {
 		s.ok(append([]string{"stop", "--grace", "0"}, unfinished...)...)
