@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+
+	"handcar/spec"
 )
 
 // Insert records a new job, whose WorkDir is relative to its copy of the project unless it runs in
@@ -59,7 +61,8 @@ func (j *Job) changingColumns() ([]any, error) {
 	}
 	var lane, control any
 	if j.Status == Queued && j.Ready {
-		lane = j.Runtime.Class + text(j.Demand)
+		// A sweep may hold its own trials back, and must not hold others with them.
+		lane = j.Runtime.Class + text(j.Demand) + j.Labels[spec.SweepLabel]
 	}
 	if j.Status.Active() {
 		control = text(j.Control)

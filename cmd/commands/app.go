@@ -71,7 +71,7 @@ func newApp() *cli.App {
 		category string
 		commands []*cli.Command
 	}{
-		{"Start", []*cli.Command{runCommand(), rerunCommand(), applyCommand()}},
+		{"Start", []*cli.Command{runCommand(), rerunCommand(), sweepCommand(), applyCommand()}},
 		{"Look", []*cli.Command{listCommand(), getCommand(), eventsCommand(), logsCommand(), metricsCommand(), waitCommand(), outputsCommand(), copyCommand()}},
 		{"Control", []*cli.Command{attachCommand(), stopCommand(), suspendCommand(), resumeCommand(), deleteCommand()}},
 		{"Keep", keepingCommands()},

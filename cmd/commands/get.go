@@ -70,6 +70,8 @@ func (c *call) describe(job store.Job) error {
 	t.add("Namespace:", job.Namespace)
 	t.add("Status:", string(job.Status))
 	t.add("Reason:", job.Reason+": "+job.Message)
+	t.addIf("Progress:", listed(progressOf(job), when(timeLeft(job) != "", "about "+timeLeft(job)+" left")))
+	t.addIf("Metrics:", describeMetrics(job))
 	t.add("Runtime:", fmt.Sprintf("%s (%s)", job.Runtime.Name, job.Runtime.Kind))
 	t.addIf("Runtime class:", job.Runtime.Class)
 	t.add("Command:", quoteWords(job.Command))
@@ -117,6 +119,16 @@ func (c *call) describe(job store.Job) error {
 		c.printLastLines(c.out, job)
 	}
 	return nil
+}
+
+func describeMetrics(job store.Job) string {
+	const shown = 8
+	names := metricsOf([]store.Job{job})
+	var parts []string
+	for _, name := range names[:min(len(names), shown)] {
+		parts = append(parts, name+"="+figure(job.Metrics[name]))
+	}
+	return listed(append(parts, when(len(names) > shown, fmt.Sprintf("and %d more", len(names)-shown)))...)
 }
 
 // quoteWords shows where each word of a command begins and ends.

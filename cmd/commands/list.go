@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"strings"
@@ -8,6 +9,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"handcar/runner/logs"
+	"handcar/spec"
 	"handcar/store"
 )
 
@@ -23,6 +26,10 @@ func listCommand() *cli.Command {
 			listFlag("status", "only jobs with this `STATUS`"),
 			textFlag("runtime", "only jobs of the runtime `NAME`"),
 			labelFilterFlag(),
+			textFlag("search", "only jobs with `TEXT` in their name, command or labels"),
+			listFlag("metric", "show the last value of the metric `NAME` (default: the two likeliest to matter)", "m"),
+			textFlag("sort", "order by the last value of the metric `NAME`, lowest first"),
+			switchFlag("desc", "with --sort, put the highest first"),
 			switchFlag("watch", "keep showing changes", "w"),
 		},
 		Action: action(0, 0, (*call).list),
@@ -72,6 +79,10 @@ func (c *call) list() error {
 	if err != nil {
 		return err
 	}
+	filter.Search, filter.SortBy, filter.Descending = c.cli.String("search"), c.cli.String("sort"), c.cli.Bool("desc")
+	if filter.Descending && filter.SortBy == "" {
+		return spec.Invalid("--desc turns round the order of --sort; add --sort METRIC")
+	}
 	format := c.cli.String("output")
 	if format != "json" && format != "name" && !c.cli.Bool("all") {
 		filter.Limit = tableLimit + 1
@@ -110,13 +121,59 @@ func (c *call) printJobs(jobs []store.Job, filter store.Filter) {
 	}
 	if filter.Limit > 0 && len(jobs) == filter.Limit {
 		jobs = jobs[:tableLimit]
-		defer remark("these are the newest %d; --all shows the rest", tableLimit)
+		which := "newest"
+		if filter.SortBy != "" {
+			which = "first"
+		}
+		defer remark("these are the %s %d; --all shows the rest", which, tableLimit)
 	}
-	c.printRows(jobs, true)
+	columns, reported := c.reportColumns(jobs), metricsOf(jobs)
+	for _, name := range columns.metrics {
+		if !slices.Contains(reported, name) {
+			defer remark("none of these jobs has reported %q%s", name, when(len(reported) > 0, "; "+logs.Printable(spec.Suggest(name, slices.Clone(reported)))))
+		}
+	}
+	c.printRows(jobs, columns, true)
 	_ = c.out.Flush() // so that the remark comes last; a failure shows at the final flush
 }
 
-func (c *call) printRows(jobs []store.Job, header bool) {
+// reportColumns says what a table shows of jobs' own reports.
+type reportColumns struct {
+	progress, left bool
+	metrics        []string
+}
+
+func (c *call) reportColumns(jobs []store.Job) (columns reportColumns) {
+	const unasked = 2
+	for _, job := range jobs {
+		columns.progress, columns.left = columns.progress || job.Progress != nil, columns.left || timeLeft(job) != ""
+	}
+	names := c.cli.StringSlice("metric")
+	if len(names) == 0 {
+		names = metricsOf(jobs)
+		names = names[:min(len(names), unasked)]
+	}
+	if sortBy := c.cli.String("sort"); sortBy != "" && !slices.Contains(names, sortBy) {
+		names = append([]string{sortBy}, names...)
+	}
+	columns.metrics = names
+	return columns
+}
+
+func (r reportColumns) cells(progress, left string, metric func(name string) string) (cells []string) {
+	if r.progress {
+		cells = append(cells, cmp.Or(progress, "-"))
+	}
+	if r.left {
+		cells = append(cells, cmp.Or(left, "-"))
+	}
+	for _, name := range r.metrics {
+		cells = append(cells, cmp.Or(metric(name), "-"))
+	}
+	return cells
+}
+
+func (c *call) printRows(jobs []store.Job, columns reportColumns, header bool) {
 	qualified := c.scope() == ""
 	if c.cli.String("output") == "name" {
 		for _, job := range jobs {
@@ -128,17 +185,23 @@ func (c *call) printRows(jobs []store.Job, header bool) {
 		return
 	}
 	t := newTable()
-	row := func(cells ...string) {
+	row := func(cells, reports []string, detail string) {
 		if !qualified {
 			cells = cells[1:]
 		}
-		t.add(cells...)
+		t.add(slices.Concat(cells, reports, []string{detail})...)
 	}
 	if header {
-		row("NAMESPACE", "NAME", "STATUS", "RUNTIME", "AGE", "TOOK", "DETAIL")
+		row([]string{"NAMESPACE", "NAME", "STATUS", "RUNTIME", "AGE", "TOOK"},
+			columns.cells("PROGRESS", "LEFT", func(name string) string { return name }), "DETAIL")
 	}
 	for _, job := range jobs {
-		row(job.Namespace, job.Name, string(job.Status), job.Runtime.Name, span(job.CreatedAt, 0), ranFor(job), detailOf(job))
+		last := func(name string) string {
+			value, reported := job.Metrics[name]
+			return when(reported, figure(value))
+		}
+		row([]string{job.Namespace, job.Name, string(job.Status), job.Runtime.Name, span(job.CreatedAt, 0), ranFor(job)},
+			columns.cells(progressOf(job), timeLeft(job), last), detailOf(job))
 	}
 	t.writeFitted(c.out)
 }
@@ -173,7 +236,8 @@ func (c *call) watchJobs(filter store.Filter) error {
 		}
 		if redraw {
 			c.printf("\x1b[H\x1b[J")
-			c.printRows(jobs[:min(len(jobs), max(1, int(windowSize().Rows)-2))], true)
+			jobs = jobs[:min(len(jobs), max(1, int(windowSize().Rows)-2))]
+			c.printRows(jobs, c.reportColumns(jobs), true)
 			return false, c.out.Flush()
 		}
 		jobs = slices.DeleteFunc(jobs, func(job store.Job) bool {
@@ -188,7 +252,7 @@ func (c *call) watchJobs(filter store.Filter) error {
 				}
 			}
 		} else {
-			c.printRows(jobs, first)
+			c.printRows(jobs, c.reportColumns(nil), first) // rows that come later must fit the first header
 		}
 		first = false
 		return false, c.out.Flush()

@@ -1,20 +1,31 @@
 package commands
 
 import (
+	"cmp"
 	"encoding/csv"
+	"encoding/json"
 	"fmt"
+	"maps"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"handcar/runner/logs"
+	"handcar/spec"
 	"handcar/store"
 )
+
+// unaskedCharts is how many metrics get a chart when none is named.
+const unaskedCharts = 2
 
 func metricsCommand() *cli.Command {
 	return &cli.Command{
 		Name: "metrics", Usage: "chart or print what a job has reported", ArgsUsage: "NAME [METRIC...]",
-		Flags:  []cli.Flag{namespaceFlag(), outputFlag("csv")},
+		Flags:  []cli.Flag{namespaceFlag(), outputFlag("csv"), switchFlag("system", "show the job's use of CPU, memory and GPU")},
 		Action: action(1, anyNumber, (*call).metrics),
 	}
 }
@@ -24,43 +35,158 @@ func (c *call) metrics() error {
 	if err != nil {
 		return err
 	}
-	names := c.cli.Args().Tail()
-	for _, name := range names {
-		if _, reported := job.Metrics[name]; !reported {
-			return fmt.Errorf("metric %q %w in job %s", name, store.ErrNotFound, job.Name)
-		}
-	}
-	if c.cli.String("output") == "csv" {
-		return c.printPointsCSV(job, names)
-	}
-	histories, err := c.runner.Histories(job, names...)
+	known, err := c.runner.MetricNames(job)
 	if err != nil {
 		return err
 	}
-	byName := map[string][]store.Point{}
-	for _, history := range histories {
-		byName[history.Name] = history.Points
+	names := slices.Clone(c.cli.Args().Tail())
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("metric %q %w in job %s%s", name, store.ErrNotFound, job.Name, when(len(known) > 0, "; "+logs.Printable(spec.Suggest(name, known))))
+		}
 	}
-	return c.jsonEncoder().Encode(byName)
+	if c.cli.Bool("system") {
+		names = append(names, slices.DeleteFunc(known, func(name string) bool { return !strings.HasPrefix(name, store.SystemPrefix) })...)
+	}
+	charts := len(names)
+	if charts == 0 && !c.cli.Bool("system") {
+		names, charts = metricsOf([]store.Job{job}), unaskedCharts
+	}
+	switch sorted := slices.Compact(slices.Sorted(slices.Values(names))); c.cli.String("output") {
+	case "csv":
+		return c.printPointsCSV(job, sorted)
+	case "json":
+		return c.printPointsJSON(job, sorted)
+	}
+	return c.printCharts(job, names, charts)
+}
+
+// printPointsJSON streams, so that memory does not grow with the history.
+func (c *call) printPointsJSON(job store.Job, names []string) error {
+	c.printf("{")
+	for i, name := range names {
+		key, _ := json.Marshal(name) // any string will do
+		c.printf("%s%s:[", when(i > 0, ",\n"), key)
+		separator := ""
+		if err := c.runner.EachRun(job, func(run store.History) error {
+			for _, point := range run.Points {
+				value, _ := point.Value.MarshalJSON() // neither fails
+				at, _ := point.Time.MarshalJSON()
+				c.printf(`%s{"step":%d,"value":%s,"time":%s}`, separator, point.Step, value, at)
+				separator = ","
+			}
+			return nil
+		}, name); err != nil {
+			return err
+		}
+		c.printf("]")
+	}
+	c.printf("}\n")
+	return nil
 }
 
 func (c *call) printPointsCSV(job store.Job, names []string) error {
 	out := csv.NewWriter(c.out)
 	defer out.Flush()
-	if err := out.Write([]string{"metric", "step", "value", "time"}); err != nil {
+	if err := out.Write([]string{"metric", "step", "value", "time"}); err != nil || len(names) == 0 {
 		return err
 	}
 	return c.runner.EachRun(job, func(run store.History) error {
-		// A spreadsheet would run a name that begins like a formula.
-		if strings.IndexAny(run.Name, "=+-@\t\r") == 0 {
-			run.Name = "'" + run.Name
-		}
 		for _, point := range run.Points {
-			when := point.Time.Time().UTC().Format("2006-01-02T15:04:05.000000Z")
-			if err := out.Write([]string{run.Name, strconv.FormatInt(point.Step, 10), point.Value.String(), when}); err != nil {
+			at, _ := point.Time.MarshalJSON() // it never fails
+			if err := out.Write([]string{cellText(run.Name), strconv.FormatInt(point.Step, 10), point.Value.String(), strings.Trim(string(at), `"`)}); err != nil {
 				return err
 			}
 		}
 		return nil
 	}, names...)
+}
+
+// cellText keeps a spreadsheet from running text that begins like a formula.
+func cellText(text string) string {
+	if strings.IndexAny(text, "=+-@\t\r") == 0 {
+		return "'" + text
+	}
+	return text
+}
+
+// printCharts draws the first of the metrics, and sums up all of them.
+func (c *call) printCharts(job store.Job, names []string, charts int) error {
+	if len(names) == 0 && c.cli.Bool("system") {
+		remark("job %s has no samples of its usage; they begin a second or two into training", reference(job.ID))
+		return nil
+	}
+	if len(names) == 0 {
+		remark("job %s has reported no metrics; `run --metric loss` picks one out of a job's output, and $HANDCAR_METRICS takes JSON lines", reference(job.ID))
+		return nil
+	}
+	t, drawn := newTable("METRIC", "LAST", "LOWEST", "HIGHEST", "POINTS"), 0
+	width := min(cmp.Or(int(windowSize().Columns), 80), 120)
+	for _, name := range names {
+		curve, err := c.runner.Curve(job, name, 8*width)
+		if err != nil {
+			return err
+		}
+		if curve.Count == 0 {
+			continue
+		}
+		if drawn < charts && curve.Count > 1 && curve.Lowest.Finite() {
+			c.printf("%s\n%s\n", logs.Printable(name), chart(curve, width))
+			drawn++
+		}
+		t.add(name, figure(curve.Points[len(curve.Points)-1].Value), figure(curve.Lowest), figure(curve.Highest),
+			strconv.Itoa(curve.Count)+when(curve.NotFinite > 0, fmt.Sprintf(" (%d not finite)", curve.NotFinite)))
+	}
+	t.writeTo(c.out)
+	return nil
+}
+
+// metricsOf lists the jobs' metrics, those likeliest to matter first.
+func metricsOf(jobs []store.Job) []string {
+	counts := map[string]int{}
+	for _, job := range jobs {
+		for name := range job.Metrics {
+			counts[name]++
+		}
+	}
+	dullness := func(name string) int {
+		has := func(parts ...string) bool {
+			return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(strings.ToLower(name), part) })
+		}
+		switch {
+		case name == "loss":
+			return 0
+		case has("step", "epoch", "time", "second", "flos", "learning_rate") || name == "lr":
+			return 4
+		case has("acc", "f1", "auc", "score", "reward", "loss") && name != "train_loss":
+			return 1
+		}
+		return 3
+	}
+	return slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+		return cmp.Or(dullness(a)-dullness(b), counts[b]-counts[a], strings.Compare(a, b))
+	})
+}
+
+// figure shortens a value for a table.
+func figure(value store.Value) string { return figureWith(value, 5) }
+
+func figureWith(value store.Value, digits int) string {
+	if size := math.Abs(float64(value)); !value.Finite() || size >= math.Pow10(digits) && size < 1e12 {
+		return store.Value(math.Round(float64(value))).String()
+	}
+	return strconv.FormatFloat(float64(value), 'g', digits, 64)
+}
+
+func progressOf(job store.Job) string {
+	if job.Progress == nil {
+		return ""
+	}
+	return strconv.Itoa(*job.Progress) + "%"
+}
+
+// timeLeft is empty for a job that has made no estimate, or has outrun it.
+func timeLeft(job store.Job) string {
+	left := time.Until(job.ExpectedEnd.Time())
+	return when(job.Status == store.Running && left > 0, brief(left))
 }

@@ -41,6 +41,9 @@ func (c *call) run() error {
 	if c.cli.Bool("dry-run") {
 		return c.printManifests(submission)
 	}
+	if len(submission.Bundle.Sweeps) > 0 {
+		return c.startSweeps(submission)
+	}
 	return c.start(submission, c.runner.Submit)
 }
 
@@ -57,7 +60,7 @@ func (c *call) submission() (s runner.Submission, err error) {
 		if len(s.Bundle.Jobs) == 0 {
 			return s, spec.Invalid("%s holds no TrainJob to run; `handcar apply -f` stores runtimes and Secrets", c.cli.String("file"))
 		}
-		err = fromHere(&flags)
+		err = cmp.Or(fromHere(&flags), nameSweep(&flags, s.Bundle))
 	} else {
 		var manifest *spec.Manifest
 		manifest, err = typedJob(c.cli.Args().Slice())

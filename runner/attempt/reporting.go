@@ -3,19 +3,21 @@ package attempt
 import (
 	"cmp"
 	"crypto/rand"
-	"io"
+	"errors"
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"handcar/runner/metrics"
+	"handcar/spec"
 	"handcar/store"
 )
 
-// The metrics file is read on a timer: a watch on it would slow each of the job's writes. Points
+// The files of metrics are read on a timer: a watch would slow each of the job's writes. Points
 // reach the database once a second at most, since every save wakes all who watch.
 const (
 	busyReading  = 20 * time.Millisecond
@@ -23,70 +25,113 @@ const (
 	savingPoints = time.Second
 )
 
-// collectMetrics opens the ways for the job to report, and returns the variables that tell it of them.
-func (a *Attempt) collectMetrics() (env []string, err error) {
-	earlier := map[string]store.Point{}
-	if a.job.Attempt > 1 {
-		if err := a.store.EachRun(a.job, func(run store.History) error {
-			earlier[run.Name] = run.Points[len(run.Points)-1]
-			return nil
-		}); err != nil {
-			return nil, err
-		}
-	}
-	a.metrics = metrics.New(a.order.Job.Metrics, earlier)
-	if err := a.readMetricsFile(); err != nil {
-		return nil, err
-	}
-	return a.serveStatus()
+// Samples of the job's usage are kept a hundredth of its age apart, up to sparsestUsage, and are
+// written a few at a time.
+const (
+	sparsestUsage = 30 * time.Second
+	savingUsage   = 10 * time.Second
+)
+
+// statusFile is where Kubeflow's clients write, once amended. The job's own file is the job's to overwrite.
+func statusFile(dir store.JobDir) string { return dir.Private("status.jsonl") }
+
+func followFiles(collector *metrics.Collector, dir store.JobDir) []*metrics.File {
+	return []*metrics.File{collector.Follow(statusFile(dir)), collector.Follow(dir.Metrics())}
 }
 
-func (a *Attempt) readMetricsFile() error {
-	file, err := os.OpenFile(a.dir.Metrics(), os.O_RDONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
+// collectMetrics opens the ways for the job to report, and returns the variables that tell it of them.
+func (a *Attempt) collectMetrics() (env []string, err error) {
+	if a.metrics, err = metrics.Continue(a.store.Reader, a.job, a.order.Job.Metrics); err != nil {
+		return nil, err
 	}
-	// Earlier attempts' lines are in the database already.
-	offset, err := file.Seek(0, io.SeekEnd)
-	if err != nil {
-		return err
+	variable, err := metrics.AmendClients(filepath.Join(a.overlay.Dir, a.order.Venv.Python.Site), statusFile(a.dir))
+	if err = errors.Join(err, touch(a.dir.Metrics())); err != nil {
+		return nil, err
 	}
-	lines, buffer := a.metrics.JSONLines(), make([]byte, 64<<10)
-	read := func() bool {
-		// A job that opens the file with "w" starts it anew.
-		if info, err := file.Stat(); err == nil && info.Size() < offset {
-			offset = 0
-		}
-		count, _ := io.CopyBuffer(lines, io.NewSectionReader(file, offset, 1<<62), buffer) // the next turn reads on from here
-		offset += count
-		return count > 0
-	}
+	a.keepReading()
+	env, err = a.serveStatus()
+	return append(env, variable), err
+}
+
+func (a *Attempt) keepReading() {
+	files, usage := followFiles(a.metrics, a.dir), &usageHistory{Attempt: a, savedAt: time.Now()}
 	stop, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
-		saved := time.Time{}
+		var taken time.Time
 		for pause := busyReading; ; pause = min(2*pause, idleReading) {
 			select {
 			case <-time.After(pause):
 			case <-stop:
-				read()
-				lines.Flush()
 				return
 			}
-			if read() {
-				pause = busyReading / 2
+			for _, file := range files {
+				if file.Read() {
+					pause = busyReading / 2
+				}
 			}
-			if time.Since(saved) >= savingPoints {
+			if time.Since(taken) >= savingPoints {
 				select {
-				case a.inbox <- a.takeMetrics:
-					saved = time.Now()
+				case a.inbox <- func() { a.takeMetrics(); usage.take() }:
+					taken = time.Now()
 				default:
 				}
 			}
 		}
 	}()
-	a.closers = append(a.closers, func() { close(stop); <-stopped })
-	return nil
+	a.closers = append(a.closers, func() {
+		close(stop)
+		<-stopped
+		for _, file := range files {
+			file.Finish()
+		}
+	})
+}
+
+// usageHistory keeps some of the monitor's samples as points.
+type usageHistory struct {
+	*Attempt
+	sampledAt, savedAt time.Time
+}
+
+func (u *usageHistory) take() {
+	m := &u.monitor
+	if m.usage.Memory == 0 || m.sampledAt.Equal(m.training) || m.sampledAt.Sub(u.sampledAt) <= min(time.Since(m.training)/100, sparsestUsage) {
+		return
+	}
+	u.sampledAt = m.sampledAt
+	values := map[string]float64{store.SystemCPUs: m.usage.CPUs, store.SystemMemory: float64(m.usage.Memory)}
+	if len(u.job.GPUs) > 0 {
+		values[store.SystemGPU], values[store.SystemGPUMemory] = float64(m.usage.GPUPercent), float64(m.usage.GPUMemory)
+	}
+	step := int64(m.sampledAt.Sub(u.job.StartedAt.Time()).Seconds())
+	for name, value := range values {
+		point := store.Point{Step: step, Value: store.Value(value), Time: store.Time(m.sampledAt.UnixMicro())}
+		u.unsavedPoints = append(u.unsavedPoints, store.History{Name: name, Points: []store.Point{point}})
+	}
+	// A record that is about to be saved takes the points along. Otherwise they go alone, which wakes no one.
+	if !u.dirty && time.Since(u.savedAt) >= savingUsage {
+		if u.savedAt = time.Now(); u.store.Update(store.Unsynced, func(tx *store.Tx) error { return tx.AddPoints(u.job, u.unsavedPoints) }) == nil {
+			u.unsavedPoints = nil
+		}
+	}
+}
+
+// SalvageMetrics takes the lines that a dead supervisor left unread. The caller then saves the job.
+func SalvageMetrics(tx *store.Tx, job *store.Job) error {
+	collector, err := metrics.Continue(tx.Reader, *job, nil)
+	if err != nil {
+		return err
+	}
+	for _, file := range followFiles(collector, tx.Home.Job(job.ID)) {
+		file.Finish()
+	}
+	points, report, fresh := collector.Take()
+	if fresh {
+		job.Metrics, job.Read, job.Progress = report.Metrics, report.Read, cmp.Or(report.Progress, job.Progress)
+	}
+	job.ExpectedEnd = 0
+	return tx.AddPoints(*job, points)
 }
 
 func (a *Attempt) serveStatus() (env []string, err error) {
@@ -114,8 +159,9 @@ func (a *Attempt) bypassProxy() []string {
 		name, value, _ := strings.Cut(entry, "=")
 		values[name] = value
 	}
-	for _, declared := range a.order.Job.Env {
-		values[declared.Name] = declared.Value
+	declared, _ := spec.Expand(a.order.Job.Env, nil)
+	for _, variable := range declared {
+		values[variable.Name] = variable.Value
 	}
 	exempt := cmp.Or(values["no_proxy"], values["NO_PROXY"])
 	proxied := cmp.Or(values["http_proxy"], values["HTTP_PROXY"], values["all_proxy"], values["ALL_PROXY"]) != ""

@@ -4,102 +4,63 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"math"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"sync"
-
-	"handcar/store"
 )
 
-// splitter cuts a stream into lines, in bounded memory.
-type splitter struct {
-	// endings holds the bytes that end a line.
-	endings string
-	// emit gets each line with its ending. Of a line past the limit, it gets only the start.
-	emit    func(line []byte)
-	partial []byte
+// parseLine appends the numbers in a JSON object. Those of a nested one are named as in eval/loss.
+// The names may point into the line.
+func parseLine(readings []reading, line []byte) ([]reading, error) {
+	if plain, ok := parsePlain(readings, line); ok {
+		return plain, nil
+	}
+	return parseAny(readings, line)
 }
 
-func (s *splitter) Write(data []byte) (int, error) {
-	for rest := data; len(rest) > 0; {
-		end := bytes.IndexAny(rest, s.endings) + 1
-		if end == 0 {
-			s.keep(rest)
+// parsePlain takes only the usual line, a flat object of numbers, at a twentieth of parseAny's cost.
+func parsePlain(readings []reading, line []byte) ([]reading, bool) {
+	rest, opened := bytes.CutPrefix(line, []byte("{"))
+	for opened {
+		rest, opened = bytes.CutPrefix(skipSpaces(rest), []byte(`"`))
+		end := 0
+		for end < len(rest) && rest[end] >= ' ' && rest[end] <= '~' && rest[end] != '"' && rest[end] != '\\' {
+			end++
+		}
+		name := rest[:end]
+		after, named := bytes.CutPrefix(rest[end:], []byte(`":`))
+		after = skipSpaces(after)
+		end = 0
+		for end < len(after) && (isDigit(after[end]) || after[end] == '.' || after[end] == '-' || after[end] == '+' || after[end] == 'e') {
+			end++
+		}
+		value, isNumber := parseNumber(string(after[:end]))
+		if !opened || !named || !isNumber {
 			break
 		}
-		if len(s.partial) == 0 {
-			s.emit(rest[:end])
-		} else {
-			s.keep(rest[:end])
-			s.Flush()
+		if readings = append(readings, reading{name, value}); string(after[end:]) == "}" {
+			return readings, true
 		}
-		rest = rest[end:]
+		rest, opened = bytes.CutPrefix(after[end:], []byte(","))
 	}
-	return len(data), nil
+	return nil, false
 }
 
-func (s *splitter) keep(data []byte) {
-	s.partial = append(s.partial, data[:min(len(data), maxLineLength-len(s.partial))]...)
-}
+func isDigit(b byte) bool { return b >= '0' && b <= '9' }
 
-// Flush takes a last line that has no ending.
-func (s *splitter) Flush() {
-	if len(s.partial) > 0 {
-		s.emit(s.partial)
-		s.partial = s.partial[:0]
+func skipSpaces(text []byte) []byte {
+	for len(text) > 0 && (text[0] == ' ' || text[0] == '\t') {
+		text = text[1:]
 	}
-}
-
-// Lines is a writer that reads metrics from what it is given.
-type Lines interface {
-	io.Writer
-	Flush()
-}
-
-// JSONLines returns a writer for lines such as {"step": 3, "loss": 0.41}.
-func (c *Collector) JSONLines() Lines {
-	number := 0
-	return &splitter{endings: "\n", emit: func(line []byte) {
-		number++
-		if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) == 0 {
-			return
-		}
-		values, err := parseLine(line)
-		c.mutex.Lock()
-		defer c.mutex.Unlock()
-		if err != nil {
-			c.reject(fmt.Sprintf("line %d of $HANDCAR_METRICS, %.60q, %v", number, line, err))
-			return
-		}
-		c.addAll(values, "step")
-	}}
-}
-
-// addAll records values that were reported together; the one named stepName is their step. It needs the mutex.
-func (c *Collector) addAll(values map[string]float64, stepName string) {
-	point := store.Point{Step: noStep, Time: store.Now()}
-	if step, given := values[stepName]; given && math.Abs(step) < 1<<62 {
-		point.Step = int64(step)
-		delete(values, stepName)
-	}
-	if percent, given := values["progress"]; given && percent >= 0 && percent <= 100 {
-		c.report.Progress, c.fresh = new(int(percent)), true
-		delete(values, "progress")
-	}
-	for name, value := range values {
-		point.Value = store.Value(value)
-		c.add(name, point)
-	}
+	return text
 }
 
 // notFinite finds what Python's json module writes for values that JSON lacks, and strings, to pass over them.
 var notFinite = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`) })
 
-// parseLine returns the numbers in a JSON object. Those of a nested one are named as in eval/loss.
-func parseLine(line []byte) (map[string]float64, error) {
+func parseAny(readings []reading, line []byte) ([]reading, error) {
 	if bytes.Contains(line, []byte("NaN")) || bytes.Contains(line, []byte("Infinity")) {
 		line = notFinite().ReplaceAllFunc(line, func(token []byte) []byte {
 			if token[0] == '"' {
@@ -109,33 +70,40 @@ func parseLine(line []byte) (map[string]float64, error) {
 		})
 	}
 	var object map[string]any
-	if err := json.Unmarshal(line, &object); err != nil {
-		return nil, errors.New("is not a JSON object")
+	decoder := json.NewDecoder(bytes.NewReader(line))
+	decoder.UseNumber()
+	if decoder.Decode(&object) != nil || decoder.InputOffset() != int64(len(line)) {
+		return readings, errors.New("is not one JSON object")
 	}
-	values := make(map[string]float64, len(object))
-	if flatten(values, "", object); len(values) == 0 {
-		return nil, errors.New("holds no number")
+	if found := flatten(readings, "", object); len(found) > len(readings) {
+		return found, nil
 	}
-	return values, nil
+	return readings, errors.New("holds no number")
 }
 
-func flatten(values map[string]float64, prefix string, object map[string]any) {
-	for key, value := range object {
-		switch value := value.(type) {
-		case float64:
-			values[prefix+key] = value
-		case string:
-			if number, ok := parseNumber(value); ok {
-				values[prefix+key] = number
-			}
+func flatten(readings []reading, prefix string, object map[string]any) []reading {
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		text, _ := object[key].(string)
+		switch value := object[key].(type) {
+		case json.Number:
+			text = value.String()
 		case map[string]any:
-			flatten(values, prefix+key+"/", value)
+			if len(prefix) <= maxNameLength {
+				readings = flatten(readings, prefix+key+"/", value)
+			}
+		}
+		if number, ok := parseNumber(text); ok {
+			readings = append(readings, reading{[]byte(prefix + key), number})
 		}
 	}
+	return readings
 }
 
 // parseNumber takes a number too large to hold as infinite.
 func parseNumber(text string) (float64, bool) {
+	if text == "-nan" { // as C prints it
+		text = "nan"
+	}
 	number, err := strconv.ParseFloat(text, 64)
 	return number, err == nil || errors.Is(err, strconv.ErrRange)
 }

@@ -2,8 +2,6 @@ package metrics
 
 import (
 	"bytes"
-	"fmt"
-	"io"
 	"math"
 	"regexp"
 	"strconv"
@@ -15,25 +13,29 @@ import (
 	"handcar/store"
 )
 
-// The text around a name and its value, as in loss=0.41, loss: 4.1e-1, 'loss': '0.41' or loss=tensor(0.41).
-const (
-	beforeName = `(?:^|[^\w/.@-])`
-	afterName  = `['"]?\s*[=:]\s*(?:['"]|[\w.]+\()?`
-	number     = `([-+]?(?:(?:\d{1,3}(?:,\d{3})+\b|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|[-+]?(?i:nan|inf(?:inity)?)\b)`
-)
+// numberPattern takes a number, perhaps with commas between thousands. A decimal comma is taken too,
+// so that 0,41 is refused and not read as 0.
+const numberPattern = `[-+]?(?:\d+(?:,\d+)*(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|[-+]?(?i:nan|inf(?:inity)?)\b`
 
-var stepPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(beforeName + `(?i:(?:global_)?step|iter(?:ation)?)['"]?\s*[=:]?\s*(\d{1,18})\b`)
-})
+var (
+	// valuePattern is what follows a name, as in loss=0.41, loss: 4.1e-1, 'loss': '0.41' or loss=tensor(0.41).
+	valuePattern = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^['"]?\s*[=:]\s*(?:['"]|[a-zA-Z][\w.]*\(\[?)?(` + numberPattern + `)`)
+	})
+	thousandsPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?$`) })
+)
 
 // picker finds one metric in lines of output.
 type picker struct {
-	name    string
+	name []byte
+	// pattern is the user's own, if any, and needle is then in every line that can match it.
 	pattern *regexp.Regexp
-	// needle is in every line that can match, which spares most lines the pattern.
-	needle []byte
-	// source is the lowest-placed process that has printed the metric. Ranks often all print it.
-	source int
+	needle  []byte
+	// standsIn is set for a sweep's objective, which is picked unasked. Printing rounds a value, so
+	// what the job reports in another way replaces what it printed.
+	standsIn bool
+	// place is that of the lowest-placed process that has printed the metric. Ranks often all print it.
+	place int
 	// redrawn is set when the last value came from a line that a progress bar will write over.
 	redrawn bool
 }
@@ -41,61 +43,142 @@ type picker struct {
 // newPicker takes what spec has validated.
 func newPicker(pick string) *picker {
 	name, expression, custom := strings.Cut(pick, "=")
-	p := &picker{name: name, needle: []byte(name), source: math.MaxInt}
-	if !custom {
-		expression = beforeName + regexp.QuoteMeta(name) + afterName + number
-	}
-	if p.pattern = regexp.MustCompile(expression); custom {
+	p := &picker{name: []byte(name), place: math.MaxInt}
+	if custom {
+		p.pattern = regexp.MustCompile(expression)
 		prefix, _ := p.pattern.LiteralPrefix()
 		p.needle = []byte(prefix)
 	}
 	return p
 }
 
-type discard struct{ io.Writer }
-
-func (discard) Flush() {}
-
-// Scanner returns a writer for the output of the job's process at this place, from 0.
-func (c *Collector) Scanner(place int) Lines {
-	if len(c.pickers) == 0 {
-		return discard{io.Discard}
+// find returns the text of the metric's first value in the line, or nil.
+func (p *picker) find(line []byte) []byte {
+	if p.pattern == nil {
+		return afterWord(line, p.name, func(rest []byte) []byte { return group(valuePattern(), rest) })
 	}
-	return &splitter{endings: "\r\n", emit: func(line []byte) {
-		if bytes.IndexByte(line, '\x1b') >= 0 {
-			line = []byte(stripansi.Strip(string(line)))
-		}
-		for _, p := range c.pickers {
-			if bytes.Contains(line, p.needle) {
-				c.pick(p, line, place)
-			}
-		}
-	}}
+	if !bytes.Contains(line, p.needle) {
+		return nil
+	}
+	return group(p.pattern, line)
 }
 
-func (c *Collector) pick(p *picker, line []byte, place int) {
-	match := p.pattern.FindSubmatch(bytes.TrimRight(line, "\r\n"))
-	if match == nil {
+func group(pattern *regexp.Regexp, text []byte) []byte {
+	if match := pattern.FindSubmatch(text); match != nil {
+		return match[1]
+	}
+	return nil
+}
+
+// afterWord tries take on what follows each place where word begins a name: not the end of val_loss or train/loss.
+func afterWord(line, word []byte, take func(rest []byte) []byte) []byte {
+	for from := 0; ; from++ {
+		i := bytes.Index(line[from:], word)
+		if i < 0 {
+			return nil
+		}
+		if from += i; from > 0 && isInName(line[from-1]) {
+			continue
+		}
+		if found := take(line[from+len(word):]); found != nil {
+			return found
+		}
+	}
+}
+
+func isInName(b byte) bool {
+	return isDigit(b) || b|0x20 >= 'a' && b|0x20 <= 'z' || strings.IndexByte("_/.@-", b) >= 0
+}
+
+// stepOf finds such as step=3, Step 3/100 or 'global_step': 3.
+func stepOf(line []byte) int64 {
+	for _, word := range [...]string{"step", "Step", "global_step", "iter", "Iter", "iteration", "Iteration"} {
+		digits := afterWord(line, []byte(word), func(rest []byte) []byte {
+			rest = bytes.TrimLeft(rest, `'"=: `)
+			after := bytes.TrimLeft(rest, "0123456789")
+			if len(after) == len(rest) || len(after) > 0 && after[0] != '/' && isInName(after[0]) {
+				return nil
+			}
+			return rest[:len(rest)-len(after)]
+		})
+		if digits != nil {
+			if step, err := strconv.ParseInt(string(digits), 10, 62); err == nil {
+				return step
+			}
+		}
+	}
+	return noStep
+}
+
+// parsePrinted passes over the punctuation that a pattern such as (\S+) takes along.
+func parsePrinted(text []byte) (float64, bool) {
+	text = bytes.TrimRight(bytes.Trim(text, ` ,;:%'"()[]{}|`), ".")
+	if bytes.IndexByte(text, ',') >= 0 && thousandsPattern().Match(text) {
+		text = bytes.ReplaceAll(text, []byte(","), nil)
+	}
+	return parseNumber(string(text))
+}
+
+// Scanner picks metrics out of one process's output, in bounded memory.
+type Scanner struct {
+	collector *Collector
+	place     int
+	partial   []byte
+}
+
+// Scanner returns a writer for the output of the job's process at this place, from 0.
+func (c *Collector) Scanner(place int) *Scanner { return &Scanner{collector: c, place: place} }
+
+// Write never fails. Of a line past the limit, only the start is looked at.
+func (s *Scanner) Write(data []byte) (int, error) {
+	for rest := data; len(rest) > 0 && len(s.collector.pickers) > 0; {
+		end := bytes.IndexAny(rest, "\r\n")
+		if end < 0 {
+			end = len(rest)
+		}
+		if s.partial = append(s.partial, rest[:min(end, maxLineLength-len(s.partial))]...); end == len(rest) {
+			break
+		}
+		s.scan(rest[end] == '\r' && !bytes.HasPrefix(rest[end:], []byte("\r\n")))
+		rest = rest[end+1:]
+	}
+	return len(data), nil
+}
+
+// Flush takes a last line that has no ending.
+func (s *Scanner) Flush() { s.scan(false) }
+
+func (s *Scanner) scan(redrawn bool) {
+	line := s.partial
+	if s.partial = s.partial[:0]; len(line) == 0 {
 		return
 	}
-	// A pattern such as (\S+) also takes the punctuation after the number.
-	value, ok := parseNumber(strings.ReplaceAll(strings.Trim(string(match[1]), `,;:%'"()[]{}|`), ",", ""))
-	point := store.Point{Step: noStep, Value: store.Value(value), Time: store.Now()}
-	if step := stepPattern().FindSubmatch(line); step != nil {
-		point.Step, _ = strconv.ParseInt(string(step[1]), 10, 64) // the pattern admits only what fits
+	if bytes.IndexByte(line, '\x1b') >= 0 {
+		line = []byte(stripansi.Strip(string(line)))
 	}
+	for _, p := range s.collector.pickers {
+		if text := p.find(line); text != nil {
+			s.collector.takePrinted(p, text, stepOf(line), s.place, redrawn)
+		}
+	}
+}
+
+func (c *Collector) takePrinted(p *picker, text []byte, step int64, place int, redrawn bool) {
+	value, ok := parsePrinted(text)
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if !ok {
-		c.reject(fmt.Sprintf("the pattern of %s matched %.40q, which is not a number", p.name, match[1]))
+		c.reject("what the output gave for %s is not a number", p.name)
 		return
 	}
-	if place > p.source {
+	first, s := c.series[string(p.name)] == nil, c.seriesOf(p.name)
+	if s == nil || place > p.place || p.standsIn && s.reported {
 		return
 	}
-	s := c.series[p.name]
-	repeated := p.redrawn && s != nil && s.last.Value == point.Value && (point.Step == noStep || point.Step == s.last.Step)
-	if p.source, p.redrawn = place, bytes.HasSuffix(line, []byte("\r")); !repeated {
-		c.add(p.name, point)
+	s.standIn = s.standIn || p.standsIn && first
+	point := store.Point{Step: step, Value: store.Value(value), Time: store.Now()}
+	repeated := p.redrawn && s.last.Value == point.Value && (step == noStep || step == s.last.Step)
+	if p.place, p.redrawn = place, redrawn; !repeated {
+		c.add(s, point)
 	}
 }

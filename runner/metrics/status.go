@@ -44,7 +44,7 @@ func (c *Collector) StatusHandler(id spec.ID, token string) http.Handler {
 			return
 		}
 		c.mutex.Lock()
-		c.reject("a status post: " + err.Error())
+		c.reject("a status post: %v", err)
 		c.mutex.Unlock()
 		if errors.As(err, new(*http.MaxBytesError)) {
 			refuse(w, http.StatusRequestEntityTooLarge, metav1.StatusReasonRequestEntityTooLarge, err.Error())
@@ -61,43 +61,56 @@ func refuse(w http.ResponseWriter, code int, reason metav1.StatusReason, message
 	})
 }
 
+// trainerStatus is Kubeflow's type, but for numbers with a fraction: the SDK sends them as it gets them.
+type trainerStatus struct {
+	LastUpdatedTime           time.Time
+	ProgressPercentage        *float64
+	EstimatedRemainingSeconds *float64
+	Metrics                   []trainer.Metric
+}
+
 func (c *Collector) takeStatus(body []byte) error {
-	var post struct {
-		TrainerStatus *trainer.TrainerStatus `json:"trainerStatus"`
-	}
+	var post struct{ TrainerStatus trainerStatus }
 	if err := json.Unmarshal(body, &post); err != nil {
 		return err
 	}
 	status := post.TrainerStatus
+	percent, remaining := status.ProgressPercentage, status.EstimatedRemainingSeconds
 	switch {
-	case status == nil || status.LastUpdatedTime.IsZero():
+	case status.LastUpdatedTime.IsZero():
 		return errors.New("trainerStatus.lastUpdatedTime is required")
-	case status.ProgressPercentage != nil && (*status.ProgressPercentage < 0 || *status.ProgressPercentage > 100):
+	case percent != nil && (*percent < 0 || *percent > 100):
 		return errors.New("progressPercentage must be from 0 to 100")
-	case status.EstimatedRemainingSeconds != nil && *status.EstimatedRemainingSeconds < 0:
+	case remaining != nil && *remaining < 0:
 		return errors.New("estimatedRemainingSeconds must not be negative")
 	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if percent := status.ProgressPercentage; percent != nil {
-		c.report.Progress, c.fresh = new(int(*percent)), true
+	readings := c.postedReadings(status.Metrics)
+	if percent != nil {
+		readings = append(readings, reading{[]byte("progress"), *percent})
 	}
-	if seconds := status.EstimatedRemainingSeconds; seconds != nil {
-		c.report.ExpectedEnd, c.fresh = store.Now().Add(time.Duration(*seconds)*time.Second), true
+	if remaining != nil {
+		readings = append(readings, reading{[]byte("remaining_seconds"), *remaining})
 	}
-	values := map[string]float64{}
-	for _, metric := range status.Metrics {
-		if value, ok := parseNumber(metric.Value); ok {
-			values[metric.Name] = value
-		} else {
-			c.reject(fmt.Sprintf("the posted metric %.40q has the value %.40q, which is not a number", metric.Name, metric.Value))
+	c.addAll(readings, store.Now())
+	return nil
+}
+
+// postedReadings knows the Transformers callback, which first posts total_steps alone, and then with
+// each current_step all that was ever logged. It needs the mutex.
+func (c *Collector) postedReadings(metrics []trainer.Metric) (readings []reading) {
+	c.postsRepeat = c.postsRepeat || len(metrics) == 1 && metrics[0].Name == "total_steps"
+	for _, metric := range metrics {
+		value, ok := parseNumber(metric.Value)
+		switch s := c.series[metric.Name]; {
+		case !ok:
+			c.reject("a posted metric's value is not a number")
+		case metric.Name == "current_step":
+			readings = append(readings, reading{[]byte("step"), value})
+		case !c.postsRepeat || s == nil || s.last.Value != store.Value(value):
+			readings = append(readings, reading{[]byte(metric.Name), value})
 		}
 	}
-	// The first is the name that the Transformers callback uses.
-	if _, given := values["current_step"]; given {
-		c.addAll(values, "current_step")
-	} else {
-		c.addAll(values, "step")
-	}
-	return nil
+	return readings
 }

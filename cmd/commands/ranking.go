@@ -1,0 +1,225 @@
+package commands
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"handcar/runner"
+	"handcar/runner/logs"
+	"handcar/runner/sweep"
+	"handcar/spec"
+	"handcar/store"
+)
+
+// toSweeps stays with the sweeps until their trials have ended, unless told to detach. It fails if one has no winner.
+func (a *attachment) toSweeps(ids []spec.ID) (result error) {
+	if a.cli.Bool("detach") {
+		for _, id := range ids {
+			if a.wantsJSON() {
+				ranking, err := sweep.Rank(a.runner.Reader, id, "")
+				result = cmp.Or(result, err, a.printJSON(ranking))
+			}
+		}
+		return result
+	}
+	var trials []store.Job
+	for _, id := range ids {
+		ranking, err := sweep.Rank(a.runner.Reader, id, "")
+		if err != nil {
+			return err
+		}
+		for _, trial := range ranking.Trials {
+			trials = append(trials, trial.Job)
+		}
+	}
+	ctx, leave := context.WithCancelCause(a.cli.Context)
+	defer leave(nil)
+	go a.obeySignals(ctx, trials, leave)
+	for _, id := range ids {
+		ranking, err := a.watchRanking(ctx, id)
+		if left := new(leftRunning); errors.As(context.Cause(ctx), left) || errors.Is(err, syscall.EPIPE) {
+			remark("left sweep %s running; `handcar sweep rank --watch %[1]s` returns to it", reference(id))
+			if left.signal == syscall.SIGTERM {
+				return exitWith(128 + syscall.SIGTERM)
+			}
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if ranking.Winner == nil && ranking.Finished {
+			result = exitWith(exitFailed)
+		}
+	}
+	if a.interrupted.Load() {
+		return exitWith(exitInterrupted)
+	}
+	return result
+}
+
+// watchRanking prints the ranking once no trial is queued or active. Until then it redraws the top
+// of it on a terminal, and elsewhere remarks on each trial that ends.
+func (c *call) watchRanking(ctx context.Context, id spec.ID) (ranking sweep.Ranking, err error) {
+	redraw, drawn, told := isTerminal(os.Stdout) && !c.wantsJSON(), 0, map[string]bool{}
+	err = c.runner.Watch(ctx, func() (bool, error) {
+		began := time.Now()
+		if ranking, err = sweep.Rank(c.runner.Reader, id, c.cli.String("use")); err != nil {
+			return false, err
+		}
+		if drawn > 0 {
+			c.printf("\r\x1b[%dA\x1b[J", drawn)
+		}
+		if !slices.ContainsFunc(ranking.Trials, func(trial sweep.Trial) bool { return !runner.Settled(trial.Job) }) {
+			return true, nil
+		}
+		if redraw {
+			var text bytes.Buffer
+			writeRanking(&text, ranking, max(3, int(windowSize().Rows)-7))
+			drawn = bytes.Count(text.Bytes(), []byte("\n"))
+			c.printf("\x1b[?7l%s\x1b[?7h", text.Bytes()) // a line that wrapped would spoil the count
+		}
+		for _, trial := range ranking.Trials {
+			if !redraw && trial.Status.Finished() && !told[trial.Name] {
+				told[trial.Name] = true
+				remark("%s is %s (%d of %d)", trial.Name, trial.Status, len(told), len(ranking.Trials))
+			}
+		}
+		// However many trials there are, watching them takes little from them.
+		defer time.Sleep(max(100*time.Millisecond, 10*time.Since(began)))
+		return false, c.out.Flush()
+	})
+	if err != nil {
+		return ranking, err
+	}
+	return ranking, c.printRanking(ranking)
+}
+
+func (c *call) printRanking(r sweep.Ranking) error {
+	return c.show(r, func() { writeRanking(c.out, r, len(r.Trials)) })
+}
+
+func writeRanking(out io.Writer, r sweep.Ranking, rows int) {
+	header, shown := []string{"RANK", "TRIAL", "STATUS", r.Objective.Metric}, slices.Clone(r.Trials)
+	for _, p := range r.Parameters {
+		header = append(header, p.Name)
+	}
+	// Where not all fit, what is running says more than the tail of the ranking.
+	for i := len(shown) - 1; i > 0 && len(shown) > rows; i-- {
+		if !shown[i].Status.Active() {
+			shown = slices.Delete(shown, i, i+1)
+		}
+	}
+	t, digits := newTable(append(header, "TOOK", "DETAIL")...), digitsToTellApart(r.Trials)
+	for _, trial := range shown[:min(rows, len(shown))] {
+		cells := []string{"-", trial.Name, string(trial.Status), "-"}
+		if trial.Rank != nil {
+			cells[0] = strconv.Itoa(*trial.Rank)
+		}
+		if trial.Value != nil {
+			cells[3] = figureWith(*trial.Value, digits)
+		}
+		for _, p := range r.Parameters {
+			cells = append(cells, trial.Parameters[p.Name])
+		}
+		t.add(append(cells, ranFor(trial.Job), trialDetail(trial, r.Objective))...)
+	}
+	fmt.Fprintf(out, "Sweep %s: %s; %s\n", reference(r.ID), describeSearch(r.Sweep.Sweep), describeCounts(r.Summary))
+	fmt.Fprintf(out, "Ranked by each trial's %s.\n\n", logs.Printable(describeObjective(r.Objective)))
+	t.writeFitted(out)
+	fmt.Fprintf(out, "\n%s\n", logs.Printable(describeWinner(r.Summary, digits)))
+}
+
+// digitsToTellApart keeps different values from looking like a tie.
+func digitsToTellApart(trials []sweep.Trial) int {
+	digits := 5
+	for i := 1; i < len(trials) && trials[i].Rank != nil; i++ {
+		for a, b := *trials[i-1].Value, *trials[i].Value; a != b && digits < 10 && figureWith(a, digits) == figureWith(b, digits); {
+			digits++
+		}
+	}
+	return digits
+}
+
+func trialDetail(trial sweep.Trial, objective spec.Objective) string {
+	switch job := trial.Job; {
+	case trial.Status == store.Running:
+		return listed(progressOf(job), when(timeLeft(job) != "", timeLeft(job)+" left"))
+	case trial.Status != store.Complete:
+		return job.Message
+	case trial.Value == nil:
+		return "it never reported " + objective.Metric
+	}
+	return when(trial.Rank == nil, "its value is not finite")
+}
+
+func describeSearch(s spec.Sweep) string {
+	trials := english.Plural(s.NumTrials, "trial", "")
+	if s.Algorithm == spec.Random {
+		return fmt.Sprintf("%s at random from seed %d", trials, *s.Seed)
+	}
+	return "a grid of " + trials + when(s.NumTrials < s.Combinations(), " (numTrials leaves out the rest of it)")
+}
+
+func describeObjective(o spec.Objective) string {
+	end := "lowest"
+	if o.Direction == spec.Maximize {
+		end = "highest"
+	}
+	return fmt.Sprintf("%s %s, %s first", o.Use, o.Metric, end)
+}
+
+func describeCounts(s sweep.Summary) string {
+	var parts []string
+	for _, status := range store.Statuses() {
+		parts = append(parts, when(s.Counts[status] > 0, fmt.Sprintf("%d %s", s.Counts[status], strings.ToLower(string(status)))))
+	}
+	return listed(parts...)
+}
+
+func describeWinner(s sweep.Summary, digits int) string {
+	if s.Winner == nil {
+		return fmt.Sprintf("No winner%s: no trial has completed with a finite %s.", when(!s.Finished, " yet"), s.Objective.Metric)
+	}
+	title := "Best so far"
+	if s.Finished {
+		title = "Winner"
+	}
+	return fmt.Sprintf("%s: %s, with %s %s at %s", title, s.Winner.Name, s.Objective.Metric, figureWith(*s.Winner.Value, digits), pairs(s.Winner.Parameters))
+}
+
+func (c *call) listSweeps() error {
+	summaries, err := sweep.List(c.runner.Reader, c.scope())
+	if err != nil {
+		return err
+	}
+	return c.show(summaries, func() {
+		if len(summaries) == 0 {
+			remark("there are no sweeps")
+			return
+		}
+		t := newTable("NAME", "AGE", "RANKED BY", "BEST", "VALUE", "TRIALS")
+		for _, s := range summaries {
+			name, best, value := s.Name, "-", "-"
+			if c.scope() == "" {
+				name = s.ID.String()
+			}
+			if s.Winner != nil {
+				best, value = s.Winner.Name, figure(*s.Winner.Value)
+			}
+			t.add(name, span(s.CreatedAt, 0), describeObjective(s.Objective), best, value, describeCounts(s))
+		}
+		t.writeFitted(c.out)
+	})
+}

@@ -1,0 +1,94 @@
+"""Makes Kubeflow's two clients report every value.
+
+To spare a cluster's controller, each drops what comes within five seconds of its last post, and the
+job's final value is often among that. Here they append to a file instead. Only public names are replaced.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import sys
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+FILE_VARIABLE = "HANDCAR_STATUS_FILE"
+
+
+def report(values: dict[str, Any]) -> bool:
+    """Append one line, in one write so that ranks do not mix theirs. Like the clients, never raise."""
+    numbers = {}
+    for name, value in values.items():
+        try:
+            numbers[str(name)] = float(value.item() if hasattr(value, "item") else value)
+        except Exception:
+            continue
+    try:
+        if numbers:
+            with open(os.environ[FILE_VARIABLE], "ab", buffering=0) as file:
+                file.write(json.dumps(numbers).encode() + b"\n")
+    except (OSError, KeyError):
+        return False
+    return True
+
+
+def amend_sdk(module: Any) -> None:
+    @functools.wraps(module.update_trainjob_status)
+    def update_trainjob_status(
+        progress_percent: float | None = None,
+        estimated_remaining_seconds: float | None = None,
+        metrics: dict[str, Any] | None = None,
+        *_: object,
+        **__: object,
+    ) -> bool:
+        try:
+            values = dict(metrics or {})
+            if progress_percent is not None:
+                values["progress"] = max(0, min(100, progress_percent))
+            if estimated_remaining_seconds is not None:
+                values["remaining_seconds"] = max(0, estimated_remaining_seconds)
+        except (TypeError, ValueError):
+            return False
+        return report(values)
+
+    module.update_trainjob_status = update_trainjob_status
+
+
+def amend_transformers(module: Any) -> None:
+    """The callback still posts the progress. Its on_log would only hold the values for a later post."""
+
+    def on_log(
+        self: object,
+        args: object,
+        state: Any,
+        control: object,
+        logs: dict[str, Any] | None = None,
+        **_: object,
+    ) -> None:
+        if logs and state.is_world_process_zero:
+            report({**logs, "step": state.global_step})
+
+    module.KubeflowCallback.on_log = on_log
+
+
+def find_and_amend(name: str, path: Any, watcher: object) -> ModuleSpec | None:
+    """Find the module as Python would, and have it amended once it has run."""
+    if not os.environ.get(FILE_VARIABLE):
+        return None
+    finders = (f for f in sys.meta_path if f is not watcher and hasattr(f, "find_spec"))
+    spec = next(filter(None, (f.find_spec(name, path) for f in finders)), None)
+    if spec is None or not hasattr(spec.loader, "exec_module"):
+        return spec
+    loader: Any = spec.loader
+    execute = loader.exec_module
+
+    def execute_and_amend(module: Any) -> None:
+        execute(module)
+        if hasattr(module, "update_trainjob_status"):
+            amend_sdk(module)
+        if hasattr(module, "KubeflowCallback"):
+            amend_transformers(module)
+
+    loader.exec_module = execute_and_amend
+    return spec
