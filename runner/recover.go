@@ -91,6 +91,9 @@ func (c *change) markLost(seen store.Job) error {
 	if err := os.RemoveAll(attemptLock(c.Home, job.Control.AttemptID)); err != nil {
 		return err
 	}
+	if err := attempt.SalvageMetrics(c.Tx, &job); err != nil {
+		return err
+	}
 	return c.leave(&job, store.Failed, ReasonSupervisorLost,
 		fmt.Sprintf("its supervisor (process %d) was killed, or the machine restarted", job.SupervisorPID))
 }

@@ -194,16 +194,3 @@ func (r Reader) EachRun(job Job, visit func(History) error, names ...string) err
 	}, `SELECT name, packed FROM points WHERE job_id = ? AND (? OR name IN (SELECT value FROM json_each(?))) ORDER BY name, id`,
 		job.Serial, len(names) == 0, string(wanted))
 }
-
-// Histories returns the named metrics of a job, or all of them, whole and sorted by name.
-func (r Reader) Histories(job Job, names ...string) (histories []History, err error) {
-	err = r.EachRun(job, func(run History) error {
-		if len(histories) == 0 || histories[len(histories)-1].Name != run.Name {
-			histories = append(histories, History{Name: run.Name})
-		}
-		whole := &histories[len(histories)-1]
-		whole.Points = append(whole.Points, run.Points...)
-		return nil
-	}, names...)
-	return histories, err
-}

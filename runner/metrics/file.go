@@ -21,8 +21,8 @@ type File struct {
 	collector *Collector
 	path      string
 	cursor    store.Cursor
-	// seen is the file as it was at the last look.
-	seen os.FileInfo
+	// size is the file's at the last look.
+	size int64
 	// skipping is set inside a line that is too long.
 	skipping bool
 	buffer   []byte
@@ -47,10 +47,10 @@ func (f *File) read(final bool) (changed bool) {
 	if err != nil || !info.Mode().IsRegular() {
 		return false
 	}
-	changed = f.seen == nil || info.Size() != f.seen.Size() || !info.ModTime().Equal(f.seen.ModTime())
-	// A job that writes its whole history anew each time is given a turn to get as far as before.
-	if f.seen = info; info.Size() == 0 || info.Size() < f.cursor.Offset && changed && !final {
-		return changed
+	before, resized := f.cursor, info.Size() != f.size
+	// A job that writes its whole history anew each time is given time to get as far as before.
+	if f.size = info.Size(); f.size == 0 || f.size < f.cursor.Offset && resized && !final {
+		return resized
 	}
 	file, err := os.Open(f.path)
 	if err != nil {
@@ -58,9 +58,9 @@ func (f *File) read(final bool) (changed bool) {
 	}
 	defer file.Close()
 	for more := true; more; {
-		more = f.readChunk(file, final) && f.cursor.Offset < info.Size()
+		more = f.readChunk(file, final) && f.cursor.Offset < f.size
 	}
-	return changed
+	return resized || f.cursor != before
 }
 
 // readChunk reads new lines together with the bytes before them, which show whether it is still the same file.

@@ -112,7 +112,8 @@ func stepOf(line []byte) int64 {
 
 // parsePrinted passes over the punctuation that a pattern such as (\S+) takes along.
 func parsePrinted(text []byte) (float64, bool) {
-	text = bytes.TrimRight(bytes.Trim(text, ` ,;:%'"()[]{}|`), ".")
+	const punctuation = ` ,;:%'"()[]{}|`
+	text = bytes.TrimRight(bytes.TrimLeft(text, punctuation), punctuation+".")
 	if bytes.IndexByte(text, ',') >= 0 && thousandsPattern().Match(text) {
 		text = bytes.ReplaceAll(text, []byte(","), nil)
 	}

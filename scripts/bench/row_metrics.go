@@ -1,0 +1,39 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// logPoints does nothing but log, which is the worst case: real training leaves more time between points.
+const logPoints = `import json, os, sys
+with open(os.environ["HANDCAR_METRICS"] if sys.argv[2] == "read" else "unread.jsonl", "a", buffering=1) as file:
+    for step in range(int(sys.argv[1])):
+        file.write(json.dumps({"step": step, "loss": 1 / (step + 1)}) + "\n")
+`
+
+func metricsRow(b *bench) []comparison {
+	h, points := b.newHome(), b.size(1e6, 1e4)
+	b.write("project/log.py", logPoints)
+	logging := func(name string) trial {
+		run(h.handcar("run", "--name", name, "--", "true"))
+		return func() time.Duration {
+			run(h.handcar("delete", name))
+			return timed(h.handcar("run", "--name", name, "log.py", strconv.Itoa(points), name))
+		}
+	}
+	count := humanize.Comma(int64(points))
+	took := b.takeTurns(5, logging("read"), logging("unread"))
+	stored := bytes.Count(output(h.handcar("metrics", "read", "-o", "csv")), []byte("\nloss,"))
+	expect(stored == points, "%d of %d points were stored", stored, points)
+	second := figure{value: 1, unit: seconds}
+	chart := b.takeTurns(9, func() time.Duration { return timed(h.handcar("metrics", "read")) })
+	return []comparison{
+		{fmt.Sprintf("A job that only logs %s points", count), took[0], "the same lines to a file that nothing reads", took[1], target{within: 1.05}},
+		{fmt.Sprintf("`metrics` charts %s points", count), chart[0], "one second", second, target{within: 1}},
+	}
+}
