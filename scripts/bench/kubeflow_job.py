@@ -9,17 +9,19 @@ import time
 
 from kubeflow.trainer import CustomTrainer, LocalProcessBackendConfig, TrainerClient
 from kubeflow.trainer.backends.localprocess.constants import local_runtimes
+from kubeflow.trainer.backends.localprocess.types import LocalRuntimeTrainer
 
 
 def run_script() -> None:
     import os
+    import runpy
 
-    with open(os.environ["SCRIPT"]) as script:
-        exec(script.read(), {})
+    runpy.run_path(os.environ["SCRIPT"])
 
 
 # Its only runtime would install torch for every job, and start the script through torchrun.
 runtime = local_runtimes[0]
+assert isinstance(runtime.trainer, LocalRuntimeTrainer)
 runtime.trainer.packages, runtime.trainer.framework = [], "python"
 
 client = TrainerClient(backend_config=LocalProcessBackendConfig())
