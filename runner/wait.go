@@ -39,6 +39,12 @@ func (r *Runner) Wait(ctx context.Context, ids []spec.ID, wanted ...store.Status
 			if jobs[i] = job; !reached[i] && job.Status.Finished() {
 				return false, &UnreachableError{job}
 			}
+			// The history was read later than the job, which may have got there in between.
+			if reached[i] && !slices.Contains(wanted, job.Status) {
+				if jobs[i], err = r.Job(id); err != nil {
+					return false, err
+				}
+			}
 		}
 		return !slices.Contains(reached, false), nil
 	})
