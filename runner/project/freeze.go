@@ -41,6 +41,9 @@ type Options struct {
 	InPlace bool
 	// Isolated is for a snapshot that a sweep's trial uses directly. Reuse sets it by itself.
 	Isolated bool
+	// Optional is for code that stands alone. It gets an empty folder in place of a home folder or a
+	// project that is too large.
+	Optional bool
 }
 
 // Freeze fixes the project as it is now, for Place to lay out later.
@@ -60,6 +63,8 @@ func Freeze(store *files.Store, o Options) (s Snapshot, err error) {
 	case refused && o.InPlace:
 		return Snapshot{Root: o.Root, Rel: o.Rel, InPlace: true,
 			Unrecorded: fmt.Sprintf("the code in %s is not recorded: %s", o.Root, reason)}, nil
+	case refused && o.Optional:
+		return freezeNothing(store, o, reason)
 	case refused:
 		return Snapshot{}, spec.Invalid("cannot copy %s as the job's project: %s; "+
 			"name the folder that holds the code with --project, or run without a copy with --in-place", o.Root, reason)
@@ -67,6 +72,15 @@ func Freeze(store *files.Store, o Options) (s Snapshot, err error) {
 		return Snapshot{}, fmt.Errorf("freeze the project %s: %w", o.Root, err)
 	}
 	return s, nil
+}
+
+func freezeNothing(store *files.Store, o Options, reason tooLarge) (s Snapshot, err error) {
+	s = Snapshot{Root: o.Root, Rel: ".", Unrecorded: fmt.Sprintf("the job starts in an empty folder, with no copy of %s: %s; "+
+		"to use files beside the code, move it to a folder of its own", o.Root, reason)}
+	if s.Tree, err = store.AddTree(nil); err != nil {
+		return s, err
+	}
+	return s, files.Save(filepath.Join(o.Private, manifestName), manifest{Frozen: time.Now().UnixNano()})
 }
 
 func freeze(store *files.Store, o Options) (Snapshot, error) {

@@ -84,6 +84,9 @@ func walkProject(store *files.Store, o Options) (*walker, error) {
 		return w, tooLarge("it is the whole file system")
 	}
 	w.isHome = resolveAll([]string{os.Getenv("HOME")})[w.root]
+	if w.isHome && o.Optional && !o.InPlace {
+		return w, tooLarge("it is your home folder")
+	}
 	w.need(filepath.Join(w.root, o.Rel))
 	for _, file := range o.Include {
 		// The file may be a link, and then both it and its target are wanted.
