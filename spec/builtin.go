@@ -32,8 +32,10 @@ func BuiltinRuntimes() []Runtime {
 // frameworkPackages stands in for a runtime's image when no annotation lists its packages.
 func frameworkPackages(framework string) []string {
 	switch framework {
-	case "torch", "jax":
-		return []string{framework}
+	case "torch":
+		return []string{"torch", "numpy"} // torch does not declare NumPy, and warns without it
+	case "jax":
+		return []string{"jax"}
 	case "xgboost":
 		return []string{"xgboost", "scikit-learn"}
 	case "mpi":

@@ -9,7 +9,7 @@ import (
 	"sync"
 )
 
-// checkFunction makes sure that the command names a file for the function's source to be written to.
+// checkFunction makes sure that the runtime takes functions, and that the command names a file for the source.
 func (r *resolver) checkFunction() error {
 	job := &r.job
 	if job.Function == "" {
@@ -17,6 +17,9 @@ func (r *resolver) checkFunction() error {
 	}
 	if job.Script != "" {
 		return r.m.origin.invalid(notePath(noteFunction), "a job runs a function or a script; remove this annotation or %s", noteScript)
+	}
+	if job.Runtime.Framework == "torchtune" {
+		return r.m.origin.invalid("spec.runtimeRef.name", "CustomTrainer can't be used with %s, which is for BuiltinTrainer; run a function on a runtime such as torch-distributed", job.Runtime.Name)
 	}
 	if c := job.Command; len(c) < 2 || c[0] != "python" || path.Ext(c[1]) != ".py" || strings.ContainsAny(c[1], "/$") {
 		return r.m.origin.invalid(notePath(noteFunction), "the command must start with python and a plain file name for this source, such as [python, function.py]")

@@ -61,7 +61,7 @@ func TestFileObjectsReplaceStoredOnesWhichReplaceBuiltins(t *testing.T) {
 func TestRuntimePackagesComeFromAnnotationOrFramework(t *testing.T) {
 	const label = "name: r, labels: {trainer.kubeflow.org/framework: xgboost}"
 	for metadata, want := range map[string][]string{
-		"name: r": {"torch"},
+		"name: r": {"torch", "numpy"},
 		label:     {"xgboost", "scikit-learn"},
 		label + `, annotations: {handcar.dev/packages: "a>1,<2\nb\n"}`: {"a>1,<2", "b"},
 		label + `, annotations: {handcar.dev/packages: ""}`:            nil,
