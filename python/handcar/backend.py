@@ -49,35 +49,25 @@ class HandcarBackend(RuntimeBackend):
         trainer: manifest.Trainer | None = None,
         options: list[Any] | None = None,
     ) -> str:
-        if runtime is None or isinstance(runtime, str):
-            runtime = self.get_runtime(runtime or constants.DEFAULT_TRAINING_RUNTIME)
-        objects = manifest.documents(
-            manifest.from_options(options or [], trainer, self),
-            runtime,
-            initializer,
-            trainer,
-        )
-        folder = (
-            function.script_folder()
-            if isinstance(trainer, types.CustomTrainer)
-            else None
-        )
-        record = cli.read(
-            ["run", "-d", "-n", self.namespace, "-f", "-"], json.dumps(objects), folder
-        )
+        runtime = runtime or constants.DEFAULT_TRAINING_RUNTIME
+        command, folder = ["run", "-d", "-n", self.namespace, "-f", "-"], None
+        if isinstance(trainer, types.CustomTrainer):
+            folder = function.script_folder()
+        elif isinstance(runtime, str):
+            runtime = self.get_runtime(runtime)
+        if isinstance(runtime, str):
+            # Handcar checks a function's runtime itself, which spares a process.
+            command += ["--runtime", runtime]
+        job = manifest.from_options(options or [], trainer, self)
+        objects = manifest.documents(job, runtime, initializer, trainer)
+        record = cli.read(command, json.dumps(objects), folder)
         for notice in record.get("notices", []):
             warnings.warn(notice, stacklevel=3)
         return str(record["name"])
 
     def list_jobs(self, runtime: types.Runtime | None = None) -> list[types.TrainJob]:
-        found = cli.read(
-            [
-                "list",
-                "-n",
-                self.namespace,
-                *(["--runtime", runtime.name] if runtime else []),
-            ]
-        )
+        only = ["--runtime", runtime.name] if runtime else []
+        found = cli.read(["list", "-n", self.namespace, *only])
         runtimes = self._runtimes()
         return [records.job(record, runtimes) for record in found]
 

@@ -32,33 +32,34 @@ def from_options(
 ) -> Record:
     """Returns the part of a TrainJob that the options give."""
     job: Record = {}
+    builtin = isinstance(trainer, types.BuiltinTrainer)
     for option in options:
         # Kubeflow has no way to add TorchTune overrides; here TrainerArgs does.
-        overrides = isinstance(option, TrainerArgs) and isinstance(
-            trainer, types.BuiltinTrainer
-        )
+        overrides = builtin and isinstance(option, TrainerArgs)
         option(job, None if overrides else trainer, backend)
     return job
 
 
 def documents(
     job: Record,
-    runtime: types.Runtime,
+    runtime: str | types.Runtime,
     initializer: types.Initializer | None,
     trainer: Trainer | None,
 ) -> list[Record]:
-    """Completes what from_options began."""
+    """Completes what from_options began. A runtime given by name is left to `run --runtime`."""
     metadata, spec = job.setdefault("metadata", {}), job.setdefault("spec", {})
     metadata["name"] = (
         metadata.get("name")
         or secrets.choice(string.ascii_lowercase) + secrets.token_hex(6)[1:]
     )
-    spec["runtimeRef"] = {"name": runtime.name, "kind": runtime.kind.value}
+    if isinstance(runtime, types.Runtime):
+        _check_runtime(trainer, runtime)
+        spec["runtimeRef"] = {"name": runtime.name, "kind": runtime.kind.value}
     own = spec.setdefault("trainer", {})
     notes = {} if isinstance(trainer, types.BuiltinTrainer) else {"gpu-if-any": "true"}
     if trainer is not None:
-        _check_trainer(trainer, runtime, own)
-        notes |= _add_trainer(own, trainer, runtime, initializer)
+        _check_trainer(trainer, own)
+        notes |= _add_trainer(own, trainer, initializer)
     metadata["annotations"] = _with_notes(metadata.get("annotations") or {}, notes)
 
     objects = [
@@ -86,17 +87,19 @@ def _with_notes(annotations: dict[str, str], notes: dict[str, str]) -> dict[str,
     return merged
 
 
-def _check_trainer(trainer: object, runtime: types.Runtime, own: Record) -> None:
-    if not isinstance(trainer, Trainer):
-        raise ValueError(
-            f"The trainer type {type(trainer)} is not supported; use CustomTrainer or BuiltinTrainer"
-        )
-    if isinstance(trainer, types.BuiltinTrainer) != (
-        runtime.trainer.trainer_type == types.TrainerType.BUILTIN_TRAINER
-    ):
+def _check_runtime(trainer: object, runtime: types.Runtime) -> None:
+    builtin = runtime.trainer.trainer_type == types.TrainerType.BUILTIN_TRAINER
+    if trainer is not None and isinstance(trainer, types.BuiltinTrainer) != builtin:
         raise ValueError(
             f"{type(trainer).__name__} can't be used with runtime {runtime.name}; "
             "BuiltinTrainer goes with the torchtune runtimes, and CustomTrainer with the others"
+        )
+
+
+def _check_trainer(trainer: object, own: Record) -> None:
+    if not isinstance(trainer, Trainer):
+        raise ValueError(
+            f"The trainer type {type(trainer)} is not supported; use CustomTrainer or BuiltinTrainer"
         )
     if isinstance(trainer, types.CustomTrainerContainer) and not own.get("command"):
         raise ValueError(
@@ -108,13 +111,12 @@ def _check_trainer(trainer: object, runtime: types.Runtime, own: Record) -> None
 def _add_trainer(
     own: Record,
     trainer: Trainer,
-    runtime: types.Runtime,
     initializer: types.Initializer | None,
 ) -> dict[str, str]:
     """Fills in spec.trainer, and returns the annotations that go with it."""
     shape = trainer.config if isinstance(trainer, types.BuiltinTrainer) else trainer
     if isinstance(trainer, types.BuiltinTrainer):
-        own["command"] = list(runtime.trainer.command)
+        own["command"] = list(constants.TORCH_TUNE_COMMAND)
         own["args"] = _torchtune_args(trainer.config, initializer) + own.get("args", [])
     else:
         own["image"] = trainer.image

@@ -77,7 +77,7 @@ def job(record: Record, runtimes: dict[tuple[str, str, str], Record]) -> types.T
     used = record["runtime"]
     return types.TrainJob(
         name=record["name"],
-        runtime=runtime(runtimes.get(runtime_identity(used), used)),
+        runtime=runtime(runtimes.get(runtime_identity(used)) or used),
         steps=_steps(record),
         num_nodes=record["resources"]["nodes"],
         creation_timestamp=_time(record["createdAt"]),

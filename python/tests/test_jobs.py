@@ -166,6 +166,8 @@ def test_runtimes_are_described_as_on_a_cluster(client, capsys):
         client.get_runtime_packages(tune)
     with pytest.raises(RuntimeError, match="not found"):
         client.get_runtime("absent")
+    with pytest.raises(RuntimeError, match='no runtime "absent"'):
+        client.train("absent", trainer=exiting())
 
 
 def test_jobs_from_threads_each_write_their_own_file(client, project):

@@ -227,3 +227,41 @@ def test_what_cannot_run_here_is_refused_before_a_job_exists(client):
         handcar.TrainerClient(handcar.ContainerBackendConfig())
     with pytest.raises(ValueError, match="names a cluster"):
         handcar.TrainerClient(handcar.KubernetesBackendConfig(context="production"))
+
+
+@pytest.mark.parametrize("place", ["home", "root"])
+def test_a_function_runs_from_a_folder_too_large_to_copy(
+    client, project, monkeypatch, place
+):
+    def write():
+        import os
+
+        print(os.listdir())
+        open("result.txt", "w").close()
+
+    (project / "diary.txt").write_text("private")
+    monkeypatch.setenv("HOME", str(project))
+    monkeypatch.chdir(project if place == "home" else "/")
+    with pytest.warns(UserWarning, match="starts in an empty folder"):
+        name = client.train(trainer=CustomTrainer(write))
+    assert finish(client, name) == ["[]"]
+    assert "result.txt" in cli("outputs", reference(client, name))
+    assert finish(client, cli("rerun", "-d", reference(client, name)).strip()) == ["[]"]
+
+
+def test_a_function_travels_with_its_job(client, monkeypatch, tmp_path):
+    def say(word):
+        print(word)
+
+    words = ("one", "two")
+    names = [
+        client.train("python", None, CustomTrainer(say, {"word": w})) for w in words
+    ]
+    assert [finish(client, name) for name in names] == [["one"], ["two"]]
+    first, second = (reference(client, name) for name in names)
+    assert "+    say(**{'word': 'two'})" in cli("diff", first, second)
+
+    cli("export", first, "--to", archive := tmp_path / "job.tar")
+    monkeypatch.setenv("HANDCAR_HOME", str(tmp_path / "elsewhere"))
+    cli("config", "set", "gpus", "none")
+    assert cli("rerun", cli("import", archive).strip()) == "one\n"
