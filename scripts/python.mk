@@ -1,8 +1,8 @@
 # The Python SDK's tests, and the release files.
-PYTHON_ENV = $(or $(HANDCAR_TOOLS),$(HOME)/.cache/handcar-tools)/python-tests
+PYTHON_ENV = $(HANDCAR_TOOLS)/python-tests
 PYTEST = PATH="$(CURDIR)/bin:$(PYTHON_ENV)/bin:$$PATH" "$(PYTHON_ENV)/bin/python" -m pytest -q $(PYTEST_ARGS)
 
-.PHONY: python-env test-python dist
+.PHONY: python-env test-python test-python-real dist
 
 python-env:
 	scripts/python-env "$(PYTHON_ENV)" python/tests/requirements.txt
@@ -10,6 +10,12 @@ python-env:
 test: test-python
 test-python: build python-env
 	$(PYTEST) -m 'not real'
+
+# TESTFLAGS picks among the Go tests, so it leaves these out.
+test-real: $(if $(TESTFLAGS),,test-python-real)
+test-python-real: build python-env real-tools
+	"$(PYTHON_ENV)/bin/uv" pip install --quiet --python "$(PYTHON_ENV)/bin/python" ipykernel nbclient
+	$(PYTEST) -m real
 
 DIST ?= dist
 RELEASE = handcar-$(lastword $(shell bin/handcar --version))-$(shell go env GOOS)-$(shell go env GOARCH)

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -54,6 +55,14 @@ def new_client():
 @pytest.fixture
 def client(new_client):
     return new_client()
+
+
+@pytest.fixture
+def frameworks(project):
+    """Layers the project's jobs over the environment that holds PyTorch."""
+    base = Path(os.environ["HANDCAR_TOOLS"], "real-frameworks")
+    (project / "pyproject.toml").write_text(f"[tool.handcar]\nbase-env = '{base}'\n")
+    return base
 
 
 @pytest.fixture
