@@ -143,18 +143,18 @@ func (e *export) gather(ctx context.Context, options ExportOptions) (err error) 
 func listMember(part string) string { return listsFolder + "/" + part + ".json" }
 
 func (e *export) addStored(name string, file files.File) {
+	sum := file.SHA256
 	e.members = append(e.members, archive.Member{
-		Name: name, Size: file.Size, SHA256: file.SHA256, Executable: file.Executable, WriteTo: copyOf(e.Files.Path(file.SHA256)),
+		Name: name, Size: file.Size, SHA256: sum, Executable: file.Executable,
+		WriteTo: func(to io.Writer) error { return copyFile(to, e.Files.Path(sum)) },
 	})
 }
 
-func copyOf(path string) func(io.Writer) error {
-	return func(to io.Writer) error {
-		return reading(path, func(file io.Reader) error {
-			_, err := io.Copy(to, file)
-			return err
-		})
-	}
+func copyFile(to io.Writer, path string) error {
+	return reading(path, func(file io.Reader) error {
+		_, err := io.Copy(to, file)
+		return err
+	})
 }
 
 func reading(path string, use func(io.Reader) error) error {
@@ -172,13 +172,13 @@ func (e *export) addTrees() error {
 	delete(lists, PartEnvironment)
 	fetches := e.pinned.fetches()
 	for _, part := range slices.Sorted(maps.Keys(lists)) {
-		tree, err := e.addTree(part, lists[part])
+		list, withheld := lists[part], len(e.leftOut)+len(e.masked)
+		tree, err := e.addTree(part, list)
+		if err == nil && len(e.leftOut)+len(e.masked) > withheld {
+			list, err = e.Files.AddTree(tree)
+		}
 		if err != nil {
 			return fmt.Errorf("the %s files: %w", part, err)
-		}
-		list, err := e.Files.AddTree(tree)
-		if err != nil {
-			return err
 		}
 		e.addStored(listMember(part), files.File{Content: list})
 		switch code := &e.pinned.Code; {
@@ -199,6 +199,7 @@ func (e *export) addTree(part string, list files.Content) (kept files.Tree, err 
 	if err != nil {
 		return nil, err
 	}
+	kept, e.members = tree[:0], slices.Grow(e.members, len(tree)+len(tree)/8)
 	for _, file := range tree {
 		name := part + "/" + file.Path
 		if file.Symlink != "" || file.IsFolder() {
@@ -268,7 +269,7 @@ func (e *export) addOutputs() error {
 		if err != nil {
 			return err
 		}
-		member := archive.Member{Name: outputsFolder + "/" + file.Path, Size: info.Size(), WriteTo: copyOf(location)}
+		member := archive.Member{Name: outputsFolder + "/" + file.Path, Size: info.Size(), WriteTo: func(to io.Writer) error { return copyFile(to, location) }}
 		masked, travels, err := e.vet(member.Name, location, info.Size(), true)
 		if err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/dustin/go-humanize/english"
@@ -21,6 +22,9 @@ import (
 
 // standardStream stands for standard input or output in place of a file's name.
 const standardStream = "-"
+
+// leanGCPercent trades a little time for memory, which an archive of very many files needs for their names.
+const leanGCPercent = 20
 
 func exportCommand() *cli.Command {
 	return &cli.Command{
@@ -35,6 +39,7 @@ func exportCommand() *cli.Command {
 }
 
 func (c *call) export() error {
+	debug.SetGCPercent(leanGCPercent)
 	dest := c.cli.String("to")
 	if dest == "" || dest == standardStream && isTerminal(os.Stdout) {
 		return spec.Invalid("say where the archive goes, as in `handcar export %s --to job.tar`", c.cli.Args().First())
@@ -101,6 +106,7 @@ func importCommand() *cli.Command {
 }
 
 func (c *call) importArchive() error {
+	debug.SetGCPercent(leanGCPercent)
 	input := os.Stdin
 	if path := c.cli.Args().First(); path != standardStream {
 		var err error

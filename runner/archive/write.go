@@ -55,7 +55,10 @@ func Write(to io.Writer, members []Member) (Header, error) {
 	}
 	buffered := bufio.NewWriterSize(to, bufferSize)
 	w := writer{tar: tar.NewWriter(buffered), now: time.Now()}
-	for _, member := range append([]Member{Bytes(headerName, append(opening, '\n'))}, members...) {
+	if err := w.add(Bytes(headerName, append(opening, '\n'))); err != nil {
+		return header, err
+	}
+	for _, member := range members {
 		if err := w.add(member); err != nil {
 			return header, fmt.Errorf("%s: %w", member.Name, err)
 		}

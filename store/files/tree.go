@@ -1,9 +1,12 @@
 package files
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"path/filepath"
@@ -162,23 +165,42 @@ func (s *Store) Tree(c Content) (Tree, error) {
 	if _, err := s.stat(c); err != nil {
 		return nil, err
 	}
-	data, err := os.ReadFile(s.Path(c.SHA256))
+	file, err := os.Open(s.Path(c.SHA256))
 	if err != nil {
 		return nil, err
 	}
-	var list []listed
-	if err := json.Unmarshal(data, &list); err != nil {
-		return nil, fmt.Errorf("file list %s: %w", c.SHA256, err)
+	defer file.Close()
+	// A stored file's entry takes over a hundred bytes.
+	tree, err := decodeTree(bufio.NewReaderSize(file, 64<<10), int(c.Size/100))
+	if err == nil {
+		_, err = tree.folders()
 	}
-	tree := make(Tree, len(list))
-	for i, member := range list {
-		tree[i] = member.File
-		if member.RawPath != nil {
-			tree[i].Path, tree[i].Symlink = string(member.RawPath), string(member.RawSymlink)
-		}
-	}
-	if _, err := tree.folders(); err != nil {
+	if err != nil {
 		return nil, fmt.Errorf("file list %s: %w", c.SHA256, err)
 	}
 	return tree, nil
+}
+
+// decodeTree reads a member at a time, so that a list of empty ones fails before it fills the memory.
+func decodeTree(from io.Reader, expected int) (Tree, error) {
+	decoder := json.NewDecoder(from)
+	if opening, err := decoder.Token(); err != nil || opening != json.Delim('[') {
+		return nil, errors.New("it is not a JSON array")
+	}
+	tree := make(Tree, 0, expected)
+	for decoder.More() {
+		var member listed
+		if err := decoder.Decode(&member); err != nil {
+			return nil, err
+		}
+		if member.RawPath != nil {
+			member.Path, member.Symlink = string(member.RawPath), string(member.RawSymlink)
+		}
+		if member.SHA256 == "" && member.Symlink == "" {
+			return nil, fmt.Errorf("%q has no valid hash and size", member.Path)
+		}
+		tree = append(tree, member.File)
+	}
+	_, err := decoder.Token()
+	return tree, err
 }
