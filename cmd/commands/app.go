@@ -72,7 +72,7 @@ func newApp() *cli.App {
 		commands []*cli.Command
 	}{
 		{"Start", []*cli.Command{runCommand(), rerunCommand(), sweepCommand(), applyCommand()}},
-		{"Look", []*cli.Command{listCommand(), getCommand(), eventsCommand(), logsCommand(), metricsCommand(), waitCommand(), outputsCommand(), copyCommand()}},
+		{"Look", []*cli.Command{listCommand(), getCommand(), eventsCommand(), logsCommand(), metricsCommand(), waitCommand(), outputsCommand(), copyCommand(), uiCommand()}},
 		{"Control", []*cli.Command{attachCommand(), stopCommand(), suspendCommand(), resumeCommand(), deleteCommand()}},
 		{"Keep", keepingCommands()},
 		{"Set up", []*cli.Command{runtimeCommand(), secretCommand(), configCommand(), completionCommand(), completeCommand()}},

@@ -1,0 +1,94 @@
+package web
+
+import (
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"handcar/runner"
+	"handcar/runner/outputs"
+	"handcar/store"
+)
+
+const outputsShown = 500
+
+func (s *Server) listOutputs(r *http.Request) (any, error) {
+	job, err := s.job(r)
+	if err != nil {
+		return nil, err
+	}
+	files, err := s.runner.Outputs(job)
+	search := strings.ToLower(r.URL.Query().Get("search"))
+	files = slices.DeleteFunc(files, func(file outputs.File) bool { return !strings.Contains(strings.ToLower(file.Path), search) })
+	var bytes int64
+	for _, file := range files {
+		bytes += file.Size
+	}
+	return object{"files": files[:min(len(files), outputsShown)], "total": len(files), "bytes": bytes}, err
+}
+
+func (s *Server) downloadOutput(w http.ResponseWriter, r *http.Request) error {
+	job, err := s.job(r)
+	if err != nil {
+		return err
+	}
+	files, err := s.runner.Outputs(job)
+	if err != nil {
+		return err
+	}
+	name := r.URL.Query().Get("path")
+	i := slices.IndexFunc(files, func(file outputs.File) bool { return file.Path == name })
+	if i < 0 {
+		return fmt.Errorf("output %q %w", name, store.ErrNotFound)
+	}
+	file, err := s.openOwn(job, files[i])
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	head, err := io.ReadAll(io.LimitReader(file, 512))
+	if err != nil {
+		return err
+	}
+	asDownload(w, path.Base(name))
+	// SVG is never detected as an image, and must not be: it can hold scripts.
+	if kind := http.DetectContentType(head); strings.HasPrefix(kind, "image/") {
+		w.Header().Set("Content-Type", kind)
+	}
+	http.ServeContent(w, r, "", files[i].Modified.Time(), file)
+	return nil
+}
+
+// openOwn follows a link, such as latest.pt, only to another of the job's own files.
+func (s *Server) openOwn(job store.Job, output outputs.File) (*os.File, error) {
+	pinned, err := runner.ProvenanceOf(job)
+	if err != nil {
+		return nil, err
+	}
+	target, err := filepath.EvalSymlinks(output.Location)
+	if err != nil {
+		return nil, err
+	}
+	dir := s.runner.Home.Job(job.ID)
+	for _, root := range []string{dir.Output(), dir.Attempts(), outputs.CodeDir(dir, pinned.Code)} {
+		if root, err := filepath.EvalSymlinks(root); err == nil {
+			if inside, found := strings.CutPrefix(target, root+"/"); found {
+				return os.OpenInRoot(root, inside)
+			}
+		}
+	}
+	return nil, refusal{http.StatusForbidden, fmt.Sprintf("%s is a link to a file outside the job, so the page does not serve it; `handcar cp` copies it", output.Path)}
+}
+
+// asDownload keeps a browser from showing or running the response as a document.
+func asDownload(w http.ResponseWriter, name string) {
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
+}
