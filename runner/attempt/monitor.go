@@ -1,6 +1,7 @@
 package attempt
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -19,11 +20,11 @@ import (
 )
 
 // Samples come quickly at first, for short jobs, and then seldom enough to cost nothing to speak
-// of. A memory limit needs them quick throughout; asking the GPU driver is dear.
+// of. Under a memory limit they are quick again whenever memory grows. Asking the GPU driver is dear.
 const (
 	firstSample   = 100 * time.Millisecond
 	slowestSample = 3 * time.Second
-	limitedSample = 100 * time.Millisecond
+	limitedSample = time.Second
 	slowestGPU    = 30 * time.Second
 )
 
@@ -37,28 +38,36 @@ type monitor struct {
 	sampledAt time.Time
 	cpu       time.Duration
 	nextGPU   time.Time
+	// grewAt is when the job last came markedly nearer to its memory limit.
+	grewAt   time.Time
+	overlaps map[string]overlap
+	shed     bool
 	// usage is the latest that is known; savedPeak, the peak that others have been shown.
 	usage, savedPeak store.Usage
 }
 
+// overlap is by how much the sum over a node's processes overstates its memory.
+type overlap struct {
+	bytes     int64
+	processes int
+	until     time.Time
+}
+
 func (a *Attempt) startMonitor() {
-	a.monitor.interval = firstSample
+	a.monitor.interval, a.monitor.overlaps = firstSample, map[string]overlap{}
 	a.monitor.timer = time.AfterFunc(firstSample, func() { a.post(a.sample) })
 }
 
 func (m *monitor) trainingStarted() {
 	m.training, m.interval = time.Now(), firstSample
-	m.sampledAt, m.nextGPU = m.training, m.training.Add(time.Second)
+	m.sampledAt, m.grewAt, m.nextGPU = m.training, m.training, m.training.Add(time.Second)
 	m.timer.Reset(firstSample)
 }
 
 func (a *Attempt) sample() {
 	m := &a.monitor
 	m.samples++
-	if m.interval = min(m.interval*3/2, slowestSample); a.order.Job.Resources.MemoryLimit > 0 {
-		m.interval = limitedSample
-	}
-	m.timer.Reset(m.interval)
+	defer a.scheduleSample()
 	members, err := a.family.Sample()
 	if err != nil {
 		return
@@ -69,6 +78,18 @@ func (a *Attempt) sample() {
 		a.keepInputEmpty()
 		a.measure(members)
 		a.measureGPUs(members)
+	}
+}
+
+func (a *Attempt) scheduleSample() {
+	m := &a.monitor
+	if m.interval = min(m.interval*3/2, slowestSample); a.order.Job.Resources.MemoryLimit > 0 {
+		m.interval = max(firstSample, min(time.Since(m.grewAt)/10, limitedSample))
+	}
+	m.timer.Reset(m.interval)
+	if !m.shed && !m.training.IsZero() && time.Since(m.training) > time.Second/2 {
+		m.shed = true
+		proc.Shed()
 	}
 }
 
@@ -107,13 +128,11 @@ func (a *Attempt) measure(members []proc.Info) {
 	}
 	job := a.order.Job
 	limit := job.Resources.MemoryLimit * int64(job.Nodes/launch.NodeCount(job))
+	before := m.usage.Memory
 	m.usage.Memory = 0
 	for step, used := range memory {
-		if over := limit > 0 && used > limit; len(nodes[step]) > 1 && (over || limit == 0 && used > a.job.Peak.Memory) {
-			used = 0
-			for _, member := range nodes[step] {
-				used += proc.OwnMemory(member.PID)
-			}
+		if len(nodes[step]) > 1 {
+			used = m.withoutOverlap(step, nodes[step], used, min(cmp.Or(limit, math.MaxInt64), a.job.Peak.Memory*21/20))
 		}
 		m.usage.Memory += used
 		if limit > 0 && used > limit {
@@ -121,7 +140,26 @@ func (a *Attempt) measure(members []proc.Info) {
 			proc.Signal(nodes[step], syscall.SIGKILL)
 		}
 	}
+	if m.usage.Memory-before > limit/50 {
+		m.grewAt = time.Now()
+	}
 	a.notePeak(m.usage)
+}
+
+// withoutOverlap counts once the pages that a node's processes share. Finding those means walking every
+// page, so an earlier finding serves for a while, unless the result would be above what matters.
+func (m *monitor) withoutOverlap(step string, members []proc.Info, sum, matters int64) int64 {
+	const restPerWork, longestRest = 500, 30 * time.Second
+	known, began := m.overlaps[step], time.Now()
+	if known.processes == len(members) && began.Before(known.until) && sum-known.bytes <= matters {
+		return max(0, sum-known.bytes)
+	}
+	var exact int64
+	for _, member := range members {
+		exact += proc.OwnMemory(member.PID)
+	}
+	m.overlaps[step] = overlap{max(0, sum-exact), len(members), began.Add(min(restPerWork*time.Since(began), longestRest))}
+	return exact
 }
 
 func coresUsed(cpu, span time.Duration) float64 {

@@ -32,6 +32,23 @@ func NameSelf(name string) {
 	_ = os.WriteFile("/proc/self/comm", []byte(name), 0) // only cosmetic
 }
 
+// Shed unmaps the pages of this program and its libraries that it has read so far. Most served only
+// for starting up. They stay in the system's cache, and those needed again come back by themselves.
+func Shed() {
+	// VmFlags is the last line about each mapping.
+	for mapping := range strings.SplitSeq("\n"+read(os.Getpid(), "smaps"), "VmFlags:") {
+		_, mapping, _ = strings.Cut(mapping, "\n")
+		var start, end uintptr
+		var modes string
+		_, err := fmt.Sscanf(mapping, "%x-%x %s", &start, &end, &modes)
+		// A page that was ever written to, as by the loader, would lose its content.
+		unwritten := sumOf(mapping, "Anonymous:", "Swap:") == 0
+		if err == nil && unwritten && (modes == "r--p" || modes == "r-xp") && strings.Contains(mapping, " /") {
+			_, _, _ = unix.Syscall(unix.SYS_MADVISE, start, end-start, unix.MADV_DONTNEED) // they may as well stay
+		}
+	}
+}
+
 var bootID = sync.OnceValue(func() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, start times alone decide
 	return string(bytes.TrimSpace(id))
