@@ -206,3 +206,13 @@ func TestJobWaitsForItsClassAndThenForItsOverhead(t *testing.T) {
 	s.applyText(runtimeClass("kata", "cpu: 500m"))
 	s.await("job", store.Complete)
 }
+
+func TestQueuedJobKeepsItsSubmittersUmaskAndHome(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	release := s.startHeld("first", "--cpus", "4")
+	submit := s.program("sh", "-c", `umask 027; HANDCAR_HOME=../home handcar run -d --name job -- sh -c 'umask; handcar list --status Complete -o name'`)
+	require.Zero(t, s.finish(submit).code)
+	release()
+	assert.Equal(t, "0027\nfirst\n", s.ok("logs", "-f", "job"))
+}

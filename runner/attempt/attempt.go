@@ -113,7 +113,9 @@ func Begin(s *store.Store, id spec.ID, attemptID string) (*Attempt, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.order, err = ReadOrder(a.dir)
+	if a.order, err = ReadOrder(a.dir); err == nil {
+		syscall.Umask(a.order.Umask)
+	}
 	a.order.Job.ID = id // a generated name is chosen after the order is written
 	a.redactor = spec.NewRedactor(a.order.Job, a.order.Environ)
 	a.check(errors.Join(setupErr, err, proc.AdoptOrphans()))

@@ -41,7 +41,7 @@ type monitor struct {
 	// grewAt is when the job last came markedly nearer to its memory limit.
 	grewAt   time.Time
 	overlaps map[string]overlap
-	shed     bool
+	nextShed time.Time
 	// usage is the latest that is known; savedPeak, the peak that others have been shown.
 	usage, savedPeak store.Usage
 }
@@ -61,6 +61,7 @@ func (a *Attempt) startMonitor() {
 func (m *monitor) trainingStarted() {
 	m.training, m.interval = time.Now(), firstSample
 	m.sampledAt, m.grewAt, m.nextGPU = m.training, m.training, m.training.Add(time.Second)
+	m.nextShed = m.training.Add(time.Second / 2)
 	m.timer.Reset(firstSample)
 }
 
@@ -87,8 +88,8 @@ func (a *Attempt) scheduleSample() {
 		m.interval = max(firstSample, min(time.Since(m.grewAt)/10, limitedSample))
 	}
 	m.timer.Reset(m.interval)
-	if !m.shed && !m.training.IsZero() && time.Since(m.training) > time.Second/2 {
-		m.shed = true
+	if !m.training.IsZero() && time.Now().After(m.nextShed) {
+		m.nextShed = time.Now().Add(min(3*time.Since(m.training), time.Minute))
 		proc.Shed()
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
+	"syscall"
 
 	"handcar/initializer"
 	"handcar/runner/project"
@@ -30,6 +32,8 @@ type Order struct {
 	// HostHasGPUs makes a job that was given none see none.
 	HostHasGPUs bool          `json:"hostHasGpus,omitempty"`
 	Window      terminal.Size `json:"window"`
+	// Umask is the submitter's. A supervisor starts with that of whichever process admitted the job.
+	Umask int `json:"umask"`
 }
 
 // VenvRequest is what the order asks of its environment.
@@ -53,6 +57,7 @@ func (o *Order) Write(dir store.JobDir) (flushed func() error, err error) {
 	if err != nil {
 		return nil, err
 	}
+	o.Umask = ownUmask()
 	if err := json.NewEncoder(file).Encode(o); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
@@ -60,6 +65,13 @@ func (o *Order) Write(dir store.JobDir) (flushed func() error, err error) {
 	go func() { done <- errors.Join(file.Sync(), file.Close()) }()
 	return func() error { return <-done }, nil
 }
+
+// ownUmask can be read only by setting it.
+var ownUmask = sync.OnceValue(func() int {
+	umask := syscall.Umask(0o077)
+	syscall.Umask(umask)
+	return umask
+})
 
 // ReadOrder returns a job's order. An imported job has none.
 func ReadOrder(dir store.JobDir) (order Order, err error) {

@@ -20,7 +20,9 @@ import (
 
 func (a *Attempt) site() launch.Site {
 	site := launch.Site{
-		Environ: a.order.Environ, Project: a.order.Code.Root, Code: a.codeDir(), Dir: a.job.WorkDir,
+		// A job that calls Handcar starts in another folder, where a relative home would be a new one.
+		Environ: append(slices.Clone(a.order.Environ), "HANDCAR_HOME="+a.store.Home.Root()),
+		Project: a.order.Code.Root, Code: a.codeDir(), Dir: a.job.WorkDir,
 		Workspace: a.dir.Workspace(""), Scratch: a.dir.Private(""), Metrics: a.dir.Metrics(),
 		Attempt: a.job.Attempt, HostCPUs: runtime.NumCPU(),
 		Path: a.overlay.Path, Env: append(slices.Clone(a.overlay.Env), a.marker()),

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -32,9 +33,10 @@ func NameSelf(name string) {
 	_ = os.WriteFile("/proc/self/comm", []byte(name), 0) // only cosmetic
 }
 
-// Shed unmaps the pages of this program and its libraries that it has read so far. Most served only
-// for starting up. They stay in the system's cache, and those needed again come back by themselves.
+// Shed gives back unused heap, and unmaps the pages of this program and its libraries, most of which
+// served only once. They stay in the system's cache, and those needed again come back by themselves.
 func Shed() {
+	var spans [][2]uintptr
 	// VmFlags is the last line about each mapping.
 	for mapping := range strings.SplitSeq("\n"+read(os.Getpid(), "smaps"), "VmFlags:") {
 		_, mapping, _ = strings.Cut(mapping, "\n")
@@ -44,8 +46,12 @@ func Shed() {
 		// A page that was ever written to, as by the loader, would lose its content.
 		unwritten := sumOf(mapping, "Anonymous:", "Swap:") == 0
 		if err == nil && unwritten && (modes == "r--p" || modes == "r-xp") && strings.Contains(mapping, " /") {
-			_, _, _ = unix.Syscall(unix.SYS_MADVISE, start, end-start, unix.MADV_DONTNEED) // they may as well stay
+			spans = append(spans, [2]uintptr{start, end - start})
 		}
+	}
+	debug.FreeOSMemory()
+	for _, span := range spans {
+		_, _, _ = unix.Syscall(unix.SYS_MADVISE, span[0], span[1], unix.MADV_DONTNEED) // they may as well stay
 	}
 }
 
