@@ -66,6 +66,7 @@ func TestChaos(t *testing.T) {
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("HANDCAR_CHAOS_SEED"), "1"), 10, 64)
 	require.NoError(t, err)
 	c := &chaos{sandbox: sandboxOn(t, gputest.New(t, 4)), seed: seed, killed: map[int]bool{}, kills: map[string]int{}}
+	c.limit = 5 * patience // a job of low priority may wait for most of the run
 	c.ok("config", "set", "cpus", "8")
 	c.ok("config", "list") // the devices are detected once, before anything is killed
 	c.write("train.py", chaosTrainer)
