@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"net/url"
 	"path"
 	"regexp"
 	"slices"
@@ -37,7 +36,6 @@ var sdkInstallation = sync.OnceValue(func() *regexp.Regexp {
 
 // liftSDKPackages moves the packages that the SDK's script would install on every run into the
 // job's virtualenv, which is cached and locked. A request that only pip can read stays in the script.
-// Either way, the SDK's default index gives way to the one that the user has configured.
 func (r *resolver) liftSDKPackages() error {
 	job := &r.job
 	i := slices.IndexFunc(job.Command, func(word string) bool { return strings.Contains(word, "\nPIP_OPTS=(") })
@@ -52,9 +50,6 @@ func (r *resolver) liftSDKPackages() error {
 	packages, _ := splitWords(script[at[2]:at[3]]) // what cannot be split is left to bash
 	options, _ := splitWords(script[at[4]:at[5]])
 	indexes := slices.DeleteFunc(options, func(word string) bool { return word == "--index-url" || word == "--extra-index-url" })
-	if len(indexes) == 1 && isPyPI(indexes[0]) {
-		indexes, job.Command[i] = nil, script[:at[4]]+script[at[5]:]
-	}
 	configuresPip := slices.ContainsFunc(job.Env, func(v EnvVar) bool { return strings.HasPrefix(v.Name, "PIP_") })
 	if len(packages) == 0 || configuresPip || slices.ContainsFunc(slices.Concat(packages, indexes), needsPip) {
 		return nil
@@ -65,22 +60,13 @@ func (r *resolver) liftSDKPackages() error {
 		return slices.ContainsFunc(job.Python.With, func(b string) bool { return packageName(a) == packageName(b) })
 	})
 	job.Python.With = append(packages, job.Python.With...)
-	job.Python.IndexURLs = append(job.Python.IndexURLs, indexes...)
+	job.Python.SDKIndexURLs = indexes
 	return nil
 }
 
 // needsPip reports whether a word is an option, a variable, or a path that only the running job has.
 func needsPip(word string) bool {
 	return strings.HasPrefix(word, "-") || strings.Contains(word, "$") || strings.Contains(word, "/workspace")
-}
-
-func isPyPI(index string) bool {
-	u, err := url.Parse(index)
-	if err != nil {
-		return false
-	}
-	name, domain, _ := strings.Cut(u.Host, ".")
-	return name == "pypi" && domain == "org"
 }
 
 // quotedCredential matches NAME="VALUE" and 'NAME': 'VALUE' in Python, for a value that is long and

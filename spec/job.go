@@ -98,10 +98,12 @@ type Python struct {
 	Requirements []string `json:"requirements,omitempty"`
 	// IndexURLs holds the main index first, then the extra ones.
 	IndexURLs []string `json:"indexUrls,omitempty"`
-	FindLinks []string `json:"findLinks,omitempty"`
-	Extras    []string `json:"extras,omitempty"`
-	Groups    []string `json:"groups,omitempty"`
-	BaseEnv   string   `json:"baseEnv,omitempty"`
+	// SDKIndexURLs follow those. The Kubeflow SDK writes pip's default here when nobody has chosen one.
+	SDKIndexURLs []string `json:"sdkIndexUrls,omitempty"`
+	FindLinks    []string `json:"findLinks,omitempty"`
+	Extras       []string `json:"extras,omitempty"`
+	Groups       []string `json:"groups,omitempty"`
+	BaseEnv      string   `json:"baseEnv,omitempty"`
 }
 
 // Initializer fills a job's dataset or model folder.

@@ -141,6 +141,10 @@ func (c *Cache) Plan(req Request) (Plan, error) {
 		return Plan{}, err
 	}
 	plan := Plan{Offline: req.Offline, With: p.vars.hideAll(slices.Concat(req.RuntimePackages, req.Python.With))}
+	if plan.Python, err = c.findPython(p.query, p.req.Dir, p.vars, req.Refresh); err != nil {
+		return Plan{}, err
+	}
+	p.req.Python.IndexURLs = chosenIndexes(req.Python, plan.Python)
 	if p.recipe.asks() {
 		plan.Source = describe(source, req)
 		if err := cmp.Or(p.addConfig(), p.addAmbientPins()); err != nil {
@@ -151,9 +155,6 @@ func (c *Cache) Plan(req Request) (Plan, error) {
 		}
 		plan.Recipe = p.recipe
 	}
-	if plan.Python, err = c.findPython(p.query, p.req.Dir, p.vars, req.Refresh); err != nil {
-		return Plan{}, err
-	}
 	if plan.Python.Base.satisfies(plan.Recipe) {
 		plan.Recipe, plan.Settings = recipe{}, settings{}
 	}
@@ -163,6 +164,14 @@ func (c *Cache) Plan(req Request) (Plan, error) {
 	plan.Local, plan.Notices = p.local, p.notices
 	plan.Key = digest(keyFormat, plan.Python.identity(), plan.Recipe.public(p.vars), plan.Settings.Digest)
 	return plan, nil
+}
+
+// chosenIndexes passes over pip's own default, which nobody chose, in favour of the user's mirror.
+func chosenIndexes(asked spec.Python, python Interpreter) []string {
+	if slices.Equal(asked.SDKIndexURLs, []string{python.PipIndex}) {
+		return asked.IndexURLs
+	}
+	return slices.Concat(asked.IndexURLs, asked.SDKIndexURLs)
 }
 
 func describe(source string, req Request) string {

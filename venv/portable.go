@@ -148,8 +148,8 @@ func (l logins) restore(address string) string {
 func ownIndexes(plan Plan, asked spec.Python) map[string]string {
 	own := plan.Recipe.Index
 	own.Extra, own.FindLinks = slices.Clone(own.Extra), slices.Concat(asked.FindLinks, own.FindLinks)
-	if len(asked.IndexURLs) > 0 {
-		own.Default, own.Extra = asked.IndexURLs[0], slices.Concat(asked.IndexURLs[1:], own.Extra)
+	if urls := chosenIndexes(asked, plan.Python); len(urls) > 0 {
+		own.Default, own.Extra = urls[0], slices.Concat(urls[1:], own.Extra)
 	}
 	for _, path := range slices.Sorted(maps.Keys(plan.Recipe.Texts)) {
 		if name := filepath.Base(path); !filepath.IsLocal(path) || name != "uv.toml" && name != "pyproject.toml" {

@@ -32,8 +32,10 @@ type Interpreter struct {
 	Site  string `json:"site"`
 	Lib64 bool   `json:"lib64,omitempty"`
 	// Pip is a folder from which pip, and nothing else, can be imported. It is empty if this Python has none.
-	Pip  string `json:"pip,omitempty"`
-	Base *Base  `json:"base,omitempty"`
+	Pip string `json:"pip,omitempty"`
+	// PipIndex is the index that its pip uses when none is configured.
+	PipIndex string `json:"pipIndex,omitempty"`
+	Base     *Base  `json:"base,omitempty"`
 }
 
 // identity is what of an interpreter decides an environment's content.

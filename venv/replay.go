@@ -47,6 +47,7 @@ func (c *Cache) PlanFromRecord(rec Record, req Request, relock bool) (plan Plan,
 	if plan.Python, err = c.recordedPython(p, rec, relock); err != nil {
 		return plan, nil, err
 	}
+	p.req.Python.IndexURLs = chosenIndexes(req.Python, plan.Python)
 	if !relock && rec.Packages > 0 && plan.Python.Platform != rec.Platform {
 		return plan, nil, spec.Invalid("the packages were locked for %s, and this is %s; add --relock to fetch the same versions for this platform",
 			rec.Platform, plan.Python.Platform)

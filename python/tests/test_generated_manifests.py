@@ -34,7 +34,7 @@ def show():
     [
         (["tinylib>=1; python_version > '3'"], "mirror", 1),
         (["tinylib"], "named", 1),
-        (["--no-deps", "tinylib"], "mirror", 0),
+        (["--no-deps", "tinylib"], "named", 0),
     ],
 )
 def test_a_generated_manifest_runs_on_several_nodes(

@@ -1,6 +1,7 @@
 """Print what Handcar needs to know of this interpreter, as JSON."""
 
 import glob
+import importlib
 import json
 import os
 import site
@@ -23,6 +24,13 @@ for folder in (
 ):
     pips += glob.glob(os.path.join(glob.escape(folder), "pip-*.whl"))
 
+pip = next((path for path in pips if os.path.exists(path)), "")
+sys.path.insert(0, pip if pip.endswith(".whl") else os.path.dirname(pip) or os.devnull)
+try:
+    pip_index = importlib.import_module("pip._internal.models.index").PyPI.simple_url
+except (ImportError, AttributeError):
+    pip_index = ""
+
 facts = {
     "path": os.path.realpath(next(path for path in programs if os.path.exists(path))),
     "version": "{}.{}.{}".format(*sys.version_info),
@@ -31,7 +39,8 @@ facts = {
         "pypy" if sys.implementation.name == "pypy" else "python", abi
     ),
     "lib64": getattr(sys, "platlibdir", "lib") == "lib64",
-    "pip": next((path for path in pips if os.path.exists(path)), ""),
+    "pip": pip,
+    "pipIndex": pip_index,
     "base": {"sites": sites},
 }
 print(json.dumps(facts))
