@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -48,7 +49,7 @@ func (a *attachment) toSweeps(ids []spec.ID) (result error) {
 	defer leave(nil)
 	go a.obeySignals(ctx, trials, leave)
 	for _, id := range ids {
-		ranking, err := a.watchRanking(ctx, id)
+		ranking, err := a.watchRanking(ctx, id, &a.interrupted)
 		if left := new(leftRunning); errors.As(context.Cause(ctx), left) || errors.Is(err, syscall.EPIPE) {
 			remark("left sweep %s running; `handcar sweep rank --watch %[1]s` returns to it", reference(id))
 			if left.signal == syscall.SIGTERM {
@@ -60,7 +61,11 @@ func (a *attachment) toSweeps(ids []spec.ID) (result error) {
 			return err
 		}
 		if ranking.Winner == nil && ranking.Finished {
-			result = exitWith(exitFailed)
+			result = cmp.Or(a.out.Flush(), error(exitWith(exitFailed)))
+			if i := slices.IndexFunc(ranking.Trials, func(trial sweep.Trial) bool { return trial.Status == store.Failed }); i >= 0 {
+				remark("%s", outcomeOf(ranking.Trials[i].Job))
+				a.printLastLines(os.Stderr, ranking.Trials[i].Job)
+			}
 		}
 	}
 	if a.interrupted.Load() {
@@ -71,22 +76,23 @@ func (a *attachment) toSweeps(ids []spec.ID) (result error) {
 
 // watchRanking prints the ranking once no trial is queued or active. Until then it redraws the top
 // of it on a terminal, and elsewhere remarks on each trial that ends.
-func (c *call) watchRanking(ctx context.Context, id spec.ID) (ranking sweep.Ranking, err error) {
+func (c *call) watchRanking(ctx context.Context, id spec.ID, interrupted *atomic.Bool) (ranking sweep.Ranking, err error) {
 	redraw, drawn, told := isTerminal(os.Stdout) && !c.wantsJSON(), 0, map[string]bool{}
 	err = c.runner.Watch(ctx, func() (bool, error) {
 		began := time.Now()
 		if ranking, err = sweep.Rank(c.runner.Reader, id, c.cli.String("use")); err != nil {
 			return false, err
 		}
-		if drawn > 0 {
+		// Ctrl-C and its remark have moved the cursor.
+		if drawn > 0 && !interrupted.Load() {
 			c.printf("\r\x1b[%dA\x1b[J", drawn)
 		}
 		if !slices.ContainsFunc(ranking.Trials, func(trial sweep.Trial) bool { return !runner.Settled(trial.Job) }) {
 			return true, nil
 		}
-		if redraw {
+		if redraw && !interrupted.Load() {
 			var text bytes.Buffer
-			writeRanking(&text, ranking, max(3, int(windowSize().Rows)-7))
+			writeRanking(&text, ranking, max(3, int(windowSize().Rows)-8))
 			drawn = bytes.Count(text.Bytes(), []byte("\n"))
 			c.printf("\x1b[?7l%s\x1b[?7h", text.Bytes()) // a line that wrapped would spoil the count
 		}

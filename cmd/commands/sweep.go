@@ -3,6 +3,7 @@ package commands
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/urfave/cli/v2"
 
@@ -164,7 +165,7 @@ func (c *call) startSweeps(s runner.Submission) error {
 func (c *call) rankSweep() error {
 	id := c.id(c.cli.Args().First())
 	if c.cli.Bool("watch") {
-		_, err := c.watchRanking(c.cli.Context, id)
+		_, err := c.watchRanking(c.cli.Context, id, &atomic.Bool{})
 		return err
 	}
 	ranking, err := sweep.Rank(c.runner.Reader, id, c.cli.String("use"))

@@ -120,3 +120,15 @@ func TestLinesThatAKilledSupervisorLeftAreKeptOnce(t *testing.T) {
 	s.await("job", store.Complete)
 	assert.Equal(t, "1:1 2:1.5 3:2", s.curveOf("job", "loss"))
 }
+
+func TestKubeflowsClientIsAmendedToKeepEveryCall(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.write("kubeflow/trainer/backends/kubernetes/utils.py", "def update_trainjob_status(*args, **options): return False\n")
+	s.write("train.py", `import importlib, importlib.metadata
+importlib.invalidate_caches(), list(importlib.metadata.distributions())
+from kubeflow.trainer.backends.kubernetes.utils import update_trainjob_status as update
+print(update(50, metrics={"loss": "2", "phase": "warm-up"}), update(150, 0, {"loss": float("inf")}), update("half"))`)
+	assert.Equal(t, "True True False\n", s.ok("run", "--name", "job", "train.py"))
+	assert.Equal(t, []any{100, "1:2 2:Infinity"}, []any{*s.get("job").Progress, s.curveOf("job", "loss")})
+}

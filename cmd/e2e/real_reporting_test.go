@@ -62,8 +62,10 @@ func TestRealTransformersTrainerShowsProgressAndLossBehindAProxy(t *testing.T) {
 func TestRealSweepNamesTheBestOfTwelveModels(t *testing.T) {
 	t.Parallel()
 	s := newRealSandbox(t, "testdata/tuning")
-	ranking := decode[sweep.Ranking](s, "sweep", "--param", "c=0.1,1,10", "--param", "gamma=1e-5,1e-4,1e-3,1e-2", "--maximize", "accuracy",
+	table := s.ok("sweep", "--name", "tune", "--param", "c=0.1,1,10", "--param", "gamma=1e-5,1e-4,1e-3,1e-2", "--maximize", "accuracy",
 		"--base-env", frameworksEnv(t), "digits.py")
+	ranking := decode[sweep.Ranking](s, "sweep", "rank", "tune")
+	assert.Contains(t, table, "Winner: "+ranking.Winner.Name)
 	require.Equal(t, map[store.Status]int{store.Complete: 12}, ranking.Counts)
 
 	// scikit-learn's own search, outside Handcar.

@@ -7,20 +7,20 @@ import (
 	"path/filepath"
 )
 
-var (
-	//go:embed py/watch.py
-	watchSource string
-	//go:embed py/clients.py
-	clientsSource string
-)
+//go:embed py/clients.py
+var clientsSource string
+
+// watcher runs at every start of the job's Python, and only waits for a client to be imported. It is
+// one line of a .pth file, since importing a module of its own would cost two milliseconds.
+const watcher = `import sys; sys.meta_path.insert(0, type("HandcarWatcher", (), {"find_spec": lambda self, name, path=None, target=None: ` +
+	`__import__("_handcar_clients").find_and_amend(name, path, self) ` +
+	`if name in ("kubeflow.trainer.backends.kubernetes.utils", "transformers.integrations.integration_utils") else None})())` + "\n"
 
 // AmendClients makes Kubeflow's clients, in the virtualenv with this site-packages, append every
 // value to a file. It returns the variable that names the file to them.
 func AmendClients(site, file string) (variable string, err error) {
-	for name, source := range map[string]string{
-		"_handcar_watch.pth": "import _handcar_watch\n", "_handcar_watch.py": watchSource, "_handcar_clients.py": clientsSource,
-	} {
-		err = errors.Join(err, os.WriteFile(filepath.Join(site, name), []byte(source), 0o644))
-	}
-	return "HANDCAR_STATUS_FILE=" + file, err
+	return "HANDCAR_STATUS_FILE=" + file, errors.Join(
+		os.WriteFile(filepath.Join(site, "_handcar_clients.py"), []byte(clientsSource), 0o644),
+		os.WriteFile(filepath.Join(site, "_handcar_clients.pth"), []byte(watcher), 0o644),
+	)
 }
