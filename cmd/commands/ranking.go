@@ -103,8 +103,9 @@ func (c *call) watchRanking(ctx context.Context, id spec.ID, interrupted *atomic
 			}
 		}
 		// However many trials there are, watching them takes little from them.
-		defer time.Sleep(max(100*time.Millisecond, 10*time.Since(began)))
-		return false, c.out.Flush()
+		pause, err := max(100*time.Millisecond, min(10*time.Since(began), time.Second)), c.out.Flush()
+		time.Sleep(pause)
+		return false, err
 	})
 	if err != nil {
 		return ranking, err
@@ -219,7 +220,7 @@ func (c *call) listSweeps() error {
 		for _, s := range summaries {
 			name, best, value := s.Name, "-", "-"
 			if c.scope() == "" {
-				name = s.ID.String()
+				name = s.Namespace + "/" + s.Name
 			}
 			if s.Winner != nil {
 				best, value = s.Winner.Name, figure(*s.Winner.Value)

@@ -10,3 +10,6 @@ CREATE TRIGGER jobs_are_searchable AFTER INSERT ON jobs BEGIN
         (SELECT group_concat(key || '=' || value, char(10)) FROM json_each(new.detail, '$.labels')),
         (SELECT group_concat(value, ' ') FROM json_each(new.detail, '$.command')))));
 END;
+
+-- Gives one status of all namespaces newest first, which jobs_by_status cannot.
+CREATE INDEX jobs_by_status_alone ON jobs (status);

@@ -6,6 +6,7 @@ job's final value is often among that. Here they append to a file instead. Only 
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import os
@@ -20,10 +21,9 @@ def report(values: dict[str, Any]) -> bool:
     """Append one line, in one write so that ranks do not mix theirs. Like the clients, never raise."""
     numbers = {}
     for name, value in values.items():
-        try:
-            numbers[str(name)] = float(value.item() if hasattr(value, "item") else value)
-        except Exception:
-            continue
+        with contextlib.suppress(Exception):  # whatever is no number
+            number = value.item() if hasattr(value, "item") else value
+            numbers[str(name)] = float(number)
     try:
         if numbers:
             with open(os.environ[FILE_VARIABLE], "ab", buffering=0) as file:
