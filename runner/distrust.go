@@ -26,7 +26,7 @@ func (a *arrival) settleRecord() (err error) {
 	if a.pinned, err = ProvenanceOf(*job); err != nil {
 		return err
 	}
-	if err := cmp.Or(spec.ValidateID(job.ID), checkHistory(*job, a.travelling.Events), a.pinned.checkPaths(), a.settleSubmission()); err != nil {
+	if err := cmp.Or(spec.ValidateID(job.ID), checkHistory(*job, a.Events), a.pinned.checkPaths(), a.settleSubmission()); err != nil {
 		return err
 	}
 	a.id.Name = cmp.Or(a.id.Name, job.Name)
@@ -99,7 +99,7 @@ func (p Provenance) checkPaths() error {
 // a false name would be shown for this machine's own jobs too.
 func (a *arrival) settleSubmission() error {
 	var runtime spec.Runtime
-	submitted := &a.travelling.Submission
+	submitted := &a.Submission
 	for raw, value := range map[*json.RawMessage]any{&submitted.Spec: &spec.Job{}, &submitted.Manifest: &spec.Manifest{}, &submitted.Runtime: &runtime} {
 		var compact bytes.Buffer
 		if err := cmp.Or(json.Compact(&compact, *raw), json.Unmarshal(*raw, value)); err != nil {

@@ -222,11 +222,11 @@ func (a *arrival) commit() (job store.Job, err error) {
 		if err := a.checkName(tx.Reader); err != nil {
 			return err
 		}
-		if job, err = tx.Insert(a.Job, a.travelling.Submission); err != nil {
+		if job, err = tx.Insert(a.Job, a.Submission); err != nil {
 			return err
 		}
 		arrived := store.Event{Reason: EventImported, Message: "imported from an archive made on " + job.Host.Name}
-		for _, event := range append(a.travelling.Events, arrived) {
+		for _, event := range append(a.Events, arrived) {
 			if err := tx.AddEvent(job, event); err != nil {
 				return err
 			}

@@ -72,7 +72,7 @@ func usedBy(pins []*runner.Pin, affected func(*runner.Pin) bool) string {
 	for _, pin := range pins {
 		if affected(pin) {
 			for _, job := range pin.Jobs {
-				names[job.ID.String()] = true
+				names[job.String()] = true
 			}
 		}
 	}
