@@ -64,6 +64,19 @@ func TestALogLooksTheSameWhereverItsReadsEnd(t *testing.T) {
 	})
 }
 
+func TestAnyBytesCanBeShown(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		pieces := strings.Split("\x1b|\x1b[|]|_|(|;|0|2|999|38;5;|A|B|C|D|G|H|J|K|M|m|7|8|\b|\r|\n|\xff|<|"+strings.Repeat("x", screenColumns), "|")
+		log := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 60).Draw(t, "pieces"), "")
+		for _, runs := range play(t, log) {
+			for _, run := range runs {
+				require.NotContains(t, run.Text, "\x1b")
+				require.Empty(t, strings.Trim(run.Styles, "term-fgbix0123456789 "))
+			}
+		}
+	})
+}
+
 func TestARedrawnBarSendsOnlyItsOwnLine(t *testing.T) {
 	screen, err := newScreen(1000)
 	require.NoError(t, err)
