@@ -20,7 +20,7 @@ import (
 // The files of metrics are read on a timer: a watch would slow each of the job's writes. Points
 // reach the database once a second at most, since every save wakes all who watch.
 const (
-	busyReading  = 20 * time.Millisecond
+	busyReading  = 100 * time.Millisecond
 	idleReading  = time.Second
 	savingPoints = time.Second
 )

@@ -175,7 +175,7 @@ func (c *Collector) Take() (points []store.History, report store.Reported, fresh
 	for name, s := range c.series {
 		if report.Metrics[name] = s.last.Value; len(s.pending) > 0 {
 			points = append(points, store.History{Name: name, Points: s.pending, Replaces: s.replaces})
-			s.pending, s.replaces = nil, false
+			s.pending, s.replaces = make([]store.Point, 0, len(s.pending)*5/4), false
 		}
 	}
 	return points, report, true
