@@ -104,7 +104,7 @@ func (c *Cache) addLayers(env Env, python Interpreter, dir, code string) error {
 	if env.Dir == "" && python.Base == nil && len(env.Record.Local) == 0 {
 		return os.WriteFile(pathFile, []byte(python.Pip+"\n"), 0o644)
 	}
-	layer := func(path string, isSite string) string { return fmt.Sprintf("(%q, %s)", path, isSite) }
+	layer := func(path string, isSite string) string { return fmt.Sprintf("(%+q, %s)", path, isSite) }
 	var layers, shared, base []string
 	sharedSite := filepath.Join(env.prefix(), python.Site)
 	if env.Dir != "" {
@@ -133,17 +133,21 @@ func (c *Cache) addLayers(env Env, python Interpreter, dir, code string) error {
 	if python.Pip != "" {
 		layers, base = append(layers, layer(python.Pip, "False")), append(base, python.Pip+"/")
 	}
-	source := fmt.Sprintf("%s\n\nstart([%s], (%s), (%s), %q)\n",
-		layersSource, strings.Join(layers, ", "), pythonItems(shared), pythonItems(base), filepath.Join(c.tools, bytecodeDir))
-	return errors.Join(
-		os.WriteFile(filepath.Join(site, "_handcar.py"), []byte(source), 0o644),
-		os.WriteFile(pathFile, []byte("import _handcar\n"), 0o644),
-	)
+	// All jobs import one copy, since compiling it anew would add a fifth to Python's start.
+	module := filepath.Join(c.tools, "layers", digest(layersSource))
+	if err := makeOnce(module, func(temp string) error {
+		return os.WriteFile(filepath.Join(temp, "_handcar.py"), []byte(layersSource), 0o444)
+	}); err != nil {
+		return err
+	}
+	line := fmt.Sprintf("import sys; sys.path.insert(0, %+q); import _handcar; del sys.path[0]; _handcar.start([%s], (%s), (%s), %+q)\n",
+		module, strings.Join(layers, ", "), pythonItems(shared), pythonItems(base), filepath.Join(c.tools, bytecodeDir))
+	return os.WriteFile(pathFile, []byte(line), 0o644)
 }
 
 func pythonItems(texts []string) (items string) {
 	for _, text := range texts {
-		items += strconv.Quote(text) + ","
+		items += strconv.QuoteToASCII(text) + ","
 	}
 	return items
 }

@@ -9,6 +9,8 @@ import sys
 machinery = sys.modules["_frozen_importlib_external"]
 Loader = machinery.SourceFileLoader
 
+started = False
+
 
 def keep_bytecode(
     shared: "tuple[str, ...]", base: "tuple[str, ...]", mirror: str
@@ -70,6 +72,11 @@ def start(
     base: "tuple[str, ...]",
     mirror: str,
 ) -> None:
+    # In a virtualenv, site reads each .pth file twice.
+    global started
+    if started:
+        return
+    started = True
     keep_bytecode(shared, base, mirror)
     for path, is_site in paths:
         if is_site:
