@@ -44,6 +44,9 @@ func NewRedactor(job Job, environ []string) *Redactor {
 			r.learn(value)
 		}
 	}
+	for _, value := range TypedCredentials(job) {
+		r.learn(value)
+	}
 	r.learnFunction(job.Function)
 	// Longest first, so that a value that holds another goes whole.
 	slices.SortFunc(r.values, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
@@ -141,6 +144,7 @@ func (w *redaction) walk(node any, whole bool) any {
 		w.changed = true
 		return masked
 	case []any:
+		w.maskCommand(node)
 		for i := range node {
 			node[i] = w.walk(node[i], whole)
 		}
@@ -157,6 +161,21 @@ func (w *redaction) walk(node any, whole bool) any {
 		}
 	}
 	return node
+}
+
+// maskCommand goes by position, so it also finds a credential that is too short to search for.
+func (w *redaction) maskCommand(list []any) {
+	words := make([]string, len(list))
+	for i, item := range list {
+		word, isText := item.(string)
+		if words[i] = word; !isText {
+			return
+		}
+	}
+	maskArguments(words, false, func(string) { w.changed = true })
+	for i, word := range words {
+		list[i] = word
+	}
 }
 
 func isTimestamp(s string) bool {

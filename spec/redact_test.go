@@ -1,7 +1,9 @@
 package spec_test
 
 import (
+	"cmp"
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -70,4 +72,24 @@ func TestStoredObjectsLoseCredentialsButKeepTheirIdentity(t *testing.T) {
 	again, err := spec.ResolveWith(redacted(t, r, m), redacted(t, spec.NewRedactor(spec.Job{}, nil), job.Runtime), bundle.Over(nil))
 	require.NoError(t, err)
 	assert.Equal(t, []any{job.ID, job.After, job.Resources}, []any{again.ID, again.After, again.Resources})
+}
+
+func TestCredentialsTypedAsArgumentsAreWithheld(t *testing.T) {
+	const key = "0a1b2c3d4e5f6a7b8c9d"
+	for typed, want := range map[string]string{
+		"--hf-token|abc|--lr|1":                        "--hf-token|*|--lr|1",
+		"--api-key=api|--password|x":                   "--api-key=*|--password|*",
+		"--password|two words|--secret|YQ==":           "--password|*|--secret|*",
+		"--fast|wandb.api_key=k|HF_TOKEN=t":            "--fast|wandb.api_key=*|HF_TOKEN=*",
+		"--openai_key|sk-" + key + "|--note|sk-" + key: "--openai_key|*|--note|*",
+		"-c|cd a\nMY_SECRET=s t.py --token 'k'; ls":    "-c|cd a\nMY_SECRET=* t.py --token '*'; ls",
+
+		"--eos_token|</s>|--pad-token=endoftext|--metric_key|eval_top5_accuracy|--max_tokens|5": "",
+		"--use_auth_token|data.txt|--token|--fast|--hf_token|True":                              "",
+		`-c|t.py --token "$HF_TOKEN"|-c|x=1; token=next; HF_TOKEN=os.getenv("T")`:               "",
+	} {
+		job := spec.Job{Command: strings.Split(typed, "|")}
+		masked := redacted(t, spec.NewRedactor(job, nil), job).Command
+		assert.Equal(t, cmp.Or(strings.ReplaceAll(want, "*", spec.Withheld), typed), strings.Join(masked, "|"))
+	}
 }

@@ -92,3 +92,20 @@ func TestCredentialsReachTheJobAndOnlyPrivateFiles(t *testing.T) {
 		assertClean(path+" after the delete", content)
 	}
 }
+
+func TestCredentialTypedAsAnArgumentReachesOnlyTheJob(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	long, short := "hf_"+rand.Text(), "p-w"
+	s.write("train.sh", `echo "$2"; echo "$@" > "$SEEN"`)
+	run := []string{"--name", "typed", "-e", "SEEN=" + s.outside("seen"), "--", "sh", "train.sh", "--hf-token", long, "--password=" + short}
+	shown := s.ok(append([]string{"run", "--dry-run"}, run...)...)
+	s.ok(append([]string{"run"}, run...)...)
+	require.NoError(t, os.Remove(s.outside("seen")))
+	s.ok("rerun", "typed")
+	assert.Equal(t, "--hf-token "+long+" --password="+short+"\n", s.read(s.outside("seen")))
+
+	shown += s.ok("list", "-o", "json") + s.read(s.exported("typed")) + s.read(s.home, "handcar.db")
+	assert.False(t, strings.Contains(shown, long))
+	assert.False(t, strings.Contains(shown, "="+short))
+}

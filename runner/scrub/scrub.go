@@ -62,6 +62,9 @@ func New(job spec.Job, environ []string, text string) *Scrubber {
 			}
 		}
 	}
+	for _, value := range spec.TypedCredentials(job) {
+		learn(value)
+	}
 	// The manifest that declared a Secret may be one of the project's files.
 	for _, secret := range job.Secrets {
 		for _, value := range secret.Data {
