@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"handcar/spec"
 	"handcar/store"
 	"handcar/store/files"
@@ -116,12 +118,9 @@ func (c *census) measure() (err error) {
 	c.add(useOther, sizeOf(string(c.Home), counted...), untouchable, nil)
 
 	c.folders = map[spec.ID][]*item{}
-	namespaces, err := os.ReadDir(c.Home.Jobs())
-	for _, namespace := range namespaces {
-		names, _ := os.ReadDir(filepath.Join(c.Home.Jobs(), namespace.Name())) // a stray file holds no jobs
-		for _, name := range names {
-			c.measureJob(spec.ID{Namespace: namespace.Name(), Name: name.Name()})
-		}
+	ids, err := jobFolders(c.Home)
+	for _, id := range ids {
+		c.measureJob(id)
 	}
 	return err
 }
@@ -294,12 +293,20 @@ func (c *census) appraisePartials() error {
 
 // appraiseLeftovers finds what killed submits, imports and deletes have left.
 func (c *census) appraiseLeftovers() error {
+	unrecorded := 0
 	for id, parts := range c.folders {
+		if holdsResults(c.Home.Job(id)) {
+			unrecorded++
+			continue
+		}
 		var size int64
 		for _, part := range parts {
 			size, part.size = size+part.size, 0
 		}
 		c.add(useLeftovers, size, unneeded, func() error { return c.removeOrphan(id) })
+	}
+	if unrecorded > 0 {
+		c.notice("kept %s with results but no record; see `handcar doctor`", english.Plural(unrecorded, "job folder", ""))
 	}
 	temps, err := os.ReadDir(c.Home.Temp())
 	if err != nil {

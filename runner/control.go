@@ -129,7 +129,10 @@ func (r *Runner) Delete(ctx context.Context, ids []spec.ID, grace *time.Duration
 				}
 				if !job.Status.Finished() {
 					resumed = append(resumed, id)
-				} else if err := c.Delete(job); err != nil {
+					continue
+				}
+				markDeleted(c.Home.Job(id))
+				if err := c.Delete(job); err != nil {
 					return err
 				}
 			}

@@ -237,7 +237,8 @@ func (a *arrival) commit() (job store.Job, err error) {
 		if err := os.Remove(a.dir.Private(metricsMember)); err != nil {
 			return err
 		}
-		return (&change{Tx: tx}).adoptFolder(&a.dir, a.id)
+		_, err = (&change{Tx: tx}).adoptFolder(&a.dir, a.id)
+		return err
 	})
 	return job, err
 }

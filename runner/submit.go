@@ -172,8 +172,12 @@ func (c *change) enter(d *draft) error {
 			return err
 		}
 	}
-	if err := c.adoptFolder(&d.dir, d.record.ID); err != nil {
+	kept, err := c.adoptFolder(&d.dir, d.record.ID)
+	if err != nil {
 		return err
+	}
+	if kept != "" {
+		d.notice("the results of an earlier job of this name, whose record is lost, are now in " + kept)
 	}
 	job, err := c.Insert(d.record, d.public)
 	if err != nil {
@@ -208,21 +212,20 @@ func (c *change) enter(d *draft) error {
 	return c.reviewDependencies(&job)
 }
 
-// adoptFolder makes a prepared folder the job's. One already there has no record, so it is left from
-// a submit or delete that was killed.
-func (c *change) adoptFolder(prepared *store.JobDir, id spec.ID) error {
+// adoptFolder makes a prepared folder the job's. It returns where it moved any results that were in the way.
+func (c *change) adoptFolder(prepared *store.JobDir, id spec.ID) (kept string, err error) {
 	dir := c.Home.Job(id)
-	if _, err := discardFolder(c.Home, id); err != nil {
-		return err
+	if kept, err = vacateFolder(c.Home, id); err != nil {
+		return "", err
 	}
 	if err := os.MkdirAll(filepath.Dir(string(dir)), 0o700); err != nil {
-		return err
+		return "", err
 	}
 	if err := os.Rename(string(*prepared), string(dir)); err != nil {
-		return err
+		return "", err
 	}
 	*prepared = dir
-	return nil
+	return kept, nil
 }
 
 // finish waits for an accepted job's order to reach the disk, or removes a refused one's folder. A

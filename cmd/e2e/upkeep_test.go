@@ -74,7 +74,7 @@ func TestGCRemovesOnlyWhatNoRecordedJobNeeds(t *testing.T) {
 	s.write("queued.py", "print('as queued')")
 	s.ok("run", "-d", "--name", "waiting", "--suspend", "queued.py")
 	s.ok("delete", "dropped")
-	leftovers := []string{"jobs/default/unrecorded/logs/node-0.log", "tmp/job-1/private/order.json", "files/tmp/add-1", "locks/attempt-dead"}
+	leftovers := []string{"jobs/default/unrecorded/private/order.json", "tmp/job-1/private/order.json", "files/tmp/add-1", "locks/attempt-dead"}
 	for _, path := range leftovers {
 		s.write(filepath.Join(s.home, path), "left")
 	}
@@ -102,6 +102,34 @@ func TestGCRemovesOnlyWhatNoRecordedJobNeeds(t *testing.T) {
 	assert.Equal(t, "as queued\n", s.ok("logs", "waiting"))
 	s.exits(2, "gc", "--max-size", "lots")
 	s.exits(2, "gc", "--older-than", "yesterday")
+}
+
+func TestResultsOutliveALostDatabase(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	for _, name := range []string{"lost", "reused", "half-deleted"} {
+		s.ok("run", "--name", name, "--", "sh", "-c", `printf "$HANDCAR_JOB" > "$HANDCAR_OUTPUT/weights"`)
+	}
+	s.close()
+	databases, _ := filepath.Glob(filepath.Join(s.home, "handcar.db*"))
+	for _, path := range databases {
+		require.NoError(t, os.Remove(path))
+	}
+	jobs := filepath.Join(s.home, "jobs/default")
+	s.write(filepath.Join(jobs, "half-deleted/private/deleted"), "")
+
+	said := s.exits(0, "run", "--name", "reused", "--", "true").stderr
+	assert.Contains(t, strings.Join(s.collect("--max-size", "0").Notices, " "), "kept 2 job folders")
+	assert.NoDirExists(t, filepath.Join(jobs, "half-deleted"))
+	s.ok("delete", "reused")
+	moved, _ := filepath.Glob(filepath.Join(jobs, "reused*"))
+	require.Len(t, moved, 1)
+	assert.Contains(t, said, moved[0])
+	report := s.finish(s.command("doctor")).stdout
+	for name, folder := range map[string]string{"lost": filepath.Join(jobs, "lost"), "reused": moved[0]} {
+		assert.Equal(t, name, s.read(folder, "workspace/output/weights"))
+		assert.Contains(t, report, folder)
+	}
 }
 
 func TestGCByAgeOrSizeSparesOutputsAndSaysWhatJobsLose(t *testing.T) {

@@ -45,7 +45,7 @@ const (
 
 // Examine runs every check for a job submitted from dir. It reads the whole file store.
 func Examine(r *runner.Runner, dir string, environ []string) []Finding {
-	return slices.Concat(tools(r, dir, environ), []Finding{gpus(r), disk(r), privacy(r), logout(), database(r)}, storedFiles(r))
+	return slices.Concat(tools(r, dir, environ), []Finding{gpus(r), disk(r), privacy(r), logout(), database(r), folders(r)}, storedFiles(r))
 }
 
 func tools(r *runner.Runner, dir string, environ []string) []Finding {
@@ -125,6 +125,20 @@ func database(r *runner.Runner) Finding {
 	return Finding{
 		"database", Fault, english.Plural(len(problems), "problem", "") + ", such as: " + problems[0],
 		"restore " + r.Home.Database() + " from a backup, or rebuild it with the .recover command of sqlite3; do not run gc before that",
+	}
+}
+
+func folders(r *runner.Runner) Finding {
+	paths, err := r.Unrecorded()
+	switch {
+	case err != nil:
+		return Finding{"folders", Fault, err.Error(), "check the permissions of " + r.Home.Jobs()}
+	case len(paths) == 0:
+		return Finding{"folders", OK, "no results lack a record", ""}
+	}
+	return Finding{
+		"folders", Warning, "these hold results of jobs that have no record: " + runner.Some(paths),
+		"restore " + r.Home.Database() + " from a backup; or copy what you need from workspace/output, code and logs in each, and remove it",
 	}
 }
 
