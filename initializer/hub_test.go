@@ -51,6 +51,21 @@ func TestAModelGetsOneCopyOfItsWeights(t *testing.T) {
 	}
 }
 
+func TestSeveralQuantisationsAreRefusedWithTheWayOut(t *testing.T) {
+	hub, h := startHub(t), newHome(t)
+	shards := []string{"BF16/m-BF16-00001-of-00002.gguf", "BF16/m-BF16-00002-of-00002.gguf"}
+	rest := []string{"README.md", "mmproj-F16.gguf", "mmproj-F32.gguf", "encoder.Q8_0.gguf", "m-Q4_K_M.gguf"}
+	hub.Commit("org/model", "main", named(slices.Concat(shards, rest, []string{"m-UD-IQ2_XS.gguf", "m.fp16.gguf"})...))
+	req := fromHub(hub, Model, "hf://org/model")
+	assert.Regexp(t, `4 quantisations .*"BF16", "m-Q4_K_M.gguf".*--ignore`, h.fails(req))
+
+	h.gives(fromHub(hub, Model, "hf://org/model/m-Q4_K_M.gguf"), named("m-Q4_K_M.gguf"))
+	assert.Equal(t, 2, h.fetch(fromHub(hub, Model, "hf://org/model/BF16")).Record.Files)
+	assert.Equal(t, 9, h.fetch(fromHub(hub, Dataset, "hf://models/org/model")).Record.Files)
+	req.Ignore = []string{"BF16/", "*IQ2*", "*.fp16.*"}
+	h.gives(req, named(rest...))
+}
+
 func TestRevisionsAndSubPaths(t *testing.T) {
 	hub, h := startHub(t), newHome(t)
 	for _, repo := range []string{"org/x", "datasets/org/x"} {

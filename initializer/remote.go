@@ -145,6 +145,10 @@ func (r *remote) plan(listing source.Listing) (p *plan, err error) {
 		return p, err
 	} else if r.Kind == Model && r.origin.RepeatsWeights {
 		p.wanted, p.repeated = oneCopy(p.wanted)
+		if rivals := quantisations(p.wanted); len(rivals) > 1 {
+			return p, fmt.Errorf("%s holds %d quantisations of one model (%s); add the path of one to the URI, or leave the others out with --ignore",
+				r.origin.URI, len(rivals), some(rivals))
+		}
 	}
 	p.tree = make(files.Tree, len(p.wanted))
 	for i, file := range p.wanted {

@@ -39,11 +39,17 @@ var badURIs = map[string]string{
 	"https://a.test/a/..":             "not a safe file name",
 	"https://a.test/a?k=hunter2#md5=": "64 hexadecimal digits",
 	"https://a.test/a#sha256=abc":     "64 hexadecimal digits",
+
+	"https://huggingface.co/org/name":                    "write hf://org/name",
+	"https://huggingface.co/datasets/org/name/tree/main": "write hf://datasets/org/name",
+	"https://huggingface.co/org/name/blob/main/w.gguf":   "/resolve/ in place of /blob/",
+	"https://github.com/org/name/blob/main/input.txt":    "/raw/ in place of /blob/",
 }
 
 var goodURIs = []string{
 	"hf://gpt2", "HF://org/name/", " hf://org/name@v1.0/sub dir\r\n", "s3://bucket", "s3://my.bucket/a b/%", "~",
 	"https://a.test/?id=3", "http://[::1]:8000/a.csv", "https://a.test/a#sha256=" + strings.Repeat("0", 64), "file://localhost/", ".",
+	"https://huggingface.co/gpt2/resolve/main/config.json", "https://github.com/org/name/blob/main/input.txt?raw=true",
 }
 
 func TestBadURIsAreRefusedWithTheFix(t *testing.T) {

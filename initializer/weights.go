@@ -167,6 +167,32 @@ func oneCopy(all []source.File) (kept []source.File, others []string) {
 	return kept, others
 }
 
+// quantisation matches what llama.cpp's naming convention puts into a name, such as Q4_K_M, IQ2_XS or BF16.
+var quantisation = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?:^|[._-])(?:ud-)?(?:[it]?q\d\w*|(?:bf|fp|f)(?:16|32))`)
+})
+
+// quantisations names the GGUF copies of the model that has most of them: a file each, or its folder if
+// it is in shards there. Which to take is the user's choice. Vision projectors are small, and do not count.
+func quantisations(list []source.File) (most []string) {
+	copies, seen := map[string][]string{}, map[string]bool{}
+	for _, file := range list {
+		class := classify(file.Path)
+		if class.format != gguf || strings.Contains(class.part, "mmproj") || seen[class.part+class.rank] {
+			continue
+		}
+		seen[class.part+class.rank] = true
+		name, model := file.Path, quantisation().ReplaceAllString(path.Base(class.part), "")
+		if class.shards > 0 && strings.Contains(name, "/") {
+			name = path.Dir(name)
+		}
+		if copies[model] = append(copies[model], name); len(copies[model]) > len(most) {
+			most = copies[model]
+		}
+	}
+	return most
+}
+
 // wholeModel reports whether the files hold weights, with no shard missing.
 func wholeModel(list []source.File) bool {
 	shards := map[weightFile]int{}

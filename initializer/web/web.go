@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -33,6 +34,9 @@ func New(uri string) (source.Source, error) {
 	address, err := url.Parse(uri)
 	if err != nil || address.Hostname() == "" {
 		return nil, errors.New("it is not a URL; write https://HOST/PATH, with % as %25 and any password percent-encoded")
+	}
+	if instead := behindPage(address); instead != "" {
+		return nil, errors.New("it is a page for browsers, and the job would get its HTML; write " + instead)
 	}
 	p := &page{address: address, name: path.Base(address.Path)}
 	if address.Path == "" || strings.HasSuffix(address.Path, "/") {
@@ -61,6 +65,27 @@ func New(uri string) (source.Source, error) {
 		p.origin.Ref, p.origin.Fixed = "sha256:"+p.sha256, true
 	}
 	return p, nil
+}
+
+// behindPage says how to name what a page of the Hub or GitHub shows, since people paste those from the browser.
+func behindPage(address *url.URL) string {
+	host, parts := strings.TrimPrefix(strings.ToLower(address.Hostname()), "www."), strings.Split(strings.Trim(address.Path, "/"), "/")
+	onHub, view := host == "huggingface.co" || host == "hf.co", 2
+	if onHub && parts[0] == "datasets" {
+		view++
+	}
+	repo := strings.Join(parts[:min(view, len(parts))], "/")
+	switch {
+	case !onHub && (host != "github.com" || address.RawQuery != ""), slices.Contains(parts, "resolve"): // ?raw=true gives the file
+	case len(parts) > view && parts[view] == "blob":
+		if onHub {
+			return "/resolve/ in place of /blob/"
+		}
+		return "/raw/ in place of /blob/"
+	case onHub && (len(parts) <= view || parts[view] == "tree" || parts[view] == "viewer"):
+		return "hf://" + repo
+	}
+	return ""
 }
 
 func (p *page) Origin() source.Origin { return p.origin }
