@@ -94,7 +94,7 @@ func (f *run) useInPlace(root string, listing local.Listing, total int64, dest s
 		return fmt.Errorf("%s was used in place and has changed since%s; pass --%s to use it as it is now",
 			root, f.changesSincePin(description), f.Kind)
 	}
-	f.notice("%s is over %s, so it is used in place: a write to one of its files changes the original",
+	f.notice("%s is over %s, so it is used in place: a write to one of its files changes the original, and fails the job",
 		root, humanize.IBytes(uint64(f.freezeLimit)))
 	f.result.Record = Record{URI: root, Files: len(listing.Files), Bytes: total, Path: root, Fingerprint: fingerprint.SHA256}
 	if err := os.RemoveAll(dest); err != nil {
@@ -110,4 +110,13 @@ func (f *run) changesSincePin(description []byte) string {
 		return ""
 	}
 	return " (" + some(local.Differences(before, description)) + ")"
+}
+
+// ChangedInPlace names the files of a source used in place that have been changed or removed since.
+func (c *Cache) ChangedInPlace(record Record) ([]string, error) {
+	if record.Path == "" {
+		return nil, nil
+	}
+	description, err := os.ReadFile(c.store.Path(record.Fingerprint))
+	return local.Changed(record.Path, description), err
 }

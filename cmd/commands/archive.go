@@ -118,25 +118,18 @@ func (c *call) importArchive() error {
 			return spec.Invalid("%s is a folder; name the tar file that `handcar export` wrote", path)
 		}
 	}
-	// The first Ctrl-C ends the reading, which clears up; a second one ends a read that is stuck.
-	ctx, stop := signal.NotifyContext(c.cli.Context, os.Interrupt)
+	// Through a pipe of its own, a signal ends even a read that is stuck, and the import then clears up.
+	ctx, stop := signal.NotifyContext(c.cli.Context, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	context.AfterFunc(ctx, stop)
-	job, err := c.runner.Import(interruptible{ctx, input}, spec.ID{Namespace: c.namespace(), Name: c.cli.String("name")})
+	from, to := io.Pipe()
+	context.AfterFunc(ctx, func() { to.CloseWithError(exitWith(exitInterrupted)) })
+	go func() {
+		_, err := io.Copy(to, input)
+		to.CloseWithError(err)
+	}()
+	job, err := c.runner.Import(from, spec.ID{Namespace: c.namespace(), Name: c.cli.String("name")})
 	if err != nil {
 		return err
 	}
 	return c.show(job, func() { c.printf("%s\n", job.Name) })
-}
-
-type interruptible struct {
-	ctx  context.Context
-	from io.Reader
-}
-
-func (r interruptible) Read(buffer []byte) (int, error) {
-	if r.ctx.Err() != nil {
-		return 0, exitWith(exitInterrupted)
-	}
-	return r.from.Read(buffer)
 }

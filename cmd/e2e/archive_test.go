@@ -6,12 +6,14 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -304,4 +306,64 @@ func TestDatasetTooLargeToFreezeIsFingerprintedAndStaysBehind(t *testing.T) {
 
 	s.write(s.outside("data/added.csv"), "rows")
 	assert.Contains(t, s.exits(1, "rerun", "first").stderr, "added.csv")
+}
+
+func TestWriteToADatasetUsedInPlaceFailsTheJob(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	data := s.outside("data")
+	require.NoError(t, os.Truncate(s.write(filepath.Join(data, "huge.bin"), ""), initializer.FreezeLimit+1))
+	s.write(filepath.Join(data, "labels.csv"), "rows")
+	s.ok("run", "--dataset", data, "--", "sh", "-c", `touch "$HANDCAR_DATASET/cache" "$0/added"; rm "$HANDCAR_DATASET/labels.csv"`, data)
+	s.ok("run", "--dataset", filepath.Join(data, "huge.bin"), "--", "true")
+
+	s.exits(1, "run", "--name", "writer", "--dataset", data, "--", "sh", "-c", `echo more >> "$HANDCAR_DATASET/labels.csv"`)
+	job := s.get("writer")
+	assert.Equal(t, "InputModified", job.Reason)
+	assert.Contains(t, job.Message, "labels.csv")
+	s.ok("resume", "writer")
+	assert.Contains(t, s.exits(1, "wait", "writer").stderr, "has changed since")
+	assert.Equal(t, "rowsmore\n", s.read(data, "labels.csv"), "it must not train on the changed files")
+}
+
+func TestCtrlCDuringExportLeavesTheEarlierFileAlone(t *testing.T) {
+	t.Parallel()
+	w := newWorkbench(t)
+	w.index.Add(indextest.Package{Name: "plain", Version: "1.0"})
+	w.ok("run", "--name", "done", "--with", "plain", "--", "true")
+	dest := w.write(w.outside("out/job.tar"), "earlier")
+	downloading, resume := w.index.Stall()
+	export := w.command("export", "done", "--to", dest)
+	require.NoError(t, export.Start())
+	w.eventually("a wheel is being fetched", isClosed(downloading))
+	require.NoError(t, export.Process.Signal(os.Interrupt))
+	require.Error(t, export.Wait())
+	resume()
+
+	assert.Equal(t, 130, export.ProcessState.ExitCode())
+	assert.Equal(t, map[string]string{"job.tar": "earlier"}, contentsUnder(t, w.outside("out")))
+	w.ok("export", "done", "--to", dest)
+	w.ok("import", dest, "--name", "whole")
+}
+
+func TestCtrlCDuringImportLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
+	s, there := newSandbox(t), newSandbox(t)
+	s.ok("run", "--name", "big", "--dataset", s.write(s.outside("rows.csv"), strings.Repeat("row\n", 1<<19)), "--", "true")
+	whole, before := s.read(s.exported("big")), there.holdings()
+	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM} {
+		cmd := there.command("import", "-")
+		input, err := cmd.StdinPipe()
+		require.NoError(t, err)
+		require.NoError(t, cmd.Start())
+		// A pipe holds far less, so the import is under way. The rest never comes.
+		_, err = io.WriteString(input, whole[:len(whole)/2])
+		require.NoError(t, err)
+		require.NoError(t, cmd.Process.Signal(signal))
+		require.Error(t, cmd.Wait())
+
+		assert.Equal(t, 130, cmd.ProcessState.ExitCode(), signal)
+		assert.Equal(t, before, there.holdings(), signal)
+	}
+	assert.Empty(t, there.list())
 }

@@ -18,9 +18,19 @@ import (
 func (l Listing) Describe() []byte {
 	var text bytes.Buffer
 	for _, file := range l.Files {
-		fmt.Fprintf(&text, "%q\t%d %d\n", file.Path, file.Info.Size(), file.Info.ModTime().UnixNano())
+		text.WriteString(describe(file))
 	}
 	return text.Bytes()
+}
+
+func describe(file files.Found) string {
+	return fmt.Sprintf("%q\t%d %d\n", file.Path, file.Info.Size(), file.Info.ModTime().UnixNano())
+}
+
+func describedName(line string) string {
+	quoted, _, _ := strings.Cut(line, "\t")
+	name, _ := strconv.Unquote(quoted) // describe quoted it
+	return name
 }
 
 // Differences names the files that were added, removed or changed between two descriptions.
@@ -31,9 +41,8 @@ func Differences(before, after []byte) []string {
 	}
 	names := map[string]bool{}
 	for line, count := range seen {
-		quoted, _, _ := strings.Cut(line, "\t")
-		if name, err := strconv.Unquote(quoted); err == nil && count == 1 {
-			names[name] = true
+		if count == 1 {
+			names[describedName(line)] = true
 		}
 	}
 	return slices.Sorted(maps.Keys(names))
@@ -54,4 +63,19 @@ func (l Listing) Link(dest string) error {
 	return files.InParallel(len(l.Files), func(i int) error {
 		return os.Symlink(filepath.Join(l.Dir, l.Files[i].Path), filepath.Join(dest, l.Files[i].Path))
 	})
+}
+
+// Changed names the described files of the source at root that are no longer as they were. A file
+// added since does not count, since no link leads to it.
+func Changed(root string, description []byte) (names []string) {
+	if info, err := os.Stat(root); err != nil || !info.IsDir() {
+		root = filepath.Dir(root)
+	}
+	for line := range strings.Lines(string(description)) {
+		name := describedName(line)
+		if info, err := os.Stat(filepath.Join(root, name)); err != nil || describe(files.Found{Path: name, Info: info}) != line {
+			names = append(names, name)
+		}
+	}
+	return names
 }

@@ -13,13 +13,13 @@ import (
 	"syscall"
 	"time"
 
+	"handcar/initializer"
 	"handcar/runner/metrics"
 	"handcar/runner/outputs"
 	"handcar/runner/proc"
 	"handcar/runner/terminal"
 	"handcar/spec"
 	"handcar/store"
-	"handcar/store/files"
 	"handcar/venv"
 )
 
@@ -82,7 +82,7 @@ type Attempt struct {
 	codePlaced   bool
 	env          *venv.Env
 	overlay      *venv.Overlay
-	shared       map[string][]files.Shared
+	fetched      map[string]*initializer.Result
 	terminals    []*terminal.Terminal
 	console      console
 	monitor      monitor
@@ -95,7 +95,7 @@ type Attempt struct {
 func Begin(s *store.Store, id spec.ID, attemptID string) (*Attempt, error) {
 	a := &Attempt{
 		store: s, dir: s.Home.Job(id), inbox: make(chan func(), 16),
-		children: map[int]string{}, shared: map[string][]files.Shared{},
+		children: map[int]string{}, fetched: map[string]*initializer.Result{},
 		family: proc.Family{AttemptID: attemptID, Supervised: true},
 	}
 	a.catchSignals()

@@ -157,8 +157,8 @@ func (a *Attempt) fetch(step string, request initializer.Request) {
 	}
 	var earlier taskResult
 	if readJSON(resultFile(a.dir, step), &earlier) == nil && earlier.Fetched != nil {
-		if a.job.Step(step).Status == store.StepSucceeded && len(a.store.Files.Modified(earlier.Fetched.Shared)) == 0 {
-			a.shared[step] = earlier.Fetched.Shared
+		if a.job.Step(step).Status == store.StepSucceeded && a.intact(earlier.Fetched) {
+			a.fetched[step] = earlier.Fetched
 			return
 		}
 	}
@@ -182,7 +182,7 @@ func (a *Attempt) fetch(step string, request initializer.Request) {
 		if fromJob {
 			record.URI = asked
 		}
-		a.shared[step] = result.Fetched.Shared
+		a.fetched[step] = result.Fetched
 		a.pin(field, record)
 		for _, notice := range result.Fetched.Notices {
 			a.notice(notice)
@@ -193,6 +193,15 @@ func (a *Attempt) fetch(step string, request initializer.Request) {
 		}
 		return fmt.Sprintf("%s, %s, %s downloaded", english.Plural(record.Files, "file", ""), humanize.Bytes(uint64(record.Bytes)), downloaded)
 	})
+}
+
+func (a *Attempt) intact(fetched *initializer.Result) bool {
+	changed, err := a.sources().ChangedInPlace(fetched.Record)
+	return err == nil && len(changed) == 0 && len(a.store.Files.Modified(fetched.Shared)) == 0
+}
+
+func (a *Attempt) sources() *initializer.Cache {
+	return initializer.At(string(a.store.Home), a.store.Files)
 }
 
 // runTask runs one of Handcar's own steps in a child process. succeeded takes the result, and sums it up.

@@ -17,6 +17,7 @@ import (
 // review looks at what the attempt left behind, which may change its outcome.
 func (a *Attempt) review() {
 	a.blameFullDisk()
+	a.checkSourcesInPlace()
 	a.checkSharedFiles()
 	if !a.codePlaced {
 		return
@@ -68,8 +69,8 @@ func (a *Attempt) blameFullDisk() {
 // itself or by another job. Read-only modes do not stop root.
 func (a *Attempt) checkSharedFiles() {
 	var modified []string
-	for step, links := range a.shared {
-		changed := a.store.Files.Modified(links)
+	for step, fetched := range a.fetched {
+		changed := a.store.Files.Modified(fetched.Shared)
 		if len(changed) > 0 {
 			a.job.Step(step).Message = "its files were modified afterwards"
 		}
@@ -87,7 +88,21 @@ func (a *Attempt) checkSharedFiles() {
 	if len(modified) == 0 {
 		return
 	}
-	message := "files that jobs share were modified while this job ran, and have been dropped from the cache: " + some(modified)
+	a.inputModified("files that jobs share were modified while this job ran, and have been dropped from the cache: " + some(modified))
+}
+
+// checkSourcesInPlace does the same for the user's own files, where they were too large to freeze.
+func (a *Attempt) checkSourcesInPlace() {
+	for step, fetched := range a.fetched {
+		changed, err := a.sources().ChangedInPlace(fetched.Record)
+		if a.noticeError(err); len(changed) > 0 {
+			a.job.Step(step).Message = "its files were modified afterwards"
+			a.inputModified(a.redactor.String(fmt.Sprintf("%s is used in place, and your own files there changed while this job ran: %s", fetched.Record.Path, some(changed))))
+		}
+	}
+}
+
+func (a *Attempt) inputModified(message string) {
 	if a.outcome.Status == store.Complete {
 		*a.outcome = Outcome{store.Failed, ReasonInputModified, message}
 	} else {
