@@ -21,7 +21,7 @@ func (e *UnreachableError) Error() string {
 
 // Wait returns the jobs once each has, or has ever had, one of the statuses. It fails as soon as any
 // of them no longer can.
-func (r *Runner) Wait(ctx context.Context, ids []spec.ID, wanted ...store.Status) ([]store.Job, error) {
+func Wait(ctx context.Context, r Place, ids []spec.ID, wanted ...store.Status) ([]store.Job, error) {
 	jobs := make([]store.Job, len(ids))
 	reached := make([]bool, len(ids))
 	err := r.Watch(ctx, func() (bool, error) {
@@ -33,7 +33,7 @@ func (r *Runner) Wait(ctx context.Context, ids []spec.ID, wanted ...store.Status
 			if err != nil {
 				return false, err
 			}
-			if reached[i], err = r.everHad(job, wanted); err != nil {
+			if reached[i], err = everHad(r, job, wanted); err != nil {
 				return false, err
 			}
 			if jobs[i] = job; !reached[i] && job.Status.Finished() {
@@ -51,7 +51,7 @@ func (r *Runner) Wait(ctx context.Context, ids []spec.ID, wanted ...store.Status
 	return jobs, err
 }
 
-func (r *Runner) everHad(job store.Job, wanted []store.Status) (bool, error) {
+func everHad(r Place, job store.Job, wanted []store.Status) (bool, error) {
 	if slices.Contains(wanted, Created) || slices.Contains(wanted, job.Status) {
 		return true, nil
 	}
@@ -70,7 +70,7 @@ func Unfinished(filter store.Filter) store.Filter {
 }
 
 // WaitAll returns when no job that the filter selects is unfinished, with those that it waited for.
-func (r *Runner) WaitAll(ctx context.Context, filter store.Filter) (ended []store.Job, err error) {
+func WaitAll(ctx context.Context, r Place, filter store.Filter) (ended []store.Job, err error) {
 	var pending []store.Job
 	err = r.Watch(ctx, func() (done bool, err error) {
 		// Only the oldest is read each time, which keeps a long queue cheap to wait for.

@@ -78,7 +78,7 @@ func newApp() *cli.App {
 		{"Set up", []*cli.Command{runtimeCommand(), secretCommand(), configCommand(), completionCommand(), completeCommand()}},
 	} {
 		for _, command := range group.commands {
-			command.Category = group.category
+			command.Category, command.Flags = group.category, append(command.Flags, clusterFlags(command.Name)...)
 			settle(command)
 		}
 		app.Commands = append(app.Commands, group.commands...)

@@ -68,7 +68,7 @@ func windowSize() terminal.Size { return terminal.SizeOf(os.Stdout, os.Stderr, o
 // announce prints the names of jobs submitted detached, with what the user should know of each.
 func (c *call) announce(jobs []store.Job) error {
 	for _, job := range jobs {
-		if err := (&narrator{runner: c.runner, say: remark}).tell(job); err != nil {
+		if err := (&narrator{place: c.place, say: remark}).tell(job); err != nil {
 			return err
 		}
 		if c.wantsJSON() {
@@ -97,7 +97,7 @@ type attachment struct {
 }
 
 func (c *call) newAttachment(tail int) *attachment {
-	a := &attachment{call: c, tail: tail, keyboard: terminal.InForeground(os.Stdin), signals: make(chan os.Signal, 8), restore: func() {}}
+	a := &attachment{call: c, tail: tail, keyboard: !c.onCluster() && terminal.InForeground(os.Stdin), signals: make(chan os.Signal, 8), restore: func() {}}
 	signal.Notify(a.signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGWINCH)
 	// With this caught, a closed pipe is an error from a write, and the terminal gets restored.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -117,7 +117,7 @@ func (a *attachment) to(jobs []store.Job) (result error) {
 	for _, submitted := range jobs {
 		job, err := a.follow(ctx, submitted)
 		if left := new(leftRunning); errors.As(context.Cause(ctx), left) || errors.Is(err, syscall.EPIPE) {
-			remark("left job %s running; `handcar attach %[1]s` returns to it", reference(submitted.ID))
+			remark("left job %s running; `%s` returns to it", reference(submitted.ID), a.wayBack(submitted.ID))
 			if left.signal == syscall.SIGTERM {
 				return exitWith(128 + syscall.SIGTERM)
 			}
@@ -154,7 +154,7 @@ func (a *attachment) obeySignals(ctx context.Context, jobs []store.Job, leave co
 			}
 			go func() {
 				// The command may see the job end, and close the store, before this does.
-				if err := a.runner.Halt(ctx, ids, store.Stopped, grace); err != nil && !notFound(err) && ctx.Err() == nil {
+				if err := a.place.Halt(ctx, ids, store.Stopped, grace); err != nil && !notFound(err) && ctx.Err() == nil {
 					remark("%v", err)
 				}
 			}()
@@ -183,7 +183,7 @@ func (a *attachment) follow(ctx context.Context, job store.Job) (store.Job, erro
 	a.current.Store(dir)
 	bars := &preparationBars{dir: dir}
 	defer bars.close()
-	story := &narrator{runner: a.runner, say: bars.remark}
+	story := &narrator{place: a.place, say: bars.remark}
 	if a.tail == runner.AllLines {
 		remark("submitted job %s", reference(job.ID))
 	} else if err := story.skipPast(job); err != nil {
@@ -195,7 +195,7 @@ func (a *attachment) follow(ctx context.Context, job store.Job) (store.Job, erro
 		go func() {
 			defer close(copied)
 			options := runner.LogOptions{Step: attempt.NodeStep(0), Tail: a.tail, Follow: true}
-			if copyErr = a.runner.Logs(ctx, job.ID, options, os.Stdout); copyErr != nil {
+			if copyErr = a.place.Logs(ctx, job.ID, options, os.Stdout); copyErr != nil {
 				cancel(copyErr)
 			}
 		}()
@@ -203,11 +203,13 @@ func (a *attachment) follow(ctx context.Context, job store.Job) (store.Job, erro
 	takeKeys := sync.OnceFunc(a.takeKeys)
 	a.showWindow()
 	var now store.Job
-	err := a.runner.Watch(ctx, func() (done bool, err error) {
-		if now, err = a.runner.Job(job.ID); err != nil {
+	err := a.place.Watch(ctx, func() (done bool, err error) {
+		if now, err = a.place.Job(job.ID); err != nil {
 			return false, err
 		}
-		bars.update(now)
+		if !a.onCluster() {
+			bars.update(now)
+		}
 		if err := story.tell(now); err != nil {
 			return false, err
 		}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"handcar/runner"
+	"handcar/runner/cluster"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -23,6 +24,9 @@ import (
 type call struct {
 	cli    *cli.Context
 	runner *runner.Runner
+	// place is the runner, or with --cluster that cluster.
+	place   runner.Place
+	cluster *cluster.Cluster
 	// out is flushed when the command returns.
 	out *bufio.Writer
 }
@@ -52,7 +56,10 @@ func action(fewest, most int, do func(*call) error) cli.ActionFunc {
 		if err := r.Recover(); err != nil {
 			remark("could not check for jobs whose supervisor has died: %v", err)
 		}
-		c := &call{ctx, r, bufio.NewWriterSize(os.Stdout, 64<<10)}
+		c := &call{cli: ctx, runner: r, out: bufio.NewWriterSize(os.Stdout, 64<<10)}
+		if err := c.choosePlace(); err != nil {
+			return err
+		}
 		err = do(c)
 		return cmp.Or(err, c.out.Flush())
 	}
@@ -101,14 +108,25 @@ func switchFlag(name, usage string, aliases ...string) cli.Flag {
 	return &cli.BoolFlag{Name: name, Aliases: aliases, Usage: usage, DisableDefaultText: true}
 }
 
-func (c *call) namespace() string { return cmp.Or(c.cli.String("namespace"), spec.DefaultNamespace) }
+func (c *call) namespace() string {
+	if c.cluster != nil {
+		return cmp.Or(c.cli.String("namespace"), c.cluster.Namespace)
+	}
+	return c.localNamespace()
+}
+
+func (c *call) localNamespace() string {
+	return cmp.Or(c.cli.String("namespace"), spec.DefaultNamespace)
+}
 
 // id reads NAME, or NAMESPACE/NAME.
-func (c *call) id(name string) spec.ID {
+func (c *call) id(name string) spec.ID { return idIn(c.namespace(), name) }
+
+func idIn(namespace, name string) spec.ID {
 	if namespace, name, qualified := strings.Cut(name, "/"); qualified && namespace != "" {
 		return spec.ID{Namespace: namespace, Name: name}
 	}
-	return spec.ID{Namespace: c.namespace(), Name: name}
+	return spec.ID{Namespace: namespace, Name: name}
 }
 
 func (c *call) ids() (ids []spec.ID) {
@@ -119,7 +137,7 @@ func (c *call) ids() (ids []spec.ID) {
 }
 
 // job returns the job that the first argument names.
-func (c *call) job() (store.Job, error) { return c.runner.Job(c.id(c.cli.Args().First())) }
+func (c *call) job() (store.Job, error) { return c.place.Job(c.id(c.cli.Args().First())) }
 
 // duration returns nil for a flag that was not given.
 func (c *call) duration(flag string) (*time.Duration, error) {

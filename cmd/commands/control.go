@@ -21,7 +21,7 @@ func suspendCommand() *cli.Command {
 func deleteCommand() *cli.Command {
 	command := controlCommand("delete", "stop jobs, and remove them with their logs and outputs", func(all store.Filter) store.Filter { return all },
 		func(c *call, ids []spec.ID, grace *time.Duration) error {
-			if err := c.runner.Delete(c.cli.Context, ids, grace); err != nil {
+			if err := c.place.Delete(c.cli.Context, ids, grace); err != nil {
 				return err
 			}
 			for _, id := range ids {
@@ -63,7 +63,7 @@ func (c *call) chosen(narrow func(store.Filter) store.Filter) (ids []spec.ID, er
 	if err != nil {
 		return nil, err
 	}
-	err = c.runner.EachJob(narrow(filter), func(job store.Job) error {
+	err = c.place.EachJob(narrow(filter), func(job store.Job) error {
 		ids = append(ids, job.ID)
 		return nil
 	})
@@ -75,7 +75,7 @@ func (c *call) chosen(narrow func(store.Filter) store.Filter) (ids []spec.ID, er
 
 func halt(to store.Status) func(*call, []spec.ID, *time.Duration) error {
 	return func(c *call, ids []spec.ID, grace *time.Duration) error {
-		if err := c.runner.Halt(c.cli.Context, ids, to, grace); err != nil {
+		if err := c.place.Halt(c.cli.Context, ids, to, grace); err != nil {
 			return err
 		}
 		return c.printStatuses(ids)
@@ -84,7 +84,7 @@ func halt(to store.Status) func(*call, []spec.ID, *time.Duration) error {
 
 func (c *call) printStatuses(ids []spec.ID) error {
 	for _, id := range ids {
-		if job, err := c.runner.Job(id); err == nil {
+		if job, err := c.place.Job(id); err == nil {
 			c.printf("%s is %s\n", reference(id), job.Status)
 		} else if !notFound(err) {
 			return err

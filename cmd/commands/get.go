@@ -45,7 +45,7 @@ func eventsCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			events, err := c.runner.Events(job)
+			events, err := c.place.Events(job)
 			if err != nil {
 				return err
 			}

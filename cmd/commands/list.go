@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"handcar/runner/cluster"
 	"handcar/runner/logs"
 	"handcar/spec"
 	"handcar/store"
@@ -93,7 +94,7 @@ func (c *call) list() error {
 	case format == "json":
 		return c.printJobsJSON(filter)
 	}
-	jobs, err := c.runner.Jobs(filter)
+	jobs, err := c.place.Jobs(filter)
 	if err == nil {
 		c.printJobs(jobs, filter)
 	}
@@ -103,7 +104,7 @@ func (c *call) list() error {
 // printJobsJSON streams one record to a line, so that memory does not grow with the list.
 func (c *call) printJobsJSON(filter store.Filter) error {
 	encoder, separator := c.jsonEncoder(), "["
-	err := c.runner.EachJob(filter, func(job store.Job) error {
+	err := c.place.EachJob(filter, func(job store.Job) error {
 		c.printf("%s", separator)
 		separator = ","
 		return encoder.Encode(job)
@@ -218,7 +219,7 @@ func detailOf(job store.Job) string {
 				names = append(names, step.Name)
 			}
 		}
-		return strings.Join(names, ", ")
+		return cmp.Or(strings.Join(names, ", "), when(job.Host.Platform == cluster.Platform, job.Message))
 	}
 	return strings.Join(job.Command, " ")
 }
@@ -228,9 +229,9 @@ func (c *call) watchJobs(filter store.Filter) error {
 	const fastest = 100 * time.Millisecond
 	redraw := isTerminal(os.Stdout) && !c.cli.IsSet("output")
 	shown, first := map[int64]string{}, true
-	return c.runner.Watch(c.cli.Context, func() (bool, error) {
+	return c.place.Watch(c.cli.Context, func() (bool, error) {
 		defer time.Sleep(fastest)
-		jobs, err := c.runner.Jobs(filter)
+		jobs, err := c.place.Jobs(filter)
 		if err != nil {
 			return false, err
 		}

@@ -33,11 +33,11 @@ func (c *call) logs() error {
 	}
 	id := c.id(c.cli.Args().First())
 	if !c.wantsJSON() {
-		return c.runner.Logs(c.cli.Context, id, options, os.Stdout)
+		return c.place.Logs(c.cli.Context, id, options, os.Stdout)
 	}
 	reader, writer := io.Pipe()
 	defer reader.Close()
-	go func() { writer.CloseWithError(c.runner.Logs(c.cli.Context, id, options, writer)) }()
+	go func() { writer.CloseWithError(c.place.Logs(c.cli.Context, id, options, writer)) }()
 	return c.printLinesJSON(bufio.NewReader(reader))
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"handcar/runner"
 	"handcar/runner/attempt"
+	"handcar/runner/cluster"
 	"handcar/runner/logs"
 	"handcar/runner/outputs"
 	"handcar/store"
@@ -18,35 +19,47 @@ import (
 
 // narrator passes on those of a job's events that someone watching it wants to hear.
 type narrator struct {
-	runner *runner.Runner
-	say    func(format string, args ...any)
-	told   int
+	place runner.Place
+	say   func(format string, args ...any)
+	// told is a set, since a cluster's events come out of order and expire.
+	told map[store.Event]bool
 	// waitingFor is the last thing that the job was said to wait for.
 	waitingFor string
 }
 
 func (n *narrator) skipPast(job store.Job) error {
-	events, err := n.runner.Events(job)
-	n.told = len(events)
+	_, err := n.news(job)
 	return err
 }
 
+// news returns the events that no earlier call has.
+func (n *narrator) news(job store.Job) ([]store.Event, error) {
+	events, err := n.place.Events(job)
+	if n.told == nil {
+		n.told = map[store.Event]bool{}
+	}
+	events = slices.DeleteFunc(events, func(event store.Event) bool { return n.told[event] })
+	for _, event := range events {
+		n.told[event] = true
+	}
+	return events, err
+}
+
 func (n *narrator) tell(job store.Job) error {
-	events, err := n.runner.Events(job)
-	if err != nil || len(events) < n.told {
+	events, err := n.news(job)
+	if err != nil {
 		return err
 	}
-	for _, event := range events[n.told:] {
+	for _, event := range events {
 		switch event.Reason {
 		case runner.ReasonAdmitted:
 			if len(job.GPUs) > 0 {
 				n.say("using %s", runner.DescribeGPUs(job.GPUs))
 			}
-		case attempt.EventNotice, attempt.EventStepSucceeded, attempt.EventKilled, runner.EventRequirements, runner.ReasonRetrying:
+		case attempt.EventNotice, attempt.EventStepSucceeded, attempt.EventKilled, runner.EventRequirements, runner.ReasonRetrying, cluster.EventWarning:
 			n.say("%s", logs.Printable(event.Message))
 		}
 	}
-	n.told = len(events)
 	if job.Status == store.Queued && job.Message != n.waitingFor {
 		n.say("job %s is queued, %s", reference(job.ID), job.Message)
 		n.waitingFor = job.Message
@@ -56,7 +69,7 @@ func (n *narrator) tell(job store.Job) error {
 
 // reportEnd says how an attached job ended, and names what it wrote.
 func (c *call) reportEnd(job store.Job) {
-	if sameFile(os.Stdout, os.Stderr) && logs.EndsMidLine(c.runner.Home.Job(job.ID).Log(attempt.NodeStep(0))) {
+	if !c.onCluster() && sameFile(os.Stdout, os.Stderr) && logs.EndsMidLine(c.runner.Home.Job(job.ID).Log(attempt.NodeStep(0))) {
 		fmt.Fprintln(os.Stderr)
 	}
 	if job.Status == store.Complete {
@@ -67,6 +80,9 @@ func (c *call) reportEnd(job store.Job) {
 	// What node 0 wrote is on the screen already, unless it went elsewhere.
 	if job.FailedStep != attempt.NodeStep(0) || !sameFile(os.Stdout, os.Stderr) {
 		c.printLastLines(os.Stderr, job)
+	}
+	if c.onCluster() {
+		return // a notice has said where the outputs are
 	}
 	written, err := c.runner.Outputs(job)
 	if err != nil {
@@ -117,7 +133,7 @@ func (c *call) printLastLines(out io.Writer, job store.Job) {
 	if job.Status != store.Failed || job.FailedStep == "" {
 		return
 	}
-	lines := logs.LastLines(c.runner.Home.Job(job.ID).Log(job.FailedStep), count)
+	lines := c.lastLines(job, count)
 	// A step that Handcar runs itself ends its log with the cause, which the job's message has given.
 	if last := len(lines) - 1; last >= 0 {
 		if _, cause, _ := strings.Cut(lines[last], ": "); cause != "" && strings.HasSuffix(job.Message, ": "+cause) {

@@ -38,6 +38,9 @@ func (c *call) run() error {
 	if err != nil {
 		return err
 	}
+	if c.onCluster() {
+		return c.runOnCluster(submission)
+	}
 	if c.cli.Bool("dry-run") {
 		return c.printManifests(submission)
 	}

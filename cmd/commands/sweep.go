@@ -147,7 +147,7 @@ func (c *call) startSweeps(s runner.Submission) error {
 		ids = append(ids, search.ID)
 		first := slices.Index(s.Bundle.Jobs, search.Jobs[0])
 		remark("submitted sweep %s: %s", reference(search.ID), describeSearch(*search))
-		if err := (&narrator{runner: c.runner, say: remark}).tell(jobs[first]); err != nil {
+		if err := (&narrator{place: c.place, say: remark}).tell(jobs[first]); err != nil {
 			return err
 		}
 		if !c.wantsJSON() {

@@ -72,7 +72,7 @@ func (c *call) waitFor(ctx context.Context) error {
 	if len(wanted) == 0 {
 		wanted = []store.Status{store.Complete}
 	}
-	jobs, err := c.runner.Wait(ctx, c.ids(), wanted...)
+	jobs, err := runner.Wait(ctx, c.place, c.ids(), wanted...)
 	if unreachable := new(*runner.UnreachableError); errors.As(err, unreachable) {
 		job := (*unreachable).Job
 		remark("%s", outcomeOf(job))
@@ -96,13 +96,13 @@ func (c *call) waitAll(ctx context.Context) error {
 		return err
 	}
 	filter.Statuses = []store.Status{store.Suspended}
-	if err := c.runner.EachJob(filter, func(job store.Job) error {
+	if err := c.place.EachJob(filter, func(job store.Job) error {
 		remark("job %s is Suspended, and will not end until it is resumed or stopped", reference(job.ID))
 		return nil
 	}); err != nil {
 		return err
 	}
-	ended, err := c.runner.WaitAll(ctx, filter)
+	ended, err := runner.WaitAll(ctx, c.place, filter)
 	if err != nil {
 		return err
 	}

@@ -39,14 +39,19 @@ func TailOffset(file *os.File, count int) (int64, error) {
 // terminal would have left them. A log that cannot be read has none.
 func LastLines(path string, count int) []string {
 	const window = 16 << 10
-	var lines []string
-	for line := range strings.Lines(stripansi.Strip(string(lastBytes(path, window)))) {
+	lines := PlainLines(string(lastBytes(path, window)))
+	return lines[max(0, len(lines)-count):]
+}
+
+// PlainLines is LastLines for all of a text.
+func PlainLines(text string) (lines []string) {
+	for line := range strings.Lines(stripansi.Strip(text)) {
 		line = strings.TrimRightFunc(line, unicode.IsSpace)
 		if line = Printable(line[strings.LastIndexByte(line, '\r')+1:]); line != "" {
 			lines = append(lines, line)
 		}
 	}
-	return lines[max(0, len(lines)-count):]
+	return lines
 }
 
 // EndsMidLine reports whether the log's last line has no newline yet.
