@@ -256,8 +256,6 @@ time.sleep(3600)
 	assert.Equal(t, "DeadlineExceeded", decode[store.Job](l.sandbox, "wait", onLab, "late", "--for", "Failed").Reason)
 	assert.Contains(t, l.objects(), "persistentvolumeclaim/handcar-late", "outputs outlive a deadline")
 	assert.Len(t, l.list(onLab, "--status", "Stopped"), 2)
-	l.kubectl("patch", "trainjob", "hungry", "--type=merge", "-p", `{"spec": {"suspend": false}}`)
-	assert.Equal(t, store.Queued, l.get("hungry").Status)
 
 	l.ok("delete", onLab, "--all")
 	l.eventually("all has gone", func() bool { return len(l.objects()) == 0 })
@@ -281,6 +279,9 @@ func refusalLeavesNothing(t *testing.T, l lab) {
 	l.ok("run", onLab, "-d", "-f", l.write("one.yaml", job("once", "")))
 	assert.Contains(t, l.exits(2, "run", onLab, "-d", "-f", "one.yaml").stderr, `the name "once" is taken`)
 	assert.Equal(t, store.Suspended, l.get("once").Status)
+	l.ok("stop", onLab, "once")
+	l.kubectl("patch", "trainjob", "once", "--type=merge", "-p", `{"spec": {"suspend": false}}`)
+	l.ok("wait", onLab, "once")
 }
 
 func runtimeCopiedFromCluster(t *testing.T, l lab) {

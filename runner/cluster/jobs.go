@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -192,33 +193,42 @@ func (c *Cluster) Halt(ctx context.Context, ids []spec.ID, _ store.Status, grace
 			return err
 		}
 	}
+	asked := time.Now()
 	for _, id := range ids {
-		if err := c.Watch(ctx, func() (bool, error) { return c.podsHaveEnded(ctx, id, grace) }); err != nil {
+		if err := c.Watch(ctx, func() (bool, error) { return c.endPods(ctx, id, grace, time.Since(asked) > controllersTurn) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *Cluster) podsHaveEnded(ctx context.Context, id spec.ID, grace *time.Duration) (bool, error) {
+// controllersTurn is how long the controllers get to end a suspended job's pods. A pod that goes before
+// they know of the suspension fails its job, which could then not be continued.
+const controllersTurn = 10 * time.Second
+
+// endPods reports whether a stopped job's pods have ended. It hurries those that are ending if there is
+// a grace period, and deletes the others once that is overdue.
+func (c *Cluster) endPods(ctx context.Context, id spec.ID, grace *time.Duration, overdue bool) (ended bool, err error) {
 	job, err := c.findOne(ctx, id)
 	if err != nil || job.Status != store.Stopped {
 		return true, err
 	}
-	live := slices.DeleteFunc(job.pods, func(pod corev1.Pod) bool {
-		return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	})
-	if grace == nil {
-		return len(live) == 0, nil
-	}
+	live := slices.DeleteFunc(job.pods, hasEnded)
 	for _, pod := range live {
-		// With 0, Kubernetes would forget the pod without waiting for its processes.
-		seconds := strconv.Itoa(max(1, int(grace.Seconds())))
-		if err := c.remove(ctx, c.request(http.MethodDelete, pods, idOf(&pod)).Param("gracePeriodSeconds", seconds)); err != nil {
-			return false, err
+		request := c.request(http.MethodDelete, pods, idOf(&pod))
+		if grace != nil {
+			// With 0, Kubernetes would forget the pod without waiting for its processes.
+			request.Param("gracePeriodSeconds", strconv.Itoa(max(1, int(grace.Seconds()))))
+		}
+		if ending := pod.DeletionTimestamp != nil; ending && grace != nil || !ending && overdue {
+			err = errors.Join(err, c.remove(ctx, request))
 		}
 	}
-	return len(live) == 0, nil
+	return len(live) == 0, err
+}
+
+func hasEnded(pod corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 // Delete stops jobs, and removes them with their code, credentials and outputs.

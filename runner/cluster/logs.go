@@ -93,7 +93,7 @@ func (r *logReader) copy(ctx context.Context, pod corev1.Pod, follow bool) error
 	if err := r.copyLines(bufio.NewReader(stream)); err != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
-	r.whole = pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	r.whole = hasEnded(pod)
 	return nil
 }
 
