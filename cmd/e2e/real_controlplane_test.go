@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -34,6 +35,7 @@ type controlPlane struct {
 	// certificate is httptest's, which is good for 127.0.0.1. All the servers use it.
 	certificate []byte
 	node        *standInNode
+	lostServer  atomic.Bool
 }
 
 func clusterTool(t *testing.T, name string) string {
@@ -94,26 +96,30 @@ func startControlPlane(t *testing.T) *controlPlane {
 		"--token-auth-file", s.write(s.outside("tokens.csv"), p.token+",tester,1,system:masters\n"),
 		"--disable-admission-plugins=ServiceAccount", "--enable-priority-and-fairness=false", "--kubelet-preferred-address-types=InternalIP")
 	controllers := p.buildControllers()
-	p.awaitPath("/readyz")
+	p.await("the API server is ready", func() bool { return p.call(http.MethodGet, "/readyz", nil, nil) == nil })
 
 	module := func(name string) string { return goCommand(t, "list", "-m", "-f", "{{.Dir}}", name) }
 	trainer, jobset := module("github.com/kubeflow/trainer/v2"), module("sigs.k8s.io/jobset")
-	for path, resource := range map[string]string{
-		trainer + "/manifests/base/crds/trainer.kubeflow.org_trainjobs.yaml":               "trainer.kubeflow.org/v1alpha1/trainjobs",
-		trainer + "/manifests/base/crds/trainer.kubeflow.org_trainingruntimes.yaml":        "trainer.kubeflow.org/v1alpha1/trainingruntimes",
-		trainer + "/manifests/base/crds/trainer.kubeflow.org_clustertrainingruntimes.yaml": "trainer.kubeflow.org/v1alpha1/clustertrainingruntimes",
-		jobset + "/config/components/crd/bases/jobset.x-k8s.io_jobsets.yaml":               "jobset.x-k8s.io/v1alpha2/jobsets",
+	for _, path := range []string{
+		trainer + "/manifests/base/crds/trainer.kubeflow.org_trainjobs.yaml",
+		trainer + "/manifests/base/crds/trainer.kubeflow.org_trainingruntimes.yaml",
+		trainer + "/manifests/base/crds/trainer.kubeflow.org_clustertrainingruntimes.yaml",
+		jobset + "/config/components/crd/bases/jobset.x-k8s.io_jobsets.yaml",
 	} {
 		definition, err := yaml.YAMLToJSON([]byte(s.read(path)))
 		require.NoError(t, err)
 		require.NoError(t, p.call(http.MethodPost, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", json.RawMessage(definition), nil))
-		p.awaitPath("/apis/" + resource)
 	}
-	kubeconfig, webhooks := p.kubeconfig(s, "default"), unusedPort(t)
+	kubeconfig := p.kubeconfig(s, "default")
+	// The controllers, like kubectl, find kinds by discovery, which lags behind serving them.
+	p.await("the new kinds can be discovered", func() bool {
+		return s.finish(s.program(clusterTool(t, "kubectl"), "get", "trainjobs,trainingruntimes,clustertrainingruntimes,jobsets")).code == 0
+	})
+	webhooks := unusedPort(t)
 	p.start(controllers, kubeconfig, webhooks, s.root)
 	p.start(clusterTool(t, "kube-controller-manager"), "--kubeconfig", kubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=500",
 		"--controllers=job-controller,garbage-collector-controller,persistentvolumeclaim-protection-controller")
-	s.eventually("the webhooks are served", func() bool {
+	p.await("the webhooks are served", func() bool {
 		answer, err := p.client.Get("https://127.0.0.1:" + webhooks)
 		return err == nil && answer.Body.Close() == nil
 	})
@@ -130,11 +136,24 @@ func (p *controlPlane) start(program string, args ...string) {
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = p.s.root, slices.Concat(p.s.env, []string{"GOGC=400"}), log, log
 	require.NoError(p.t, cmd.Start())
+	ended := make(chan struct{})
+	go func() {
+		_ = cmd.Wait()
+		p.lostServer.Store(true)
+		close(ended)
+	}()
 	p.t.Cleanup(func() {
-		_, _, _ = cmd.Process.Kill(), cmd.Wait(), log.Close()
+		_, _, _ = cmd.Process.Kill(), <-ended, log.Close()
 		if text := p.s.read(log.Name()); p.t.Failed() {
 			p.t.Logf("%s:\n%s", filepath.Base(program), text[max(0, len(text)-1000):])
 		}
+	})
+}
+
+func (p *controlPlane) await(what string, holds func() bool) {
+	p.s.eventually(what, func() bool {
+		require.False(p.t, p.lostServer.Load(), "a server ended before %s", what)
+		return holds()
 	})
 }
 
@@ -202,8 +221,4 @@ func (p *controlPlane) call(method, path string, body, result any) error {
 		return err
 	}
 	return json.Unmarshal(data, result)
-}
-
-func (p *controlPlane) awaitPath(path string) {
-	p.s.eventually(path+" answers", func() bool { return p.call(http.MethodGet, path, nil, nil) == nil })
 }
