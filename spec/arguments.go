@@ -78,6 +78,7 @@ func isCredentialArgument(name, value string) bool {
 	owner, kind := parts[len(parts)-2], parts[len(parts)-1]
 	switch {
 	case strings.HasPrefix(name, "_USE_") || strings.HasPrefix(name, "_NO_"): // a switch, and the value may be the next argument
+	case kind != "TOKEN" && strings.HasSuffix(kind, "TOKEN"): // such as --ntoken
 	case kind == "KEY" && !slices.Contains([]string{"API", "ACCESS", "SECRET", "AUTH", "WANDB"}, owner):
 	case kind == "TOKEN" && !slices.Contains([]string{"", "API", "ACCESS", "AUTH", "BEARER", "SESSION", "HF", "HUB", "HUGGINGFACE", "GITHUB", "WANDB"}, owner):
 	default:

@@ -84,9 +84,9 @@ func TestCredentialsTypedAsArgumentsAreWithheld(t *testing.T) {
 		"--openai_key|sk-" + key + "|--note|sk-" + key: "--openai_key|*|--note|*",
 		"-c|cd a\nMY_SECRET=s t.py --token 'k'; ls":    "-c|cd a\nMY_SECRET=* t.py --token '*'; ls",
 
-		"--eos_token|</s>|--pad-token=endoftext|--metric_key|eval_top5_accuracy|--max_tokens|5": "",
-		"--use_auth_token|data.txt|--token|--fast|--hf_token|True":                              "",
-		`-c|t.py --token "$HF_TOKEN"|-c|x=1; token=next; HF_TOKEN=os.getenv("T")`:               "",
+		"--eos_token|</s>|--pad-token=endoftext|--metric_key|eval_top5_accuracy|--ntoken|5": "",
+		"--use_auth_token|data.txt|--token|--fast|--hf_token|True":                          "",
+		`-c|t.py --token "$HF_TOKEN"|-c|x=1; token=next; HF_TOKEN=os.getenv("T")`:           "",
 	} {
 		job := spec.Job{Command: strings.Split(typed, "|")}
 		masked := redacted(t, spec.NewRedactor(job, nil), job).Command
