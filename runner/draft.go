@@ -211,8 +211,12 @@ func (d *draft) checkOffline() error {
 	if len(missing) == 0 {
 		return nil
 	}
-	return fmt.Errorf("the job cannot run offline, because these are not on this machine:\n  %s\nfetch them with `handcar run --prepare-only` while connected",
-		strings.Join(missing, "\n  "))
+	command := "run"
+	if d.record.Parent != "" {
+		command = "rerun " + d.record.Parent
+	}
+	return fmt.Errorf("the job cannot run offline, because these are not on this machine:\n  %s\nfetch them with `handcar %s --prepare-only` while connected",
+		strings.Join(missing, "\n  "), command)
 }
 
 // write puts the order on disk, and makes the public record of it.

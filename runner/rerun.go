@@ -75,7 +75,7 @@ func (r *Runner) recall(again Rerun) (p past, manifest *spec.Manifest, err error
 		manifest.RunInCopy()
 	}
 	if again.Args != nil {
-		manifest.SetArgs(again.Args)
+		manifest.ReplaceArgs(again.Args)
 	}
 	again.Flags.Namespace = again.Parent.Namespace
 	return p, manifest, again.Flags.Apply(manifest)

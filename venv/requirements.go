@@ -228,6 +228,10 @@ func (p *planner) addRequirement(line string, editable bool, from origin) error 
 		return nil
 	}
 	path = from.locate(path)
+	if !exists(path) && strings.HasPrefix(target, "file:") {
+		return spec.Invalid("%s: %q names %s, which does not exist; `pip freeze` writes such lines for conda's packages, and `pip list --format=freeze` does not",
+			from.place, p.vars.hide(line), path)
+	}
 	if !exists(path) || from.into != &p.recipe.Lines {
 		return spec.Invalid("%s: %q is neither a requirement, such as numpy>=2, nor a package's path; correct it", from.place, p.vars.hide(line))
 	}

@@ -44,7 +44,7 @@ type diffView struct {
 
 func (c *call) printDiff(report compare.Report) {
 	if remarkEach(report.Notices); report.Same() {
-		remark("no differences")
+		remark("no differences; the shell's variables are not compared")
 	}
 	v := diffView{c, reference(report.A), reference(report.B)}
 	if command := report.Command; command != nil {

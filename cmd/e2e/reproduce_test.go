@@ -271,3 +271,39 @@ func TestDiffPrintsAPatchThatTurnsOneJobsCodeIntoTheOthers(t *testing.T) {
 	assert.Contains(t, s.exits(0, "diff", "a", "a").stderr, "no differences")
 	s.exits(3, "diff", "a", "b")
 }
+
+func TestRerunReplacesArgumentsWhereverTheManifestPutThem(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.write("train.sh", `echo "$@"`)
+	for name, trainer := range map[string]string{
+		"in-command": `command: [sh, train.sh, --layers, "1"]`,
+		"in-args":    `command: [sh], args: [train.sh, --layers, "1"]`,
+	} {
+		s.ok("run", "-f", s.write("job.yaml", trainJobYAML("name: "+name, "runtimeRef: {name: python}, trainer: {"+trainer+"}")))
+		assert.Equal(t, "--layers 2\n", s.ok("rerun", name, "--", "--layers", "2"), name)
+	}
+}
+
+func TestLinkToACheckpointFolderNamesItsFiles(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.ok("run", "--name", "trained", "--", "sh", "-c", `mkdir -p ckpt/5; echo weights > ckpt/5/w; ln -s 5 ckpt/last; ln -s "$0" ckpt/mine`, s.dir)
+	s.write("own.txt", "no output")
+	assert.Equal(t, "weights\n", s.ok("run", "--model", "job://trained/ckpt/last", "--", "sh", "-c", `cat "$HANDCAR_MODEL/w"`))
+	s.ok("cp", "trained:ckpt/last", "best")
+	assert.Equal(t, "weights\n", s.read(s.dir, "best/w"))
+	s.exits(3, "cp", "trained:ckpt/mine", "other")
+}
+
+func TestRefusalsNameTheWayOutThatFits(t *testing.T) {
+	t.Parallel()
+	w := newWorkbench(t)
+	frozen := w.write(w.outside("frozen.txt"), "six @ file:///croot/six_1644875935023/work\n")
+	assert.Contains(t, w.exits(2, "run", "-r", frozen, "--", "true").stderr, "pip list --format=freeze")
+
+	w.publishModel("weights")
+	w.ok("run", "--name", "first", "--model", "hf://org/tiny", "--", "true")
+	w.collect("--older-than", "0")
+	assert.Contains(t, w.exits(1, "rerun", "first", "--offline").stderr, "handcar rerun first --prepare-only")
+}

@@ -144,5 +144,28 @@ func Select(all []File, name string) (selected []File, single bool, err error) {
 	if name == "" {
 		return nil, false, fmt.Errorf("outputs %w", store.ErrNotFound)
 	}
+	if selected = behindLink(all, name); len(selected) > 0 {
+		return selected, false, nil
+	}
 	return nil, false, fmt.Errorf("output %q %w", name, store.ErrNotFound)
+}
+
+// behindLink returns the outputs in the folder that a link such as checkpoints/last leads to.
+func behindLink(all []File, name string) (selected []File) {
+	tried := map[string]bool{}
+	for _, near := range all {
+		root, plain := strings.CutSuffix(near.Location, "/"+near.Path)
+		if !plain || tried[root] || len(selected) > 0 {
+			continue
+		}
+		tried[root] = true
+		folder, err := filepath.EvalSymlinks(filepath.Join(root, name))
+		for _, file := range all {
+			if inside, found := strings.CutPrefix(file.Location, folder+"/"); found && err == nil {
+				file.Path = inside
+				selected = append(selected, file)
+			}
+		}
+	}
+	return selected
 }
