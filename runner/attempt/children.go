@@ -112,16 +112,23 @@ func (a *Attempt) clearProcesses() {
 			proc.Signal(members, syscall.SIGKILL)
 		// What a process starts while it saves its work is left alone until that process is gone.
 		case !slices.ContainsFunc(members, func(p proc.Info) bool { return !p.Zombie && slices.Contains(asked, p.Identity()) }):
-			for _, member := range members {
+			first := withoutDataLoaders(members)
+			for _, member := range first {
 				asked = append(asked, member.Identity())
 			}
-			proc.Signal(members, syscall.SIGTERM)
+			proc.Signal(first, syscall.SIGTERM)
 			proc.Signal(members, syscall.SIGCONT)
 		}
 		elapsed := false
 		time.AfterFunc(pause, func() { a.post(func() { elapsed = true }) })
 		a.await(func() bool { return elapsed })
 	}
+}
+
+// withoutDataLoaders leaves out PyTorch's DataLoader workers while their trainer lives. The death of
+// one raises an exception in the trainer, wherever it is: even in the middle of saving a checkpoint.
+func withoutDataLoaders(members []proc.Info) []proc.Info {
+	return slices.DeleteFunc(slices.Clone(members), func(p proc.Info) bool { return p.Name == "pt_data_worker" && p.Root != p.PID })
 }
 
 func (a *Attempt) reapOrphans(members []proc.Info) {

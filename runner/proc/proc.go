@@ -27,6 +27,8 @@ type Info struct {
 	PID, Parent, Group int
 	Started            uint64
 	Zombie             bool
+	// Name is the program's, or one that the process has given itself. Only Linux tells it.
+	Name string
 	// Root is the member's topmost ancestor among the members, or itself.
 	Root int
 }

@@ -82,21 +82,25 @@ func read(pid int, name string) string {
 	return string(data)
 }
 
-// stat is /proc/PID/stat from its third field on: the second, the name, may hold anything.
-type stat []string
+// stat is /proc/PID/stat. Its second field, the name, may hold anything.
+type stat struct {
+	name string
+	rest []string
+}
 
 func readStat(pid int) (stat, error) {
 	text := read(pid, "stat")
-	fields := strings.Fields(text[strings.LastIndexByte(text, ')')+1:])
+	nameEnd := strings.LastIndexByte(text, ')')
+	fields := strings.Fields(text[nameEnd+1:])
 	if len(fields) < 24 {
-		return nil, fmt.Errorf("process %d: %w", pid, os.ErrProcessDone)
+		return stat{}, fmt.Errorf("process %d: %w", pid, os.ErrProcessDone)
 	}
-	return fields, nil
+	return stat{text[strings.IndexByte(text, '(')+1 : nameEnd], fields}, nil
 }
 
 // field takes the numbering of proc_pid_stat(5).
 func (s stat) field(number int) int64 {
-	value, _ := strconv.ParseInt(s[number-3], 10, 64)
+	value, _ := strconv.ParseInt(s.rest[number-3], 10, 64)
 	return value
 }
 
@@ -106,8 +110,8 @@ func inspect(pid int) (Info, error) {
 		return Info{}, err
 	}
 	// A process whose first thread has ended shows as a zombie while its other threads run.
-	zombie := (s[0] == "Z" || s[0] == "X") && s.field(20) <= 1
-	return Info{PID: pid, Parent: int(s.field(4)), Group: int(s.field(5)), Started: uint64(s.field(22)), Zombie: zombie}, nil
+	zombie := (s.rest[0] == "Z" || s.rest[0] == "X") && s.field(20) <= 1
+	return Info{PID: pid, Parent: int(s.field(4)), Group: int(s.field(5)), Started: uint64(s.field(22)), Zombie: zombie, Name: s.name}, nil
 }
 
 // Environ returns the variables that the process started with.
