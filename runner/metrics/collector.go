@@ -53,10 +53,11 @@ type Collector struct {
 type series struct {
 	last    store.Point
 	pending []store.Point
-	// reported is set once a value has come by file or post, and standIn while all that are kept
-	// were printed ones that only stand in for those.
-	reported, standIn bool
-	replaces          bool
+	// reported is set once a value has come by file or post.
+	reported bool
+	// printedFor is set while all that is kept was printed in this attempt, and so may be replaced.
+	printedFor *picker
+	replaces   bool
 }
 
 // Continue returns a collector that carries on from what is stored of the job. It picks the given
@@ -104,10 +105,10 @@ func (c *Collector) addAll(readings []reading, now store.Time) {
 			c.pace.unused = true
 		default:
 			if s := c.seriesOf(r.name); s != nil {
-				if s.standIn {
+				if s.printedFor != nil && s.printedFor.standsIn {
 					*s = series{replaces: true}
 				}
-				s.reported = true
+				s.reported, s.printedFor = true, nil
 				c.add(s, point)
 			}
 		}

@@ -185,6 +185,8 @@ func TestAMetricIsPickedByItsWholeName(t *testing.T) {
 		"{'loss': '2.5', 'global_step': 40}":      "40:2.5",
 		"Step 7/100 | loss=tensor(0.25, grad)":    "7:0.25",
 		"val_loss=9 train/loss=9 loss_a=9 loss=1": "1:1",
+		"step 1,002,000/2,000,000, loss=1":        "1002000:1",
+		"step=7,100.5,loss=1":                     "7:1",
 		"0.5 s/step 12ms loss: 1,234.5":           "1:1234.5",
 		"loss=nan\nloss=-inf\nloss=info\n":        "1:NaN 2:-Infinity",
 		"\x1b[1mloss\x1b[0m=\x1b[32m3\x1b[0m":     "1:3",
@@ -210,6 +212,17 @@ func TestOnlyTheLowestRankThatPrintsAMetricCounts(t *testing.T) {
 	fmt.Fprint(c.Scanner(0), "loss=1\n")
 	fmt.Fprint(c.Scanner(1), "loss=2 acc=3\n")
 	assert.Equal(t, map[string]string{"loss": "1:1", "acc": "1:3"}, taken(c))
+}
+
+func TestTheLowestRankReplacesWhatAQuickerOnePrinted(t *testing.T) {
+	c := newCollector(t, "loss")
+	fmt.Fprint(c.Scanner(1), "loss=2\n")
+	c.Take()
+	fmt.Fprint(c.Scanner(0), "loss=1\n")
+	histories, _, _ := c.Take()
+	require.Len(t, histories, 1)
+	assert.True(t, histories[0].Replaces)
+	assert.EqualValues(t, 1, histories[0].Points[0].Step)
 }
 
 func TestStatusPostsAreAnsweredAsKubeflowDoes(t *testing.T) {

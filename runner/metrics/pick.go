@@ -90,19 +90,30 @@ func isInName(b byte) bool {
 	return isDigit(b) || b|0x20 >= 'a' && b|0x20 <= 'z' || strings.IndexByte("_/.@-", b) >= 0
 }
 
-// stepOf finds such as step=3, Step 3/100 or 'global_step': 3.
+const decimalDigits = "0123456789"
+
+func isThousandsGroup(text []byte) bool {
+	group, found := bytes.CutPrefix(text, []byte(","))
+	after := bytes.TrimLeft(group, decimalDigits)
+	return found && len(group)-len(after) == 3 && !bytes.HasPrefix(after, []byte("."))
+}
+
+// stepOf finds such as step=3, Step 3/100, step 1,000 or 'global_step': 3.
 func stepOf(line []byte) int64 {
 	for _, word := range [...]string{"step", "Step", "global_step", "iter", "Iter", "iteration", "Iteration"} {
 		digits := afterWord(line, []byte(word), func(rest []byte) []byte {
 			rest = bytes.TrimLeft(rest, `'"=: `)
-			after := bytes.TrimLeft(rest, "0123456789")
+			after := bytes.TrimLeft(rest, decimalDigits)
+			for len(after) < len(rest) && isThousandsGroup(after) {
+				after = after[len(",000"):]
+			}
 			if len(after) == len(rest) || len(after) > 0 && after[0] != '/' && isInName(after[0]) {
 				return nil
 			}
 			return rest[:len(rest)-len(after)]
 		})
 		if digits != nil {
-			if step, err := strconv.ParseInt(string(digits), 10, 62); err == nil {
+			if step, err := strconv.ParseInt(strings.ReplaceAll(string(digits), ",", ""), 10, 62); err == nil {
 				return step
 			}
 		}
@@ -176,7 +187,12 @@ func (c *Collector) takePrinted(p *picker, text []byte, step int64, place int, r
 	if s == nil || place > p.place || p.standsIn && s.reported {
 		return
 	}
-	s.standIn = s.standIn || p.standsIn && first
+	switch {
+	case first:
+		s.printedFor = p
+	case place < p.place && s.printedFor == p: // a higher rank happened to print first
+		*s, p.redrawn = series{printedFor: p, replaces: true}, false
+	}
 	point := store.Point{Step: step, Value: store.Value(value), Time: store.Now()}
 	repeated := p.redrawn && s.last.Value == point.Value && (step == noStep || step == s.last.Step)
 	if p.place, p.redrawn = place, redrawn; !repeated {
