@@ -38,6 +38,8 @@ type admission struct {
 	gpuFault      error
 	othersUseGPUs bool
 	waiting       []wait
+	// yielded is set once the next job to start is another process's to start.
+	yielded bool
 }
 
 // wait is why a job, and the rest of its lane, was not admitted.
@@ -73,7 +75,7 @@ func (c *change) admit(config Config) error {
 	// A pass that stops for a survey explains nothing: the pass after it knows better.
 	for !c.needsSurvey {
 		i := slices.IndexFunc(next, func(job store.Job) bool { return !considered[job.Serial] })
-		if i < 0 {
+		if i < 0 || a.yielded {
 			return a.explain()
 		}
 		considered[next[i].Serial] = true
@@ -147,6 +149,9 @@ func (a *admission) consider(job store.Job) (started bool, err error) {
 		if waitsFor != "" {
 			return hold(ReasonWaitingForRoom, "%s", waitsFor)
 		}
+		if a.yielded = a.hasOwnWatcher(job); a.yielded {
+			return hold(ReasonWaitingForRoom, "a supervisor with its submitter's niceness and limits to start")
+		}
 		claims, all, err := a.claim(placed)
 		if err == nil && all {
 			err = a.launch(&job, placed, claims)
@@ -161,6 +166,16 @@ func (a *admission) consider(job store.Job) (started bool, err error) {
 			return true, err
 		}
 	}
+}
+
+// hasOwnWatcher reports whether a watcher can give the job its submitter's confinement, where this
+// process would pass on another. With no such watcher, as after a restart, any process will do.
+func (a *admission) hasOwnWatcher(job store.Job) bool {
+	if job.Confinement == proc.Confinement() {
+		return false
+	}
+	held, _ := isHeld(confinedLock(a.Home, job.Confinement)) // a lock that cannot be probed is no reason to wait
+	return held
 }
 
 // startError is a fault of the host's, such as too many processes, which leaves the job queued.

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"errors"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,7 +71,7 @@ func readConfig(reader store.Reader) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	config := Config{MilliCPU: 1000 * int64(runtime.NumCPU()), Memory: memory}
+	config := Config{MilliCPU: 1000 * int64(proc.HostCPUs()), Memory: memory}
 	settings, err := reader.Settings()
 	for key, value := range settings {
 		err = errors.Join(err, config.set(key, value))

@@ -11,6 +11,7 @@ import (
 
 	"handcar/runner/attempt"
 	"handcar/runner/launch"
+	"handcar/runner/proc"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -101,7 +102,7 @@ func (r *Runner) Resume(id spec.ID) error {
 		if err := attempt.ForgetConsole(dir); err != nil {
 			return err
 		}
-		job.Retried, job.DeadlineAt = 0, 0
+		job.Retried, job.DeadlineAt, job.Confinement = 0, 0, proc.Confinement()
 		if err := c.Move(&job, store.Queued, ReasonResumed, "resumed on request"); err != nil {
 			return err
 		}

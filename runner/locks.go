@@ -15,6 +15,11 @@ import (
 func attemptLock(home store.Home, attemptID string) string { return home.Lock("attempt-" + attemptID) }
 func watcherLock(home store.Home) string                   { return home.Lock("watcher") }
 
+// confinedLock is held by the watcher that has this confinement. watcherLock is held by any one watcher.
+func confinedLock(home store.Home, confinement string) string {
+	return home.Lock("watcher-" + confinement)
+}
+
 // takeLock fails with EWOULDBLOCK if the lock is held.
 func takeLock(path string) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"syscall"
 	"time"
 
 	"handcar/runner/attempt"
@@ -98,23 +97,29 @@ func (c *change) markLost(seen store.Job) error {
 		fmt.Sprintf("its supervisor (process %d) was killed, or the machine restarted", job.SupervisorPID))
 }
 
-// keepWatcher starts the queue's watcher if jobs wait and there is none.
+// keepWatcher starts a watcher if jobs wait and there is none, or none with this process's confinement.
 func (c *change) keepWatcher() error {
 	queued, err := c.AnyQueued()
 	if err != nil || !queued {
 		return err
 	}
+	var locks []*os.File
+	for _, path := range []string{watcherLock(c.Home), confinedLock(c.Home, proc.Confinement())} {
+		if lock, err := takeLock(path); err == nil {
+			defer lock.Close()
+			locks = append(locks, lock)
+		}
+	}
 	// Failing to start one must not undo the change; every later command tries again.
-	if lock, err := takeLock(watcherLock(c.Home)); err == nil {
-		_, _ = c.startService(watchCommand, []*os.File{lock})
-		return lock.Close()
+	if len(locks) > 0 {
+		_, _ = c.startService(watchCommand, locks, proc.Confinement())
 	}
 	return nil
 }
 
 // watchQueue is the life of the watcher. It repeats recovery and admission, for what nobody
 // announces: a dead supervisor, or a GPU that someone else has finished with.
-func (r *Runner) watchQueue() error {
+func (r *Runner) watchQueue(locks int, confinement string) error {
 	// Asking the GPU driver can take seconds, so the watcher rests in proportion to its work.
 	const restPerWork, longestRest = 20, 5 * time.Second
 	for work := time.Duration(0); ; {
@@ -129,12 +134,14 @@ func (r *Runner) watchQueue() error {
 		_ = r.change(func(c *change) error {
 			began = time.Now() // waiting for the write lock is no work
 			queued, err := c.AnyQueued()
-			if err != nil || queued && !c.Outdated() {
+			// One that was reniced as it started would leave its own jobs to itself for ever.
+			if err != nil || queued && !c.Outdated() && confinement == proc.Confinement() {
 				return err
 			}
-			// The lock goes inside the transaction, so whoever queues a job next starts a new watcher.
+			// The locks go inside the transaction, so whoever queues a job next starts a new watcher.
 			retired = true
-			return syscall.Close(firstLock)
+			releaseLocks(0, locks)
+			return nil
 		})
 		if retired {
 			return nil

@@ -44,7 +44,7 @@ func RunInternal(args []string) (exitCode int, internal bool) {
 }
 
 func serve(command string, args []string) error {
-	if len(args) < 2 || command == superviseCommand && len(args) != 5 {
+	if len(args) < 2 || command == superviseCommand && len(args) != 5 || command == watchCommand && len(args) != 3 {
 		return errors.New("only Handcar itself starts this command")
 	}
 	locks, err := strconv.Atoi(args[1])
@@ -63,7 +63,7 @@ func serve(command string, args []string) error {
 	}
 	defer r.Close()
 	if command == watchCommand {
-		return r.watchQueue()
+		return r.watchQueue(locks, args[2])
 	}
 	return r.supervise(spec.ID{Namespace: args[2], Name: args[3]}, args[4], locks)
 }
@@ -84,6 +84,13 @@ func settleDescriptors(locks int) error {
 		}
 	}
 	return err
+}
+
+// releaseLocks gives up the inherited locks from the one at first, counting from 0.
+func releaseLocks(first, locks int) {
+	for i := first; i < locks; i++ {
+		_ = syscall.Close(firstLock + i) // it is gone whatever close says
+	}
 }
 
 // startService runs this very program, whatever has since happened to its file, unless a newer one

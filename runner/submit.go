@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"handcar/runner/attempt"
+	"handcar/runner/proc"
 	"handcar/runner/terminal"
 	"handcar/spec"
 	"handcar/store"
@@ -179,6 +180,7 @@ func (c *change) enter(d *draft) error {
 	if kept != "" {
 		d.notice("the results of an earlier job of this name, whose record is lost, are now in " + kept)
 	}
+	d.record.Confinement = proc.Confinement()
 	job, err := c.Insert(d.record, d.public)
 	if err != nil {
 		return err

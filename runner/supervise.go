@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"syscall"
 	"time"
 
 	"handcar/runner/attempt"
@@ -24,9 +23,7 @@ func (r *Runner) supervise(id spec.ID, attemptID string, locks int) error {
 	}
 	outcome := run.Run()
 	// All but the first lock are claims on GPUs, which no process uses any longer.
-	for fd := firstLock + 1; fd < firstLock+locks; fd++ {
-		_ = syscall.Close(fd)
-	}
+	releaseLocks(1, locks)
 	finish := func(c *change) error {
 		job, err := c.Job(id)
 		if err != nil {

@@ -52,6 +52,8 @@ type Detail struct {
 	Script string    `json:"script,omitempty"`
 	Demand Demand    `json:"resources"`
 	After  []spec.ID `json:"after,omitempty"`
+	// Confinement stands for the niceness, CPU affinity and resource limits of the command that queued the job.
+	Confinement string `json:"confinement,omitempty"`
 	// Attempt counts admissions.
 	Attempt int `json:"attempt"`
 	// Retries is the number allowed; Retried, the number used since the job was submitted or resumed.

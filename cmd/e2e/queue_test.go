@@ -216,3 +216,36 @@ func TestQueuedJobKeepsItsSubmittersUmaskAndHome(t *testing.T) {
 	release()
 	assert.Equal(t, "0027\nfirst\n", s.ok("logs", "-f", "job"))
 }
+
+func TestQueuedJobsKeepTheirOwnSubmittersNicenessAndLimits(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.ok("config", "set", "cpus", "1")
+	s.write("show.sh", `ulimit -t; python3 -c 'import os; print(os.nice(0))'`)
+	shell := func(script string) string {
+		r := s.finish(s.program("sh", "-c", script))
+		require.Zero(t, r.code, r.stderr)
+		return r.stdout
+	}
+	const confined = "ulimit -t 5000; nice -n 3 "
+	shell(confined + `handcar run -d --name first -- sh -c 'until [ -e "$0" ]; do sleep 0.05; done' ` + s.outside("gate"))
+	shell(confined + "handcar run -d --name second -- sh show.sh")
+	shell("handcar run -d --name third -- sh show.sh")
+	shell(confined + "handcar run -d --name fourth -- sh show.sh")
+	s.write(s.outside("gate"), "go")
+
+	s.ok("wait", "--all")
+	assert.Equal(t, shell(confined+"sh show.sh"), s.ok("logs", "second"))
+	assert.Equal(t, shell("sh show.sh"), s.ok("logs", "third"))
+	assert.Equal(t, shell(confined+"sh show.sh"), s.ok("logs", "fourth"))
+	assert.Less(t, s.get("third").StartedAt, s.get("fourth").StartedAt)
+}
+
+func TestWatcherThatLacksItsConfinementRetiresWhileJobsWait(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.startHeld("first", "--cpus", "4")
+	s.submitShell("second", "true")
+	s.ok("_serve-queue", s.home, "0", "another")
+	s.assertWaitsFor("second", "1 CPU")
+}

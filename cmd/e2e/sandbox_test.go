@@ -68,7 +68,8 @@ func (s *sandbox) close() {
 		s.ok(append([]string{"stop", "--grace", "0"}, unfinished...)...)
 	}
 	locks, _ := filepath.Glob(filepath.Join(s.home, "locks", "attempt-*"))
-	for _, path := range append(locks, filepath.Join(s.home, "locks", "watcher")) {
+	watchers, _ := filepath.Glob(filepath.Join(s.home, "locks", "watcher*"))
+	for _, path := range append(locks, watchers...) {
 		if lock, err := os.Open(path); err == nil {
 			s.eventually("the holder of "+path+" has gone", func() bool { return syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) == nil })
 			_ = lock.Close()

@@ -2,6 +2,7 @@ package proc
 
 import (
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -87,6 +88,12 @@ func OwnMemory(pid int) int64 { return CostOf(pid).Memory }
 
 // KernelOOMKills is not counted by this system.
 func KernelOOMKills() int64 { return 0 }
+
+// affinity cannot be set on this system.
+func affinity() any { return nil }
+
+// HostCPUs counts the host's CPUs.
+func HostCPUs() int { return runtime.NumCPU() }
 
 // HostMemory is the size of the host's memory.
 func HostMemory() (int64, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strconv"
 	"strings"
@@ -173,6 +174,25 @@ func sumOf(table string, labels ...string) (sum int64) {
 	}
 	return sum
 }
+
+func affinity() (cpus unix.CPUSet) {
+	_ = unix.SchedGetaffinity(0, &cpus) // it stays empty on a host with more CPUs than the set holds
+	return cpus
+}
+
+// HostCPUs counts the CPUs of the host, or of a container's cpuset, whatever taskset left this process.
+var HostCPUs = sync.OnceValue(func() int {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	own, all := affinity(), unix.CPUSet{}
+	// The kernel narrows a request for all to those that may be had.
+	if all.Fill(); own.Count() == 0 || unix.SchedSetaffinity(0, &all) != nil {
+		return runtime.NumCPU()
+	}
+	all = affinity()
+	_ = unix.SchedSetaffinity(0, &own) // it was allowed a moment ago
+	return all.Count()
+})
 
 // HostMemory is the memory that this process's children may use: the host's, or a container's limit.
 func HostMemory() (int64, error) {
