@@ -62,7 +62,11 @@ func (j *Job) changingColumns() ([]any, error) {
 	var lane, control any
 	if j.Status == Queued && j.Ready {
 		// A sweep may hold its own trials back, and must not hold others with them.
-		lane = j.Runtime.Class + text(j.Demand) + j.Labels[spec.SweepLabel]
+		var sweep spec.ID
+		if name := j.Labels[spec.SweepLabel]; name != "" {
+			sweep = spec.ID{Namespace: j.Namespace, Name: name}
+		}
+		lane = j.Runtime.Class + text(j.Demand) + sweep.String()
 	}
 	if j.Status.Active() {
 		control = text(j.Control)

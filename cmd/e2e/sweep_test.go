@@ -173,3 +173,20 @@ func TestControlCStopsEveryTrialAndLeavingStopsNone(t *testing.T) {
 	w.assertExit(130)
 	assert.Equal(t, map[store.Status]int{store.Stopped: 6}, decode[sweep.Ranking](s, "sweep", "rank", "tune").Counts)
 }
+
+func TestAPrintedObjectiveStaysOutOfARetriedTrial(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	const script = `[ $HANDCAR_ATTEMPT = 1 ] || echo loss=0.1; echo '{"loss": 0.14}' >>$HANDCAR_METRICS; [ $HANDCAR_ATTEMPT = 2 ]`
+	assert.Contains(t, s.ok("sweep", "--param", "x=1", "--minimize", "loss", "--use", "best", "--retries", "1", "--", "sh", "-c", script), "with loss 0.14")
+}
+
+func TestAHeldSweepDoesNotHoldItsNamesakeInAnotherNamespace(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	flags := []string{"sweep", "-d", "--name", "tune", "--param", "x=1,2", "--minimize", "loss", "--no-args"}
+	s.ok(append(flags, "--parallel", "1", "--", "sleep", "600")...)
+	s.ok(append(flags, "-n", "other", "--", "true")...)
+	s.ok("wait", "--all", "-n", "other")
+	assert.Equal(t, store.Queued, s.get("tune-2").Status)
+}

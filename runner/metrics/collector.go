@@ -78,7 +78,8 @@ func Continue(r store.Reader, job store.Job, picks []string) (*Collector, error)
 		return c, nil
 	}
 	return c, r.EachRun(job, func(run store.History) error {
-		c.series[run.Name] = &series{last: run.Points[len(run.Points)-1]}
+		reported := job.ObjectiveReported && sweep != nil && run.Name == sweep.Objective.Metric
+		c.series[run.Name] = &series{last: run.Points[len(run.Points)-1], reported: reported}
 		return nil
 	}, slices.Collect(maps.Keys(job.Metrics))...)
 }
@@ -173,6 +174,10 @@ func (c *Collector) Take() (points []store.History, report store.Reported, fresh
 	}
 	report, c.fresh = c.report, false
 	report.Read, report.Metrics = maps.Clone(report.Read), make(map[string]store.Value, len(c.series))
+	report.ObjectiveReported = slices.ContainsFunc(c.pickers, func(p *picker) bool {
+		s := c.series[string(p.name)]
+		return p.standsIn && s != nil && s.reported
+	})
 	for name, s := range c.series {
 		if report.Metrics[name] = s.last.Value; len(s.pending) > 0 {
 			points = append(points, store.History{Name: name, Points: s.pending, Replaces: s.replaces})
