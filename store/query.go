@@ -2,12 +2,13 @@ package store
 
 import (
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/segmentio/encoding/json" // several times quicker, and decoding is most of a long listing
 
 	"handcar/spec"
 )

@@ -103,13 +103,25 @@ func (c *call) list() error {
 
 // printJobsJSON streams one record to a line, so that memory does not grow with the list.
 func (c *call) printJobsJSON(filter store.Filter) error {
+	// Reading and printing take about as long as each other, so they get a core each.
+	jobs := make(chan *store.Job, 256)
+	var readErr error
+	go func() {
+		defer close(jobs)
+		readErr = c.place.EachJob(filter, func(job store.Job) error {
+			jobs <- &job
+			return nil
+		})
+	}()
 	encoder, separator := c.jsonEncoder(), "["
-	err := c.place.EachJob(filter, func(job store.Job) error {
-		c.printf("%s", separator)
-		separator = ","
-		return encoder.Encode(job)
-	})
-	if err == nil {
+	var err error
+	for job := range jobs {
+		if err == nil {
+			c.printf("%s", separator)
+			separator, err = ",", encoder.Encode(job)
+		}
+	}
+	if err = cmp.Or(readErr, err); err == nil {
 		c.printf("%s]\n", strings.TrimSuffix(separator, ","))
 	}
 	return err
