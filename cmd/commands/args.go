@@ -17,7 +17,7 @@ const endOfFlags = "--"
 func ownsTail(command *cli.Command) bool { return command.Name == "run" || command.Name == "sweep" }
 
 // arrange puts a command line in the order that urfave/cli needs: commands, flags, then arguments.
-// Users may write flags anywhere.
+// Users may write flags anywhere. The command keeps only the flags that were given, so none has a default.
 func arrange(app *cli.App, args []string) ([]string, error) {
 	command := &cli.Command{Name: app.Name, Subcommands: app.Commands}
 	path, words := []string{app.Name}, args[1:]
@@ -61,6 +61,11 @@ func arrange(app *cli.App, args []string) ([]string, error) {
 	if len(command.Subcommands) > 0 {
 		return append(path, "--help"), nil
 	}
+	// urfave/cli goes through every declared flag at each look-up, which would add a twentieth to a submit.
+	command.Flags = slices.DeleteFunc(slices.Clone(command.Flags), func(declared cli.Flag) bool {
+		name := "--" + declared.Names()[0]
+		return !slices.ContainsFunc(flags, func(flag string) bool { return flag == name || strings.HasPrefix(flag, name+"=") })
+	})
 	return slices.Concat(path, flags, []string{endOfFlags}, operands), nil
 }
 

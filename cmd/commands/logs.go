@@ -20,14 +20,17 @@ func logsCommand() *cli.Command {
 			namespaceFlag(), outputFlag(),
 			switchFlag("follow", "go on until the job ends", "f"),
 			textFlag("step", "the log of `STEP` (default: node-0, or the step that failed)"),
-			&cli.IntFlag{Name: "tail", Usage: "only the last `N` lines", Value: runner.AllLines, DefaultText: "all"},
+			&cli.IntFlag{Name: "tail", Usage: "only the last `N` lines", DefaultText: "all"},
 		},
 		Action: action(1, 1, (*call).logs),
 	}
 }
 
 func (c *call) logs() error {
-	options := runner.LogOptions{Step: c.cli.String("step"), Tail: c.cli.Int("tail"), Follow: c.cli.Bool("follow")}
+	options := runner.LogOptions{Step: c.cli.String("step"), Tail: runner.AllLines, Follow: c.cli.Bool("follow")}
+	if c.cli.IsSet("tail") {
+		options.Tail = c.cli.Int("tail")
+	}
 	if options.Tail < runner.AllLines {
 		return spec.Invalid("--tail %d is not a number of lines; give 0 or more", options.Tail)
 	}
