@@ -82,28 +82,41 @@ func (r *Runner) follow(ctx context.Context, id spec.ID, step string, log *logRe
 			return logIsWhole(last, step), err
 		})
 	}()
-	written, stop := r.watches.Watch(r.Home.Job(id).Logs())
-	defer stop()
-	patrol := time.NewTicker(patrolInterval)
-	defer patrol.Stop()
+	// A quiet log is watched. A busy one is read on a timer, since a watch would wake us at each of its writes.
+	var written <-chan struct{}
+	unwatch, watching := func() {}, false
+	defer func() { unwatch() }()
 	for {
+		before := log.copied
 		if err := log.copyTo(out); err != nil {
 			return store.Job{}, err
 		}
+		pause := patrolInterval
+		if log.copied > before {
+			unwatch()
+			written, unwatch, watching, pause = nil, func() {}, false, busyLogInterval
+		} else if !watching {
+			written, unwatch = r.watches.Watch(r.Home.Job(id).Logs())
+			watching = true
+			continue // for what came just before the watch
+		}
 		select {
 		case <-written:
-		case <-patrol.C:
+		case <-time.After(pause):
 		case err := <-settled:
 			return last, errors.Join(log.copyTo(out), err)
 		}
 	}
 }
 
+const busyLogInterval = 10 * time.Millisecond
+
 // logReader copies what a log has gained since the last call.
 type logReader struct {
-	path string
-	tail int
-	file *os.File
+	path   string
+	tail   int
+	file   *os.File
+	copied int64
 }
 
 func (l *logReader) copyTo(out io.Writer) error {
@@ -128,6 +141,7 @@ func (l *logReader) copyTo(out io.Writer) error {
 			}
 		}
 	}
-	_, err := io.Copy(out, l.file)
+	count, err := io.Copy(out, l.file)
+	l.copied += count
 	return err
 }
