@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -134,6 +135,9 @@ func (a *admission) consider(job store.Job) (started bool, err error) {
 	if wanted.MilliGPU > 0 {
 		if a.findGPUs(); a.gpuFault != nil {
 			return hold(ReasonWaitingForRoom, "a GPU: %v", a.gpuFault)
+		}
+		if wanted.VisibleGPUs == nil {
+			wanted.VisibleGPUs = slices.Sorted(maps.Keys(a.devices))
 		}
 	}
 	for {

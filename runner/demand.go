@@ -69,5 +69,8 @@ func (d *draft) demandGPUs() error {
 		return spec.Invalid("the job asks for %s, and %d can be used here; lower --gpus or nvidia.com/gpu, or check CUDA_VISIBLE_DEVICES and `handcar config`",
 			queue.Count(demand.MilliGPU*int64(job.Nodes), "GPU"), len(devices))
 	}
+	if !gpu.Narrowed(d.Environ) {
+		demand.VisibleGPUs = nil
+	}
 	return nil
 }

@@ -108,7 +108,7 @@ type Demand struct {
 	// MilliCPU and Memory are for all nodes together, without the runtime class's overhead.
 	MilliCPU int64 `json:"milliCpu"`
 	Memory   int64 `json:"memory,omitempty"`
-	// MilliGPU is for each node, chosen among the devices that the submitter could see.
+	// MilliGPU is for each node, chosen among the devices that the submitter's shell named, or else among all.
 	MilliGPU    int64 `json:"milliGpuPerNode,omitempty"`
 	VisibleGPUs []int `json:"visibleGpus,omitempty"`
 }

@@ -150,3 +150,14 @@ func TestBrokenDriverHoldsOnlyTheJobsThatNeedAGPU(t *testing.T) {
 	assert.Contains(t, s.assertState("job", store.Queued, "WaitingForResources").Message, "version mismatch")
 	s.ok(s.shellJob("plain", "true", "--gpus", "0")...)
 }
+
+func TestQueuedJobTakesADeviceThatWasConfiguredLater(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.ok("config", "set", "gpus", "0")
+	s.startHeld("first")
+	s.submitShell("second", `echo $CUDA_VISIBLE_DEVICES`)
+	s.assertWaitsFor("second", "1 GPU")
+	s.ok("config", "set", "gpus", "1")
+	assert.Equal(t, "1\n", s.ok("logs", "-f", "second"))
+}

@@ -8,10 +8,18 @@ import (
 	"handcar/spec"
 )
 
+const visibleVariable = "CUDA_VISIBLE_DEVICES"
+
+// Narrowed reports whether environ has any say in which devices are visible.
+func Narrowed(environ []string) bool {
+	_, isSet := lookup(environ, visibleVariable)
+	return isSet
+}
+
 // Visible returns the devices within the CUDA_VISIBLE_DEVICES of environ, in that variable's order.
 // As in CUDA, an entry that names no device ends the list. Indexes are nvidia-smi's.
 func Visible(devices []Device, environ []string) ([]Device, error) {
-	list, isSet := lookup(environ, "CUDA_VISIBLE_DEVICES")
+	list, isSet := lookup(environ, visibleVariable)
 	if !isSet || len(devices) == 0 {
 		return devices, nil
 	}
