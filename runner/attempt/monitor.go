@@ -42,8 +42,26 @@ type monitor struct {
 	grewAt   time.Time
 	overlaps map[string]overlap
 	nextShed time.Time
+	oomKills trailingCount
 	// usage is the latest that is known; savedPeak, the peak that others have been shown.
 	usage, savedPeak store.Usage
+}
+
+// trailingCount holds what a counter was a minute or two ago. The kernel counts its kills for the
+// whole host, so only a recent one can explain a process's death.
+type trailingCount struct {
+	older, newer int64
+	newerAt      time.Time
+}
+
+func (t *trailingCount) note(now time.Time, count func() int64) {
+	switch {
+	case t.newerAt.IsZero():
+		first := count()
+		*t = trailingCount{first, first, now}
+	case now.Sub(t.newerAt) >= time.Minute:
+		*t = trailingCount{t.newer, count(), now}
+	}
 }
 
 // overlap is by how much the sum over a node's processes overstates its memory.
@@ -76,6 +94,7 @@ func (a *Attempt) sample() {
 	a.reapOrphans(members)
 	a.rememberUnmarked(members)
 	if !m.training.IsZero() {
+		m.oomKills.note(time.Now(), proc.KernelOOMKills)
 		a.keepInputEmpty()
 		a.measure(members)
 		a.measureGPUs(members)

@@ -72,7 +72,7 @@ func (a *Attempt) train() {
 		a.failStep(NodeStep(0), err)
 		return
 	}
-	oomKills := proc.KernelOOMKills()
+	a.monitor.oomKills.note(time.Now(), proc.KernelOOMKills)
 	for i, process := range processes {
 		step, who := NodeStep(process.Node), NodeStep(process.Node)
 		if len(processes) > launch.NodeCount(a.order.Job) {
@@ -82,7 +82,7 @@ func (a *Attempt) train() {
 		if !a.check(a.connect(cmd, step, i)) {
 			return
 		}
-		a.start(step, cmd, func(ended exit) { a.rankExited(step, who, ended, oomKills) })
+		a.start(step, cmd, func(ended exit) { a.rankExited(step, who, ended) })
 	}
 	if a.outcome == nil {
 		a.job.Status, a.job.Reason, a.job.Message = store.Running, EventTraining, "training started"
@@ -136,12 +136,12 @@ func (a *Attempt) connect(cmd *exec.Cmd, step string, place int) error {
 }
 
 // rankExited ends the node's step at its first failure, or else with its last process.
-func (a *Attempt) rankExited(step, who string, ended exit, oomKillsBefore int64) {
+func (a *Attempt) rankExited(step, who string, ended exit) {
 	switch {
 	case a.job.Step(step).Status != store.StepRunning:
 	case ended.code != 0:
 		a.finishStep(step, store.StepFailed, &ended.code, ended.String())
-		if ended.code == 128+int(syscall.SIGKILL) && proc.KernelOOMKills() > oomKillsBefore {
+		if ended.code == 128+int(syscall.SIGKILL) && proc.KernelOOMKills() > a.monitor.oomKills.older {
 			a.fail(step, ReasonOOM, who+" was killed by the system, which had run out of memory")
 		}
 		a.fail(step, ReasonStepFailed, who+" "+ended.String())
