@@ -77,3 +77,8 @@ func TestAFolderLeftByAKilledFetchIsReplaced(t *testing.T) {
 	assert.Equal(t, want, read(t, dest))
 	assert.Equal(t, Progress{2, 2, 10, 10}, last)
 }
+
+func TestAFoldersDotEnvStaysOutOfTheStore(t *testing.T) {
+	dir := write(t, t.TempDir(), named("rows.csv", "signal.env", ".env", "sub/.env.local"))
+	assert.Contains(t, newHome(t).gives(fromPath(dir), named("rows.csv", "signal.env")).log, `skipped ".env"`)
+}

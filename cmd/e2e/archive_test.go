@@ -79,7 +79,7 @@ func TestExportHoldsNoCredentials(t *testing.T) {
 	w.setenv("UV_DEFAULT_INDEX", "")
 	w.write("requirements.txt", "--index-url "+w.index.RequireLogin("me", login)+"\nplain\n")
 	w.write(".env", "export API_KEY=\""+dotenv+"\"\r\nMODEL=harmless-name\n")
-	w.write(w.outside("data/.env"), "DB_PASSWORD=dataset-cred-6")
+	w.write(w.outside("data/db.env"), "DB_PASSWORD=dataset-cred-6")
 	w.write(w.outside("data/rows.csv"), "rows")
 	w.write("train.py", `
 import os, pathlib, plain
@@ -116,7 +116,7 @@ spec:
 	for _, value := range []string{shell, declared, dotenv, login, secret, encoded, "dataset-cred-6", "url-cred-7", "output-cred-8", "inherited-value"} {
 		assert.False(t, strings.Contains(whole+said, value), value)
 	}
-	for _, name := range []string{"dataset/.env", "outputs/args.bin", "outputs/prod.env", "outputs/notes.txt"} {
+	for _, name := range []string{"dataset/db.env", "outputs/args.bin", "outputs/prod.env", "outputs/notes.txt"} {
 		assert.NotContains(t, contents, name)
 		assert.Contains(t, said, name)
 	}
@@ -130,7 +130,7 @@ spec:
 	there.ok("import", path)
 	again := there.exits(0, "rerun", "leaky", "--offline")
 	assert.Contains(t, again.stdout, "unset the-other-users unset")
-	for _, differs := range []string{"dataset/.env", "code/job.yaml", "code/requirements.txt", "PLAIN", ".env"} {
+	for _, differs := range []string{"dataset/db.env", "code/job.yaml", "code/requirements.txt", "PLAIN", ".env"} {
 		assert.Contains(t, again.stderr, differs)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"handcar/store/files"
 )
@@ -66,6 +67,8 @@ func (w *walker) folder(dir string, above []fs.FileInfo) error {
 		switch {
 		case err != nil:
 			err = w.unreadable(name, err)
+		case info.Mode().IsRegular() && (entry.Name() == ".env" || strings.HasPrefix(entry.Name(), ".env.")):
+			w.skip(name, "credentials are never stored")
 		case info.Mode().IsRegular():
 			w.Files = append(w.Files, files.Found{Path: name, Info: info})
 		case !info.IsDir():
