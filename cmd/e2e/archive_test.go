@@ -130,7 +130,7 @@ spec:
 	there.ok("import", path)
 	again := there.exits(0, "rerun", "leaky", "--offline")
 	assert.Contains(t, again.stdout, "unset the-other-users unset")
-	for _, differs := range []string{"dataset/db.env", "code/job.yaml", "code/requirements.txt", "PLAIN", ".env"} {
+	for _, differs := range []string{"dataset/db.env", "job.yaml", "requirements.txt", "PLAIN", ".env"} {
 		assert.Contains(t, again.stderr, differs)
 	}
 }

@@ -109,3 +109,20 @@ func TestCredentialTypedAsAnArgumentReachesOnlyTheJob(t *testing.T) {
 	assert.False(t, strings.Contains(shown, long))
 	assert.False(t, strings.Contains(shown, "="+short))
 }
+
+func TestProjectFilesThatHoldCredentialsAreCopiedButNotStored(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	secret := rand.Text()
+	s.write("secret.yaml", "apiVersion: v1\nkind: Secret\nmetadata: {name: hub}\nstringData: {ACCESS_TOKEN: "+secret+"}\n")
+	s.write("ci/requirements.txt", "--index-url https://me:"+secret+"@example.invalid/simple\n")
+	s.write("config.yaml", "rate: 3\n")
+
+	for _, name := range []string{"first", "second"} {
+		assert.Equal(t, 2, strings.Count(s.ok("run", "--name", name, "--", "cat", "secret.yaml", "ci/requirements.txt"), secret))
+		s.ok("delete", name)
+	}
+	assert.Equal(t, 0, s.finish(s.program("grep", "-rq", "rate: 3", s.home)).code, "other settings are stored")
+	found := s.finish(s.program("grep", "-rl", secret, s.home))
+	assert.Equal(t, result{code: 1}, found)
+}

@@ -52,6 +52,12 @@ func (a *Attempt) prepare() {
 func (a *Attempt) placeCode(attempt int) error {
 	code, private := a.order.Code, a.dir.Private("")
 	err := os.MkdirAll(a.dir.Output(), 0o755)
+	// A fetch makes its own folder.
+	for _, step := range []string{spec.StepDataset, spec.StepModel} {
+		if _, fetched := a.order.Fetches[step]; !fetched {
+			err = errors.Join(err, os.MkdirAll(a.dir.Workspace(string(KindOf(step))), 0o755))
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -232,7 +238,7 @@ func (a *Attempt) runTask(step string, work task, succeeded func(taskResult) str
 
 func (a *Attempt) runOwnInitializer(step string, init spec.Initializer) {
 	process, err := launch.Initializer(a.order.Job, init, a.site())
-	if err = errors.Join(err, os.MkdirAll(a.dir.Workspace(string(KindOf(step))), 0o755)); err != nil {
+	if err != nil {
 		a.failStep(step, err)
 		return
 	}

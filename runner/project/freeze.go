@@ -121,8 +121,11 @@ func freeze(store *files.Store, o Options) (Snapshot, error) {
 
 // divide sorts the project's entries into those to store, those to copy now, and those to read later.
 func (w *walker) divide() (stored, copied, live []entry, err error) {
+	secret, err := w.settingsWithCredentials()
+	if err != nil {
+		return nil, nil, nil, err
+	}
 	// What a .env link leads to holds credentials, whatever its own name.
-	secret := map[string]bool{}
 	for _, e := range w.entries {
 		if e.link != "" && IsCredentials(e.path) {
 			secret[path.Join(path.Dir(e.path), e.link)] = true
@@ -139,6 +142,7 @@ func (w *walker) divide() (stored, copied, live []entry, err error) {
 				stored = append(stored, e)
 			}
 		case secret[e.path] || IsCredentials(e.path):
+			e.secret = true
 			copied = append(copied, e)
 		case !e.ignored && (e.info.Size() <= smallFile || w.include[e.source]):
 			stored = append(stored, e)
@@ -222,7 +226,11 @@ func (m *manifest) keep(private string, copied, live []entry, clones bool) error
 		return err
 	}
 	for _, e := range copied {
-		m.Copied = append(m.Copied, itemOf(e.path, e.source, e.info))
+		next := itemOf(e.path, e.source, e.info)
+		if e.secret {
+			next.Mode &^= 0o077
+		}
+		m.Copied = append(m.Copied, next)
 	}
 	err := files.InParallel(len(copied), func(i int) error {
 		dest := copyPath(private, i)

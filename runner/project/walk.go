@@ -47,6 +47,8 @@ type entry struct {
 	ignored, tracked bool
 	// whole marks a folder that was not entered: a crowded one, or one outside that a link leads to.
 	whole, crowded bool
+	// secret marks a file that holds credentials.
+	secret bool
 }
 
 // A walker lists a project.
