@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -142,6 +144,9 @@ func (s *Sweep) deliver(m *Manifest, values []string, asFlags bool) error {
 		// A mark inside a longer value, as in --out=runs/{lr}, does not tell the program its parameter.
 		isValue := slices.ContainsFunc(words, func(word *string) bool { return *word == mark || strings.HasSuffix(*word, "="+mark) })
 		if asFlags && !inScript && !isValue {
+			if script, ok := shellScript(t.Command); ok && !strings.Contains(script, p.Variable()) && !readsArguments().MatchString(script) {
+				return Invalid("the shell script would never see --%s; write %s in it, or give --no-args if the program reads $%s", p.Name, mark, p.Variable())
+			}
 			flags = append(flags, "--"+p.Name+"="+value)
 		}
 		// ${name} belongs to the shell, or to Hydra.
@@ -161,6 +166,16 @@ func (s *Sweep) deliver(m *Manifest, values []string, asFlags bool) error {
 	t.Env = slices.Insert(t.Env, place, variables...)
 	return nil
 }
+
+// shellScript returns the script of a command such as `sh -c SCRIPT`.
+func shellScript(command []string) (script string, ok bool) {
+	if len(command) != 3 || !slices.Contains([]string{"sh", "bash", "zsh"}, path.Base(command[0])) || command[1] != "-c" {
+		return "", false
+	}
+	return command[2], true
+}
+
+var readsArguments = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{?[0-9@*]`) })
 
 // SweepFlags holds the flags of `sweep` as typed. An empty field was not given.
 type SweepFlags struct {

@@ -85,6 +85,8 @@ func TestATemplateTakesThePlaceOfTheFlagOnlyAsAWholeValue(t *testing.T) {
 
 	_, err = sweepOver([]string{"sh", "-c", "echo {x}"}, spec.SweepFlags{}, "x=a;b")
 	assert.ErrorContains(t, err, `write "$KUBEFLOW_TRAINER_OPT_X"`)
+	_, err = sweepOver([]string{"sh", "-c", "python train.py"}, spec.SweepFlags{}, "x=1,2")
+	assert.ErrorContains(t, err, "would never see --x")
 }
 
 func TestARandomSearchStaysInRangeAndRepeatsFromItsRecordedSeed(t *testing.T) {
