@@ -76,7 +76,13 @@ var quotedCredential = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // learnFunction takes in the credentials that a function's source or its arguments spell out.
-func (r *Redactor) learnFunction(source string) {
+func (r *Redactor) learnFunction(job Job) {
+	source := job.Function
+	for _, word := range job.Command {
+		if strings.Contains(word, " SCRIPT << EOM\n") { // the Kubeflow SDK's bash script
+			source += "\n" + word
+		}
+	}
 	if source == "" {
 		return
 	}

@@ -32,6 +32,11 @@ func TestKeysInAFunctionAreWithheldAndOrdinaryValuesAreNot(t *testing.T) {
 	assert.Equal(t, `os.environ["HF_TOKEN"] = "`+spec.Withheld+`"`+"\n"+kept, spec.NewRedactor(job, nil).String(job.Function))
 }
 
+func TestKeysInAGeneratedScriptAreWithheld(t *testing.T) {
+	job := spec.Job{Command: []string{"bash", "-c", "read -r -d '' SCRIPT << EOM\ntrain(**{'hf_token': 'hf_0123456789abcdef'})\nEOM\n"}}
+	assert.NotContains(t, spec.NewRedactor(job, nil).String(job.Command[2]), "hf_0123456789abcdef")
+}
+
 func TestATransientSecretServesItsFileAndIsNotAmongThoseToStore(t *testing.T) {
 	secret := strings.Replace(secretDoc("keys", "A: b"), "{name: keys}", "{name: keys, annotations: {handcar.dev/transient: true}}", 1)
 	file := secret + trainerDoc("python", "env: [{name: A, valueFrom: {secretKeyRef: {name: keys, key: A}}}]")

@@ -47,7 +47,7 @@ func NewRedactor(job Job, environ []string) *Redactor {
 	for _, value := range TypedCredentials(job) {
 		r.learn(value)
 	}
-	r.learnFunction(job.Function)
+	r.learnFunction(job)
 	// Longest first, so that a value that holds another goes whole.
 	slices.SortFunc(r.values, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
 	r.values = slices.Compact(r.values)

@@ -120,6 +120,24 @@ func TestClusterDryRunCarriesTheJobAndNoCredential(t *testing.T) {
 	assert.Empty(t, s.list("-A"))
 }
 
+func TestClusterKeepsEvenAShortPasswordOutOfArguments(t *testing.T) {
+	t.Parallel()
+	got := newUnconnectedSandbox(t).dryRun("run", "--resume-args", "--db-password again", "train.py", "--password", "letmein", "--lr", "1")
+	assert.Equal(t, []string{"python", "train.py", "--password", "$(HANDCAR_WORD_3)", "--lr", "1"}, got.job.Spec.Trainer.Args)
+	assert.NotNil(t, got.variable("HANDCAR_RESUME_ARGS").ValueFrom)
+	assert.NotContains(t, got.stdout+got.stderr, "letmein")
+}
+
+func TestClusterNodesThatTrainTogetherHereDoSoThere(t *testing.T) {
+	t.Parallel()
+	s := newUnconnectedSandbox(t)
+	got := s.dryRun("run", "--nodes", "2", "--", "torchrun", "train.py")
+	assert.NotNil(t, got.runtime.Spec.MLPolicy.Torch)
+	assert.Nil(t, s.dryRun("run", "--nodes", "2", "train.py").runtime.Spec.MLPolicy.Torch)
+	refusal := s.exits(2, "run", "--cluster", "far", "--nodes", "2", "--", "accelerate", "launch", "train.py")
+	assert.Contains(t, refusal.stderr, "each of which would train alone")
+}
+
 func TestClusterGetsTheLockForLinuxWithOnlyTheJobsOwnIndexes(t *testing.T) {
 	t.Parallel()
 	s, mirror := newUnconnectedSandbox(t), indextest.Start(t)

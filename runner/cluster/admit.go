@@ -9,6 +9,7 @@ import (
 
 	"handcar/initializer/source"
 	"handcar/runner/attempt"
+	"handcar/runner/launch"
 	"handcar/spec"
 )
 
@@ -32,6 +33,8 @@ func (s *Shipment) Admit(job spec.Job) error {
 		{job.Resources.MilliGPU%1000 != 0, "a share of a GPU", "give --gpus a whole number"},
 		{job.Procs > 1 && job.Runtime.Policy != spec.PolicyTorch, "--procs, for any runtime but torch's,", "use more nodes with --nodes"},
 		{job.Runtime.Policy == spec.PolicyMPI, "an MPI job", "its workers start over SSH, without the code; build an image with it, and use kubectl"},
+		{job.Nodes > 1 && launch.LacksAccelerateShape(job.Command), "`accelerate launch` on several nodes, each of which would train alone,",
+			"run its script with --runtime torch-distributed, which starts it through torchrun"},
 		{len(job.Function) > maxFunction, "a function of over 120 KiB", "move most of it into a module of the project"},
 	} {
 		if rule.broken {

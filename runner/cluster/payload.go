@@ -39,8 +39,8 @@ var (
 // maxPayload is Kubernetes' limit on the values of a ConfigMap.
 const maxPayload = corev1.MaxSecretSize
 
-// launch is what node.py and fetch.py read. It holds no credentials.
-type launch struct {
+// instructions is what node.py and fetch.py read. It holds no credentials.
+type instructions struct {
 	// Dir is the working directory, relative to the code.
 	Dir   string         `json:"dir"`
 	Local []venv.Package `json:"local,omitempty"`
@@ -59,7 +59,7 @@ type fetch struct {
 
 // configMap holds the programs, the lock and the code.
 func (b *builder) configMap() (*corev1.ConfigMap, error) {
-	order := launch{Dir: cmp.Or(b.Code.Rel, "."), Local: b.Packages.Local, Fetches: map[initializer.Kind]fetch{}}
+	order := instructions{Dir: cmp.Or(b.Code.Rel, "."), Local: b.Packages.Local, Fetches: map[initializer.Kind]fetch{}}
 	for _, local := range order.Local {
 		if !filepath.IsLocal(local.Dir) {
 			return nil, spec.Invalid("the package in %s lies outside the project, and cannot go to a cluster; give --project a folder that holds both", local.Dir)

@@ -73,9 +73,8 @@ func foreignRecord(job trainer.TrainJob) (record store.Job) {
 	}
 	record.Demand.Nodes = 1
 	if own := job.Spec.Trainer; own != nil {
-		for _, word := range slices.Concat(own.Command, own.Args) {
-			record.Command = append(record.Command, spec.NewRedactor(spec.Job{}, nil).String(word))
-		}
+		typed := spec.Job{Command: slices.Concat(own.Command, own.Args)}
+		record.Command = masked(spec.NewRedactor(typed, nil), typed.Command)
 		if own.NumNodes != nil {
 			record.Demand.Nodes = int(*own.NumNodes)
 		}

@@ -14,6 +14,7 @@ import (
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
 	"handcar/runner/attempt"
+	"handcar/runner/launch"
 	"handcar/spec"
 )
 
@@ -42,6 +43,10 @@ func (b *builder) runtime(job *trainer.TrainJob) (*trainer.TrainingRuntime, *cor
 	own.Labels[frameworkKey] = b.Job.Runtime.Framework
 	if own.Spec.MLPolicy == nil {
 		own.Spec.MLPolicy = &trainer.MLPolicy{}
+	}
+	// As on this machine, the nodes' own torchrun must find the others under a runtime with no policy too.
+	if b.Job.Runtime.Policy == spec.PolicyNone && b.Job.Nodes > 1 && launch.NeedsPort(b.Job) {
+		own.Spec.MLPolicy.Torch, job.Spec.Trainer.NumProcPerNode = &trainer.TorchMLPolicySource{}, new(int32(1))
 	}
 	set := &own.Spec.Template.Spec
 	if set.FailurePolicy == nil {

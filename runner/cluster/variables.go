@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"handcar/runner/attempt"
+	"handcar/runner/launch"
 	"handcar/spec"
 	"handcar/store/files"
 )
@@ -49,11 +50,17 @@ func (c *container) set(v spec.EnvVar) {
 	if c.has(v.Name) {
 		return
 	}
-	c.known = append(c.known, v)
-	if !v.Secret && (v.Value == "" || !spec.IsCredential(v.Name)) && !c.reveals(v.Value) {
-		c.env = append(c.env, corev1.EnvVar{Name: v.Name, Value: v.Value})
+	if v.Secret || v.Value != "" && spec.IsCredential(v.Name) || c.reveals(v.Value) {
+		c.hide(v)
 		return
 	}
+	c.known = append(c.known, v)
+	c.env = append(c.env, corev1.EnvVar{Name: v.Name, Value: v.Value})
+}
+
+// hide adds a variable whose value stands in the Secret.
+func (c *container) hide(v spec.EnvVar) {
+	c.known = append(c.known, v)
 	expanded, _ := spec.Expand(c.known, nil)
 	key := c.step + "." + strings.Map(keyRune, v.Name)
 	for c.credentials[key] != nil {
@@ -74,6 +81,13 @@ func keyRune(r rune) rune {
 }
 
 func (b *builder) reveals(text string) bool { return b.redactor.String(text) != text }
+
+// masked returns a command without its credentials, even those that only the flag before them marks.
+func masked(redactor *spec.Redactor, command []string) (words []string) {
+	data, _ := redactor.JSON(command) // strings always encode
+	_ = json.Unmarshal(data, &words)
+	return words
+}
 
 // declare adds the job's own variables. asWritten holds them as the manifests gave them, since a
 // pod's fields were resolved for this machine.
@@ -103,10 +117,11 @@ func (c *container) startsThroughNode(command []string) (args []string) {
 	c.env = append(c.env, corev1.EnvVar{Name: "HANDCAR_RESTARTS", ValueFrom: &corev1.EnvVarSource{
 		FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + restartsKey + "']"},
 	}})
-	for i, word := range command {
-		if word = c.inCode(word); c.reveals(word) {
+	for i, shown := range masked(c.redactor, command) {
+		word := c.inCode(command[i])
+		if shown != command[i] {
 			name := fmt.Sprintf("HANDCAR_WORD_%d", i)
-			c.set(spec.EnvVar{Name: name, Value: word})
+			c.hide(spec.EnvVar{Name: name, Value: word})
 			word = "$(" + name + ")"
 		}
 		args = append(args, word)
@@ -134,7 +149,11 @@ func (b *builder) trainerContainer(asWritten []corev1.EnvVar) ([]corev1.EnvVar, 
 	if len(b.Job.ResumeArgs) > 0 {
 		_, words := spec.Expand(nil, b.Job.ResumeArgs)
 		list, _ := json.Marshal(words) // strings always encode
-		c.setLiteral("HANDCAR_RESUME_ARGS", string(list))
+		add := c.set
+		if !slices.Equal(masked(b.redactor, words), words) {
+			add = c.hide
+		}
+		add(spec.EnvVar{Name: "HANDCAR_RESUME_ARGS", Value: spec.Literal(string(list))})
 	}
 	args := c.startsThroughNode(b.launched())
 	return c.env, args
@@ -142,25 +161,21 @@ func (b *builder) trainerContainer(asWritten []corev1.EnvVar) ([]corev1.EnvVar, 
 
 // launched puts torch's launcher before a command that is one worker, which the supervisor stands in for locally.
 func (b *builder) launched() []string {
-	command := b.Job.Command
+	command := launch.IsolateInPod(b.Job.Command)
 	if b.Job.Runtime.Policy != spec.PolicyTorch {
 		return command
 	}
-	rest := command[1:]
-	isPython := strings.TrimRight(path.Base(command[0]), "0123456789.") == "python"
-	for isPython && len(rest) > 0 && rest[0] == "-u" {
-		rest = rest[1:]
-	}
+	rest, isWorker := command[1:], launch.IsWorker(command, b.Job.Procs)
 	// Without --, torchrun would take a script's --n or --log for the start of one of its own flags.
 	switch {
 	case path.Ext(command[0]) == ".py":
 		return slices.Concat([]string{"torchrun", "--"}, command)
-	case len(rest) == 0:
-	case isPython && path.Ext(rest[0]) == ".py":
-		return slices.Concat([]string{"torchrun", "--"}, rest)
-	case isPython && len(rest) > 1 && rest[0] == "-m" && !slices.ContainsFunc([]string{"torch.distributed.", "accelerate.", "deepspeed."},
-		func(launcher string) bool { return strings.HasPrefix(rest[1], launcher) }):
+	case isWorker && rest[0] == "-m":
 		return slices.Concat([]string{"torchrun", "--module", "--"}, rest[1:])
+	case isWorker && strings.HasPrefix(rest[0], "-"): // torchrun has no way to pass on Python's own flags
+		return slices.Concat([]string{"torchrun", "--no-python", "--"}, command)
+	case isWorker:
+		return slices.Concat([]string{"torchrun", "--"}, rest)
 	case command[0] == "tune" && len(rest) > 1 && strings.HasSuffix(rest[1], "_distributed"):
 		// torchtune goes through torchrun only when a flag precedes the recipe.
 		return slices.Concat(command[:2], []string{"--rdzv_endpoint=$(PET_MASTER_ADDR):$(PET_MASTER_PORT)"}, rest[1:])

@@ -38,19 +38,43 @@ var functionScript = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?s)^(.*?)(` + functionStart + `.*\nEOM\n)printf "%s" "\$SCRIPT" > "([^"\n]+)"\n([^"\n]+) "[^"\n]+"\s*$`)
 })
 
+// splitFunctionScript returns that script's place in a command and its groups, or no groups.
+func splitFunctionScript(command []string) (i int, parts []string) {
+	if i = slices.IndexFunc(command, func(word string) bool { return strings.Contains(word, functionStart) }); i < 0 {
+		return i, nil
+	}
+	return i, functionScript().FindStringSubmatch(command[i])
+}
+
+// runOwnCopy ends the script, once that has made $handcar_own.
+// exec lets the program itself, not bash, answer a request to stop.
+func runOwnCopy(parts []string) string {
+	heredoc, target, program := parts[2], `"$handcar_own/`+path.Base(parts[3])+`"`, parts[4]
+	return heredoc + `printf "%s" "$SCRIPT" > ` + target + "\nexec " + program + " " + target
+}
+
+// IsolateInPod adapts the SDK's script to pods that share a working directory, where one node would
+// empty the function's file as another reads it. Any other command is returned as it is.
+func IsolateInPod(command []string) []string {
+	i, parts := splitFunctionScript(command)
+	if parts == nil {
+		return command
+	}
+	command = slices.Clone(command)
+	command[i] = `handcar_own="$(mktemp -d)" || exit` + "\n" + `export PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}"` + "\n" +
+		parts[1] + runOwnCopy(parts)
+	return command
+}
+
 // isolateFunction adapts the SDK's script to nodes that share a disk. As generated, each of them
 // would install the same packages into one virtualenv, and write the function over the file that
 // defined it. Here the first installs while the rest wait, and each writes to a folder of its own.
 func (p *planner) isolateFunction(command []string) ([]string, error) {
-	i := slices.IndexFunc(command, func(word string) bool { return strings.Contains(word, functionStart) })
-	if i < 0 {
-		return command, nil
-	}
-	parts := functionScript().FindStringSubmatch(command[i])
+	i, parts := splitFunctionScript(command)
 	if parts == nil {
 		return command, nil
 	}
-	install, heredoc, file, program := parts[1], parts[2], path.Base(parts[3]), parts[4]
+	install := parts[1]
 	shared, err := os.MkdirTemp(p.site.Scratch, "function-")
 	if err != nil {
 		return nil, fmt.Errorf("make a folder for the function: %w", err)
@@ -68,9 +92,7 @@ func (p *planner) isolateFunction(command []string) ([]string, error) {
 			`: > "$handcar_shared/installed"` + "\nfi\n" +
 			`until [ -e "$handcar_shared/installed" ]; do sleep 0.1; done` + "\n"
 	}
-	// exec lets the program itself, not bash, answer a request to stop.
-	target := `"$handcar_own/` + file + `"`
-	command[i] = script + install + heredoc + `printf "%s" "$SCRIPT" > ` + target + "\nexec " + program + " " + target
+	command[i] = script + install + runOwnCopy(parts)
 	p.importsFromDir = true
 	return command, nil
 }

@@ -28,16 +28,23 @@ func (p *planner) torch(command []string) []member {
 	return p.torchLaunchers(command, procs)
 }
 
-// startsRanksDirectly reports whether the command is one worker, as opposed to something that starts workers.
 func (p *planner) startsRanksDirectly(command []string) bool {
+	// Lightning starts the ranks that its script asks for, unless it finds that they exist already.
+	if kind, i := pythonTarget(command); kind == pythonFile && p.job.Nodes == 1 && p.job.Procs <= 1 {
+		return !p.importsLightning(command[i])
+	}
+	return IsWorker(command, p.job.Procs)
+}
+
+// IsWorker reports whether a command is one worker, as opposed to something that starts workers.
+func IsWorker(command []string, procs int) bool {
 	switch kind, i := pythonTarget(command); kind {
 	case pythonFile:
-		// Lightning starts the ranks that its script asks for, unless it finds that they exist already.
-		return p.job.Nodes > 1 || p.job.Procs > 1 || !p.importsLightning(command[i])
+		return true
 	case pythonModule:
 		return !namesTorchLauncher(command[i])
 	case pythonText:
-		return p.job.Procs > 1 && !namesTorchLauncher(command[i])
+		return procs > 1 && !namesTorchLauncher(command[i])
 	}
 	return false
 }
@@ -154,6 +161,11 @@ func (m member) onCPU() bool {
 
 func isSubcommand(command []string, program, subcommand string) bool {
 	return len(command) > 2 && filepath.Base(command[0]) == program && command[1] == subcommand
+}
+
+// LacksAccelerateShape reports whether a command is an `accelerate launch` that was not told of other nodes.
+func LacksAccelerateShape(command []string) bool {
+	return isSubcommand(command, "accelerate", "launch") && !hasFlag(command, "machine_rank")
 }
 
 // accelerateLaunch passes the job's shape as flags, since Accelerate reads none of it from
