@@ -16,6 +16,9 @@ from handcar.records import Record
 
 _WAITABLE = {"Created", "Running", "Complete", "Failed"}
 
+# PyTorch's CUDA build is gigabytes, which Kubeflow's ten minutes may not cover.
+_INSTALL_TIMEOUT = 3600
+
 
 class HandcarBackend(RuntimeBackend):
     """Holds no state but its namespace, so threads may share it."""
@@ -32,15 +35,21 @@ class HandcarBackend(RuntimeBackend):
     def get_runtime(self, name: str) -> types.Runtime:
         return records.runtime(cli.read(["runtime", "get", self._id(name)]))
 
-    def get_runtime_packages(self, runtime: types.Runtime) -> list[str]:
-        """Prints the requirements that stand in for the runtime's image, and returns them."""
+    def get_runtime_packages(self, runtime: types.Runtime) -> None:
+        """Prints what a job finds installed. The environment that this builds is the one that train() uses."""
         if runtime.trainer.trainer_type == types.TrainerType.BUILTIN_TRAINER:
             raise ValueError("Cannot get Runtime packages for BuiltinTrainer")
-        packages: list[str] = cli.read(["runtime", "get", self._id(runtime.name)]).get(
-            "packages", []
+        # So little of the machine that it seldom waits behind other jobs.
+        least = {"cpu": "1m", "gpu": 0}
+        probe = types.CustomTrainer(
+            _print_packages, num_nodes=1, resources_per_node=least
         )
-        print("\n".join(packages))
-        return packages
+        name = self._submit(runtime, None, probe, [])["name"]
+        try:
+            self.wait_for_job_status(name, timeout=_INSTALL_TIMEOUT)
+            print("\n".join(self.get_job_logs(name)))
+        finally:
+            self.delete_job(name)
 
     def train(
         self,
@@ -50,6 +59,18 @@ class HandcarBackend(RuntimeBackend):
         options: list[Any] | None = None,
     ) -> str:
         runtime = runtime or constants.DEFAULT_TRAINING_RUNTIME
+        record = self._submit(runtime, initializer, trainer, options or [])
+        for notice in record.get("notices", []):
+            warnings.warn(notice, stacklevel=3)
+        return str(record["name"])
+
+    def _submit(
+        self,
+        runtime: str | types.Runtime,
+        initializer: types.Initializer | None,
+        trainer: manifest.Trainer | None,
+        options: list[Any],
+    ) -> Record:
         command, folder = ["run", "-d", "-n", self.namespace, "-f", "-"], None
         if isinstance(trainer, types.CustomTrainer):
             folder = function.script_folder()
@@ -58,12 +79,10 @@ class HandcarBackend(RuntimeBackend):
         if isinstance(runtime, str):
             # Handcar checks a function's runtime itself, which spares a process.
             command += ["--runtime", runtime]
-        job = manifest.from_options(options or [], trainer, self)
+        job = manifest.from_options(options, trainer, self)
         objects = manifest.documents(job, runtime, initializer, trainer)
-        record = cli.read(command, json.dumps(objects), folder)
-        for notice in record.get("notices", []):
-            warnings.warn(notice, stacklevel=3)
-        return str(record["name"])
+        record: Record = cli.read(command, json.dumps(objects), folder)
+        return record
 
     def list_jobs(self, runtime: types.Runtime | None = None) -> list[types.TrainJob]:
         only = ["--runtime", runtime.name] if runtime else []
@@ -157,6 +176,21 @@ class HandcarBackend(RuntimeBackend):
     def _runtimes(self) -> dict[tuple[str, str, str], Record]:
         found = cli.read(["runtime", "list", "-n", self.namespace])
         return {records.runtime_identity(record): record for record in found}
+
+
+def _print_packages() -> None:
+    import shutil
+    import subprocess
+    import sys
+    from importlib.metadata import distributions, version
+
+    print(f"Python: {sys.version}")
+    names = sorted({found.metadata["Name"] for found in distributions()}, key=str.lower)
+    for name in names:
+        print(name.ljust(max(map(len, names))), version(name))
+    if shutil.which("nvidia-smi"):
+        print("Available GPUs on the single training node", flush=True)
+        subprocess.run(["nvidia-smi"], check=False)
 
 
 def _notify(

@@ -5,11 +5,13 @@
 
 import dataclasses
 import os
+import re
 import secrets
 import string
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
+from urllib.parse import unquote
 
 from kubeflow.trainer.backends.base import RuntimeBackend
 from kubeflow.trainer.backends.kubernetes import utils
@@ -157,17 +159,21 @@ def _lines(field: str, entries: list[str] | None) -> str:
 def _torchtune_args(config: object, initializer: types.Initializer | None) -> list[str]:
     if not isinstance(config, types.TorchTuneConfig):
         raise ValueError(f"The BuiltinTrainer config is invalid: {config}")
-    if (
-        not initializer
-        or not initializer.dataset
-        or _uri(initializer.dataset).startswith("hf://")
-    ):
-        return utils.get_args_using_torchtune_config(config, initializer)
-    # The SDK points TorchTune only at a Hub dataset. Any other would be fetched and never read.
-    return [
-        f"dataset.data_dir={constants.DATASET_PATH}",
-        *utils.get_args_using_torchtune_config(config),
-    ]
+    args = utils.get_args_using_torchtune_config(config)
+    if not initializer or not initializer.dataset:
+        return args
+    # The SDK points TorchTune only at a HuggingFaceDatasetInitializer, and misreads a URI with a revision.
+    path = _path_in_repository(_uri(initializer.dataset))
+    setting = "data_files" if "." in path else "data_dir"
+    return [f"dataset.{setting}={PurePosixPath(constants.DATASET_PATH, path)}", *args]
+
+
+def _path_in_repository(uri: str) -> str:
+    """Returns the PATH of hf://[KIND/]ORG/NAME[@REVISION][/PATH][@REVISION]. Other sources have none."""
+    if not uri.startswith("hf://"):
+        return ""
+    place = re.sub(r"^hf://(datasets/|models/)?|@(refs/[^/]+/)?[^/]*", "", uri)
+    return unquote("/".join(place.split("/")[2:]))
 
 
 def _initializer(role: str, source: object) -> tuple[Record, dict[str, str]]:

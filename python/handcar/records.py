@@ -42,10 +42,11 @@ def runtime(record: Record) -> types.Runtime:
     limits = container.get("resources", {}).get("limits", {})
     for device, key in (("cpu", constants.CPU_LABEL), ("gpu", constants.GPU_LABEL)):
         if count := limits.get(key):
-            trainer.device = device
-            trainer.device_count = (
-                str(int(count) * trainer.num_nodes) if count.isdigit() else count
-            )
+            trainer.device, trainer.device_count = device, count
+    if slots := spec.get("mlPolicy", {}).get("mpi", {}).get("numProcPerNode"):
+        trainer.device_count = str(slots)
+    if trainer.device_count.isdigit():
+        trainer.device_count = str(int(trainer.device_count) * trainer.num_nodes)
     commands = {"torch": constants.TORCH_COMMAND, "mpi": constants.MPI_COMMAND}
     command = commands.get(record.get("policy", ""), constants.DEFAULT_COMMAND)
     trainer.set_command(constants.TORCH_TUNE_COMMAND if builtin else command)

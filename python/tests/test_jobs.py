@@ -150,7 +150,7 @@ def test_namespaces_keep_same_named_jobs_and_runtimes_apart(new_client):
     assert clients[2].get_job("job").runtime.trainer.framework == "kind2"
 
 
-def test_runtimes_are_described_as_on_a_cluster(client, capsys):
+def test_runtimes_are_described_as_on_a_cluster(client):
     listed = client.list_runtimes()
     runtimes = {found.name: found for found in listed}
     assert len(runtimes) == len(listed)
@@ -160,14 +160,32 @@ def test_runtimes_are_described_as_on_a_cluster(client, capsys):
     assert tune.trainer.trainer_type == TrainerType.BUILTIN_TRAINER
     assert (tune.trainer.device, tune.trainer.device_count) == ("gpu", "2")
 
-    client.get_runtime_packages(runtimes["xgboost-distributed"])
-    assert capsys.readouterr().out == "xgboost\nscikit-learn\n"
     with pytest.raises(ValueError, match="BuiltinTrainer"):
         client.get_runtime_packages(tune)
     with pytest.raises(RuntimeError, match="not found"):
         client.get_runtime("absent")
     with pytest.raises(RuntimeError, match='no runtime "absent"'):
         client.train("absent", trainer=exiting())
+
+
+def test_an_mpi_runtime_counts_its_slots_as_devices(client):
+    own = runtime("own", "mpi")
+    own["spec"]["mlPolicy"] = {"numNodes": 2, "mpi": {"numProcPerNode": 3}}
+    apply(client.backend.namespace, own)
+    assert client.get_runtime("own").trainer.device_count == "6"
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_runtimes_packages_are_those_installed(client, mirror, capsys):
+    mirror.add_package("mirror", "tinylib", "")
+    gpus = {"limits": {"nvidia.com/gpu": "2"}}
+    own = runtime("own", "torch", ["tinylib>0"], nodes=2, resources=gpus)
+    apply(client.backend.namespace, own)
+    client.get_runtime_packages(client.get_runtime("own"))
+    first, *packages = capsys.readouterr().out.splitlines()
+    assert first.startswith("Python: 3.")
+    assert ["tinylib", "1.0"] in [line.split() for line in packages]
+    assert client.list_jobs() == []
 
 
 def test_jobs_from_threads_each_write_their_own_file(client, project):

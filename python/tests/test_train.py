@@ -6,7 +6,7 @@ from pathlib import Path
 
 import handcar
 import pytest
-from handcar import CustomTrainer, CustomTrainerContainer, Initializer
+from handcar import CustomTrainer, CustomTrainerContainer, Initializer, manifest
 from kubeflow.trainer import options
 from support import apply, cli, files_holding, finish, record, reference, runtime
 
@@ -201,6 +201,23 @@ def test_torchtune_gets_its_recipe_and_arguments(client, project):
         "output_dir=/workspace/output device=cpu dataset.data_dir=/workspace/dataset "
         "epochs=2 model.lora_attn_modules=[q_proj,v_proj,output_proj] seed=1"
     )
+
+
+@pytest.mark.parametrize(
+    ("uri", "setting"),
+    [
+        ("hf://org/data", "data_dir=/workspace/dataset"),
+        ("hf://org/data/en/a.json", "data_files=/workspace/dataset/en/a.json"),
+        ("hf://datasets/org/data/en", "data_dir=/workspace/dataset/en"),
+        ("hf://org/data/en@v1.0", "data_dir=/workspace/dataset/en"),
+        ("hf://org/data@refs/pr/3/en", "data_dir=/workspace/dataset/en"),
+    ],
+)
+def test_torchtune_reads_the_part_of_a_hub_dataset_that_is_fetched(uri, setting):
+    trainer = handcar.BuiltinTrainer(handcar.TorchTuneConfig())
+    for dataset in (uri, handcar.HuggingFaceDatasetInitializer(uri)):
+        job, *_ = manifest.documents({}, "any", Initializer(dataset), trainer)
+        assert job["spec"]["trainer"]["args"] == ["dataset." + setting]
 
 
 def test_what_cannot_run_here_is_refused_before_a_job_exists(client):
