@@ -186,7 +186,7 @@ func (d *draft) freeze(script string) (err error) {
 	options := project.Options{
 		Root: code.Root, Rel: code.Rel, Exclude: []string{d.Home.Root()}, Private: d.dir.Private(""),
 		InPlace: inPlace, Isolated: len(d.Bundle.Jobs) > 1,
-		Optional: d.order.Job.Function != "" && d.order.Job.Project == "",
+		Optional: d.order.Job.Function != "" && d.order.Job.Project == "", Credentials: spec.SubmittersCredentials(d.order.Job),
 	}
 	if script != "" {
 		options.Include = []string{d.record.Script}

@@ -92,3 +92,11 @@ func (r *Redactor) learnFunction(job Job) {
 		}
 	}
 }
+
+// SubmittersCredentials returns a function's credentials, which the script or notebook that submitted it may spell out.
+func SubmittersCredentials(job Job) []string {
+	if job.Function == "" {
+		return nil
+	}
+	return NewRedactor(job, nil).values
+}

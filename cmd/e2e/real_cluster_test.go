@@ -164,6 +164,11 @@ func torchrunOnTwoNodes(t *testing.T, l lab) {
 	assert.Contains(t, run.stdout, "rank 0 of 2: result 21")
 	assert.Contains(t, l.ok("logs", onLab, "sum", "--step", "node-1"), "rank 1 of 2: result 21")
 	assert.Contains(t, run.stderr, "the nodes take their own build of torch")
+
+	// A torchrun of the job's own, under a runtime with no policy, for a worker that has Python's flags.
+	run = l.exits(0, "run", onLab, "--with", "torch", "--image", "example.test/torch", "--nodes", "2", "--",
+		"torchrun", "--no-python", "--", "python", "-W", "ignore", "torch_ddp.py", "7")
+	assert.Contains(t, run.stdout, "rank 0 of 2: result 21")
 }
 
 func rerunTakesWhatWasRecorded(t *testing.T, l lab) {

@@ -26,6 +26,9 @@ Trainer = types.CustomTrainer | types.CustomTrainerContainer | types.BuiltinTrai
 
 _CREDENTIALS = ("access_token", "access_key_id", "secret_access_key")
 
+# Every model initializer shares the SDK's own list, so a pattern that a user appends lands in it.
+_SDK_IGNORES = tuple(constants.INITIALIZER_DEFAULT_IGNORE_PATTERNS)
+
 
 def from_options(
     options: Sequence[Callable[..., None]],
@@ -190,10 +193,9 @@ def _initializer(role: str, source: object) -> tuple[Record, dict[str, str]]:
     settings.pop("storage_uri", None)
     patterns = settings.pop("ignore_patterns", None)
     # The SDK's default would drop the only weights of a model that has no safetensors.
-    if patterns != constants.INITIALIZER_DEFAULT_IGNORE_PATTERNS or role == "dataset":
-        settings["ignore_patterns"] = _lines("ignore_patterns", patterns).replace(
-            "\n", ","
-        )
+    if patterns == constants.INITIALIZER_DEFAULT_IGNORE_PATTERNS and role == "model":
+        patterns = [pattern for pattern in patterns if pattern not in _SDK_IGNORES]
+    settings["ignore_patterns"] = _lines("ignore_patterns", patterns).replace("\n", ",")
     credentials = {
         name.upper(): value
         for name in _CREDENTIALS

@@ -139,6 +139,17 @@ def test_hub_inputs_are_in_place_and_their_token_goes_with_the_job(
     assert files_holding(home, token) == []
 
 
+def test_a_pattern_added_to_a_models_default_ones_is_the_only_one_sent():
+    model = handcar.HuggingFaceModelInitializer("hf://org/model")
+    model.ignore_patterns.append("*.md")
+    try:
+        job, *_ = manifest.documents({}, "any", Initializer(model=model), None)
+    finally:
+        model.ignore_patterns.pop()
+    sent = job["spec"]["initializer"]["model"]["env"]
+    assert sent == [{"name": "IGNORE_PATTERNS", "value": "*.md"}]
+
+
 def test_s3_and_local_inputs_are_in_place(client, server, project):
     server.add_bucket("bucket", {"run/weights.pt": b"weights"})
     (project / "data $(HOME) $$").mkdir()
@@ -163,6 +174,18 @@ def test_a_key_among_the_arguments_reaches_the_function_but_no_record(client, ho
     assert finish(client, name) == [token[::-1]]
     holders = {path.name for path in files_holding(home, token)}
     assert holders == {"order.json", "function-show.py"}
+
+
+def test_a_script_that_spells_out_a_token_is_not_stored(client, project, home):
+    token = "hf_SpeltOut0123456789"
+    for file in ("submit.py", "submit.ipynb"):
+        (project / file).write_text(f"ACCESS = '{token}'")
+    name = client.train(trainer=CustomTrainer(nothing, env={"HF_TOKEN": token}))
+    finish(client, name)
+    holders = files_holding(home, token)
+    assert holders and all(name in path.parts for path in holders)
+    client.delete_job(name)
+    assert files_holding(home, token) == []
 
 
 def test_options_take_effect_and_cluster_only_fields_are_named(client):

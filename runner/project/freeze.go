@@ -44,6 +44,8 @@ type Options struct {
 	// Optional is for code that stands alone. It gets an empty folder in place of a home folder or a
 	// project that is too large.
 	Optional bool
+	// Credentials are values that the submitting program may spell out. Python that does is treated like a .env file.
+	Credentials []string
 }
 
 // Freeze fixes the project as it is now, for Place to lay out later.
@@ -90,7 +92,7 @@ func freeze(store *files.Store, o Options) (Snapshot, error) {
 	if err != nil {
 		return s, err
 	}
-	stored, copied, live, err := w.divide()
+	stored, copied, live, err := w.divide(o.Credentials)
 	if err != nil {
 		return s, err
 	}
@@ -120,8 +122,11 @@ func freeze(store *files.Store, o Options) (Snapshot, error) {
 }
 
 // divide sorts the project's entries into those to store, those to copy now, and those to read later.
-func (w *walker) divide() (stored, copied, live []entry, err error) {
+func (w *walker) divide(credentials []string) (stored, copied, live []entry, err error) {
 	secret, err := w.settingsWithCredentials()
+	if err == nil {
+		err = w.markPythonWith(credentials, secret)
+	}
 	if err != nil {
 		return nil, nil, nil, err
 	}

@@ -1,9 +1,11 @@
 package project
 
 import (
+	"bytes"
 	"maps"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,4 +59,22 @@ func (w *walker) settingsWithCredentials() (map[string]bool, error) {
 		return secret, nil
 	}
 	return secret, w.store.Remember(topic, verdicts)
+}
+
+// markPythonWith adds to secret the scripts and notebooks that spell out one of the values.
+func (w *walker) markPythonWith(values []string, secret map[string]bool) error {
+	if len(values) == 0 {
+		return nil
+	}
+	for _, e := range w.entries {
+		if ending := path.Ext(e.path); ending != ".py" && ending != ".ipynb" || e.ignored || e.whole || e.link != "" || e.info == nil || e.info.Size() > largeFile {
+			continue
+		}
+		text, err := os.ReadFile(e.source)
+		if err != nil {
+			return err
+		}
+		secret[e.path] = slices.ContainsFunc(values, func(value string) bool { return bytes.Contains(text, []byte(value)) })
+	}
+	return nil
 }
