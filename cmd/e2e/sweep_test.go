@@ -178,7 +178,7 @@ func TestAPrintedObjectiveStaysOutOfARetriedTrial(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)
 	const script = `[ $HANDCAR_ATTEMPT = 1 ] || echo loss=0.1; echo '{"loss": 0.14}' >>$HANDCAR_METRICS; [ $HANDCAR_ATTEMPT = 2 ]`
-	assert.Contains(t, s.ok("sweep", "--param", "x=1", "--minimize", "loss", "--use", "best", "--retries", "1", "--", "sh", "-c", script), "with loss 0.14")
+	assert.Contains(t, s.ok("sweep", "--param", "x=1", "--minimize", "loss", "--use", "best", "--retries", "1", "--no-args", "--", "sh", "-c", script), "with loss 0.14")
 }
 
 func TestAHeldSweepDoesNotHoldItsNamesakeInAnotherNamespace(t *testing.T) {

@@ -6,6 +6,7 @@
 package proc
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"strings"
@@ -71,10 +72,13 @@ type Family struct {
 	strangers map[int]bool
 }
 
-// Members looks at every process and returns the attempt's, zombies included.
+// Members looks at every process and returns the attempt's, zombies included. The oldest come first,
+// so that a parent hears of a stop from its own signal and not from its child's death.
 func (f *Family) Members() ([]Info, error) {
 	f.strangers = nil
-	return f.Sample()
+	members, err := f.Sample()
+	slices.SortFunc(members, func(a, b Info) int { return cmp.Or(cmp.Compare(a.Started, b.Started), a.PID-b.PID) })
+	return members, err
 }
 
 // Sample is Members for a job that is only being measured. It skips the processes that were
