@@ -15,9 +15,7 @@ func (b *bench) writeWarmProject() (packages []string) {
 		b.write(fmt.Sprintf("project/lib/part%d/module%d.py", i%5, i), strings.Repeat(fmt.Sprintf("value = %d\n", i), 300))
 	}
 	run(b.command(b.peer("uv"), "sync"))
-	for _, args := range []string{"init", "add .", "-c user.name=bench -c user.email=bench@example.com commit --no-gpg-sign -m start"} {
-		run(b.command("git", strings.Fields(args)...))
-	}
+	b.commitProject()
 	return []string{"pyyaml", "tqdm"}
 }
 

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"fmt"
+	"os/exec"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sync/errgroup"
+
+	"handcar/runner/proc"
+)
+
+// cost is what a command took, and the most memory that it held.
+type cost struct {
+	took   time.Duration
+	memory int64
+}
+
+func costOf(cmd *exec.Cmd) cost { return cost{timed(cmd), proc.PeakMemory(cmd.ProcessState)} }
+
+type namedCost struct {
+	work string
+	cost
+}
+
+// growthRow does each piece of work once at its usual size, and once at ten times that.
+func growthRow(b *bench) (table []comparison) {
+	const factor = 10
+	for _, kind := range []struct {
+		usual   int
+		measure func(b *bench, h home, size int) []namedCost
+	}{{b.size(10000, 100), growDataset}, {b.size(2000, 100), growProject}, {b.size(100, 5), growSweep}, {b.size(7, 1), growWaiters}} {
+		small, large := kind.measure(b, b.newHome(), kind.usual), kind.measure(b, b.newHome(), factor*kind.usual)
+		for i, grown := range large {
+			work, tenth := fmt.Sprintf(grown.work, humanize.Comma(int64(factor*kind.usual))), small[i]
+			table = append(table, comparison{work, figure{grown.took.Seconds(), seconds, 1}, "a tenth of it", figure{tenth.took.Seconds(), seconds, 1}, target{within: factor * level}})
+			if grown.memory > 0 {
+				table = append(table, comparison{work, figure{float64(grown.memory) / 1e6, "MB", 1}, "a tenth of it", figure{float64(tenth.memory) / 1e6, "MB", 1}, target{within: factor}})
+			}
+		}
+	}
+	return table
+}
+
+// timeOf is for a command whose work is done by a supervisor, and whose own memory says nothing.
+func timeOf(cmd *exec.Cmd) cost { return cost{took: timed(cmd)} }
+
+func growDataset(b *bench, h home, files int) []namedCost {
+	data, archive := b.writeFiles(fmt.Sprint("data", files), files), b.path(fmt.Sprint(files, ".tar"))
+	return []namedCost{
+		{"First job on a dataset of %s files", timeOf(h.handcar("run", "--name", "first", "--dataset", data, "--", "true"))},
+		{"Next job on those %s files", timeOf(h.handcar("run", "--name", "next", "--dataset", data, "--", "true"))},
+		{"`export` with %s files", costOf(h.handcar("export", "first", "--to", archive))},
+		{"`import` with %s files", costOf(b.newHome().handcar("import", archive))},
+		{"`gc` with %s files", costOf(h.handcar("gc"))},
+		{"`doctor` with %s files", costOf(h.handcar("doctor"))},
+	}
+}
+
+func growProject(b *bench, h home, files int) []namedCost {
+	project := b.writeFiles(fmt.Sprint("code", files), files)
+	return []namedCost{
+		{"First job in a project of %s files", costOf(h.handcar("run", "--name", "first", "--project", project, "--", "true"))},
+		{"`rerun` with %s files", timeOf(h.handcar("rerun", "first", "--name", "next"))},
+		{"`diff` with %s files", timeOf(h.handcar("diff", "first", "next"))},
+		{"`delete` with %s files", timeOf(h.handcar("delete", "next"))},
+	}
+}
+
+func growSweep(_ *bench, h home, trials int) []namedCost {
+	return []namedCost{
+		{"A sweep of %s trials, to its end", costOf(h.handcar("sweep", "--name", "grid", "--param", fmt.Sprint("x=1..", trials), "--minimize", "loss", "--", "echo", "loss={x}"))},
+		{"`sweep rank` of %s trials", timeOf(h.handcar("sweep", "rank", "grid"))},
+	}
+}
+
+func growWaiters(_ *bench, h home, waiters int) []namedCost {
+	run(h.handcar("run", "-d", "--name", "awaited", "--suspend", "--", "true"))
+	var group errgroup.Group
+	for range waiters {
+		cmd := h.handcar("wait", "awaited")
+		check(cmd.Start())
+		group.Go(cmd.Wait)
+	}
+	time.Sleep(time.Second) // for them to begin waiting
+	start := time.Now()
+	run(h.handcar("resume", "awaited"))
+	check(group.Wait())
+	return []namedCost{{"A job awaited by %s commands, until the last returns", cost{took: time.Since(start)}}}
+}
