@@ -30,20 +30,26 @@ func freezeRow(b *bench) []comparison {
 	b.write("alone/train.py", stamp)
 	b.commitProject()
 	copies := 0
+	statusAndCopy := func(sources ...string) trial {
+		return func() time.Duration {
+			copies++
+			dest := b.mkdir(fmt.Sprint("copy", copies))
+			return 2*timed(b.command("git", "status")) + timed(b.command("cp", append(append([]string{"-r"}, sources...), dest)...))
+		}
+	}
 	took := b.takeTurns(11, warmedUp(
 		func() time.Duration {
 			alone := h.handcar("run", "train.py")
 			alone.Dir = b.path("alone")
 			return b.untilStamp(h.handcar("run", "train.py")) - b.untilStamp(alone)
 		},
-		func() time.Duration {
-			copies++
-			dest := b.mkdir(fmt.Sprint("copy", copies))
-			return 2*timed(b.command("git", "status")) + timed(b.command("cp", "-r", "lib", "train.py", dest))
-		},
+		statusAndCopy("."), statusAndCopy("lib", "train.py"),
 	)...)
 	work := fmt.Sprintf("Freezing and copying an unchanged project of %s files", humanize.Comma(int64(count)))
-	return []comparison{{work, took[0], "twice `git status`, and `cp -r`", took[1], target{within: 1}}}
+	return []comparison{
+		{work, took[0], "twice `git status`, and `cp -r`", took[1], target{within: 1}},
+		{work, took[0], "the same, leaving out `.git`", took[2], target{within: 1}},
+	}
 }
 
 func reuseRow(b *bench) []comparison {

@@ -21,6 +21,11 @@ func (s *Store) Copy(tree Tree, dir string) error {
 }
 
 func (s *Store) copyOut(file File, dest string) error {
+	if file.Size <= 64<<10 {
+		if data := make([]byte, file.Size); s.readSealed(file.Content, data) {
+			return writeNew(dest, data, file.mode())
+		}
+	}
 	if _, err := s.stat(file.Content); err != nil {
 		return err
 	}

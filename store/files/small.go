@@ -1,0 +1,38 @@
+package files
+
+import (
+	"cmp"
+	"io/fs"
+
+	"golang.org/x/sys/unix"
+)
+
+// A project is mostly small files, and copying one through package os takes twice the system calls.
+
+// readSealed fills data with an entry whose seal is intact, and otherwise reports false.
+func (s *Store) readSealed(c Content, data []byte) bool {
+	fd, err := unix.Open(s.Path(c.SHA256), unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	var stat unix.Stat_t
+	count, err := unix.Read(fd, data)
+	return err == nil && count == len(data) && unix.Fstat(fd, &stat) == nil &&
+		stat.Size == c.Size && stat.Mtim.Nano() == sealTime(c.SHA256).UnixNano()
+}
+
+func writeNew(path string, data []byte, mode fs.FileMode) error {
+	fd, err := unix.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, uint32(mode))
+	if err != nil {
+		return &fs.PathError{Op: "create", Path: path, Err: err}
+	}
+	for count := 0; len(data) > 0 && err == nil; data = data[max(0, count):] {
+		count, err = unix.Write(fd, data)
+	}
+	if err = cmp.Or(err, unix.Close(fd)); err != nil {
+		_ = unix.Unlink(path) // the first error is the one to report
+		return &fs.PathError{Op: "write", Path: path, Err: err}
+	}
+	return nil
+}
