@@ -2,13 +2,14 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/errgroup"
-
-	"handcar/runner/proc"
 )
 
 // cost is what a command took, and the most memory that it held.
@@ -17,7 +18,14 @@ type cost struct {
 	memory int64
 }
 
-func costOf(cmd *exec.Cmd) cost { return cost{timed(cmd), proc.PeakMemory(cmd.ProcessState)} }
+// costOf goes through GNU time, since a direct child's peak would begin at this program's own.
+func (b *bench) costOf(cmd *exec.Cmd) cost {
+	report := b.path("peak")
+	measured := b.command("time", append([]string{"--format", "%M", "--output", report}, cmd.Args...)...)
+	measured.Env = cmd.Env
+	took := timed(measured)
+	return cost{took, 1024 * must(strconv.ParseInt(strings.TrimSpace(string(must(os.ReadFile(report)))), 10, 64))}
+}
 
 type namedCost struct {
 	work string
@@ -51,26 +59,26 @@ func growDataset(b *bench, h home, files int) []namedCost {
 	return []namedCost{
 		{"First job on a dataset of %s files", timeOf(h.handcar("run", "--name", "first", "--dataset", data, "--", "true"))},
 		{"Next job on those %s files", timeOf(h.handcar("run", "--name", "next", "--dataset", data, "--", "true"))},
-		{"`export` with %s files", costOf(h.handcar("export", "first", "--to", archive))},
-		{"`import` with %s files", costOf(b.newHome().handcar("import", archive))},
-		{"`gc` with %s files", costOf(h.handcar("gc"))},
-		{"`doctor` with %s files", costOf(h.handcar("doctor"))},
+		{"`export` with %s files", b.costOf(h.handcar("export", "first", "--to", archive))},
+		{"`import` with %s files", b.costOf(b.newHome().handcar("import", archive))},
+		{"`gc` with %s files", b.costOf(h.handcar("gc"))},
+		{"`doctor` with %s files", b.costOf(h.handcar("doctor"))},
 	}
 }
 
 func growProject(b *bench, h home, files int) []namedCost {
 	project := b.writeFiles(fmt.Sprint("code", files), files)
 	return []namedCost{
-		{"First job in a project of %s files", costOf(h.handcar("run", "--name", "first", "--project", project, "--", "true"))},
+		{"First job in a project of %s files", b.costOf(h.handcar("run", "--name", "first", "--project", project, "--", "true"))},
 		{"`rerun` with %s files", timeOf(h.handcar("rerun", "first", "--name", "next"))},
 		{"`diff` with %s files", timeOf(h.handcar("diff", "first", "next"))},
 		{"`delete` with %s files", timeOf(h.handcar("delete", "next"))},
 	}
 }
 
-func growSweep(_ *bench, h home, trials int) []namedCost {
+func growSweep(b *bench, h home, trials int) []namedCost {
 	return []namedCost{
-		{"A sweep of %s trials, to its end", costOf(h.handcar("sweep", "--name", "grid", "--param", fmt.Sprint("x=1..", trials), "--minimize", "loss", "--", "echo", "loss={x}"))},
+		{"A sweep of %s trials, to its end", b.costOf(h.handcar("sweep", "--name", "grid", "--param", fmt.Sprint("x=1..", trials), "--minimize", "loss", "--", "echo", "loss={x}"))},
 		{"`sweep rank` of %s trials", timeOf(h.handcar("sweep", "rank", "grid"))},
 	}
 }
