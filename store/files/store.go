@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -130,9 +131,14 @@ func Hash(path string) (Content, error) {
 	return copyHashing(io.Discard, file)
 }
 
+var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
 func copyHashing(to io.Writer, from io.Reader) (Content, error) {
 	hash := sha256.New()
-	size, err := io.Copy(io.MultiWriter(hash, to), from)
+	buffer := copyBuffers.Get().(*[64 << 10]byte)
+	defer copyBuffers.Put(buffer)
+	// The wrapper hides a file's WriteTo, which would make a buffer of its own for each of many small files.
+	size, err := io.CopyBuffer(io.MultiWriter(hash, to), struct{ io.Reader }{from}, buffer[:])
 	return Content{hex.EncodeToString(hash.Sum(nil)), size}, err
 }
 
