@@ -19,8 +19,9 @@ test-real: real-tools
 lint-tools:
 	scripts/install-tools lint
 
+# A cache shared between checkouts reports files of the others.
 lint: lint-tools
-	"$(LINT_BIN)/golangci-lint" run ./...
+	GOLANGCI_LINT_CACHE="$(HANDCAR_TOOLS)/lint-cache$(CURDIR)" "$(LINT_BIN)/golangci-lint" run ./...
 	"$(LINT_BIN)/ruff" check .
 	"$(LINT_BIN)/ruff" format --check .
 	MYPY="$(LINT_BIN)/mypy" scripts/check-types
