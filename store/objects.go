@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 
@@ -52,7 +51,7 @@ func (tx *Tx) PutRuntime(runtime spec.Runtime) error {
 	if !bytes.Contains(public, []byte(spec.Withheld)) {
 		return os.RemoveAll(path)
 	}
-	return writePrivate(path, runtime)
+	return files.SaveJSON(path, runtime)
 }
 
 // PublicRuntimes returns the stored runtimes of a namespace, or with "" of all, and then the
@@ -106,7 +105,7 @@ func (r Reader) Class(name string) (spec.RuntimeClass, error) {
 
 // PutSecret stores a Secret, outside the database.
 func (tx *Tx) PutSecret(secret spec.Secret) error {
-	return writePrivate(tx.Home.private(spec.KindSecret, secret.ID), secret)
+	return files.SaveJSON(tx.Home.private(spec.KindSecret, secret.ID), secret)
 }
 
 // Secret returns a stored Secret, and whether there is one.
@@ -123,23 +122,9 @@ func (tx *Tx) DeleteSecret(id spec.ID) error {
 	return os.Remove(tx.Home.private(spec.KindSecret, id))
 }
 
-func writePrivate(path string, value any) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return files.WriteAtomic(path, data)
-}
-
 func readPrivate(path string, value any) (found bool, err error) {
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	if err != nil {
-		return false, err
-	}
-	return true, json.Unmarshal(data, value)
+	err = files.LoadJSON(path, value)
+	return err == nil, files.UnlessMissing(err)
 }
 
 // Settings returns what `config set` stored.

@@ -304,8 +304,8 @@ func (b *build) describe(installed map[string]distribution) error {
 func (b *build) publish() error {
 	b.env.Built = time.Now()
 	b.env.Record.Interpreter = b.plan.Python.Path
-	if err := cmp.Or(writeJSON(filepath.Join(b.env.Dir, envFile), b.env), os.WriteFile(filepath.Join(b.env.Dir, readyFile), nil, 0o600)); err != nil {
+	if err := cmp.Or(files.SaveJSON(filepath.Join(b.env.Dir, envFile), b.env), os.WriteFile(filepath.Join(b.env.Dir, readyFile), nil, 0o600)); err != nil {
 		return err
 	}
-	return writeJSON(b.pointer(b.plan.Key), b.env)
+	return files.SaveJSON(b.pointer(b.plan.Key), b.env)
 }

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"handcar/store/files"
 )
 
 // ErrBusy reports an entry that a build is using.
@@ -51,7 +53,7 @@ func (c *Cache) Entries() (entries []Entry, err error) {
 		}
 		entry := Entry{Dir: dir, State: c.stateOf(dir), LastUsed: info.ModTime()}
 		var env Env
-		if readJSON(filepath.Join(dir, envFile), &env) == nil {
+		if files.LoadJSON(filepath.Join(dir, envFile), &env) == nil {
 			entry.Record = env.Record
 		}
 		err = filepath.WalkDir(dir, func(_ string, file fs.DirEntry, err error) error {

@@ -84,7 +84,7 @@ func (c *Cache) findPython(query pythonQuery, dir string, vars variables, refres
 	key := digest(probeSource, query, pins, first, vars["PATH"], vars["PYENV_VERSION"], vars["ASDF_PYTHON_VERSION"], vars["MISE_PYTHON_VERSION"])
 	memory := filepath.Join(c.tools, "pythons", key+".json")
 	var known remembered
-	if !refresh && readJSON(memory, &known) == nil && known.holds() {
+	if !refresh && files.LoadJSON(memory, &known) == nil && known.holds() {
 		return known.Python, nil
 	}
 
@@ -112,7 +112,7 @@ func (c *Cache) findPython(query pythonQuery, dir string, vars variables, refres
 		return python, err
 	}
 	known.Python = python
-	return python, writeJSON(memory, known)
+	return python, files.SaveJSON(memory, known)
 }
 
 // versionFiles returns the text of the files by which version managers choose a Python in dir.

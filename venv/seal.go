@@ -67,7 +67,7 @@ func seal(env Env) error {
 	err = files.InParallel(len(open), func(i int) error {
 		return errors.Join(os.Chmod(open[i].Path, open[i].Info.Mode()&^0o222), os.Chtimes(open[i].Path, time.Time{}, time.Unix(sealSecond, 0)))
 	})
-	return errors.Join(err, writeJSON(filepath.Join(env.Dir, manifestFile), sizes))
+	return errors.Join(err, files.SaveJSON(filepath.Join(env.Dir, manifestFile), sizes))
 }
 
 // recordedHashes reads a wheel's RECORD: paths to SHA-256 hashes in hex.
@@ -140,7 +140,7 @@ func (c *Cache) Modified(env Env) ([]string, error) {
 
 func retireIfChanged(env Env) (changed []string, err error) {
 	var sizes map[string]int64
-	if err := readJSON(filepath.Join(env.Dir, manifestFile), &sizes); err != nil {
+	if err := files.LoadJSON(filepath.Join(env.Dir, manifestFile), &sizes); err != nil {
 		return nil, err
 	}
 	err = walkFiles(env.prefix(), func(path string, info fs.FileInfo) error {

@@ -100,7 +100,7 @@ func (c *Cache) pointer(key string) string { return filepath.Join(c.envs, key+".
 
 // latest returns the environment last built for the key, whatever has become of it.
 func (c *Cache) latest(key string) (env Env, ok bool) {
-	ok = readJSON(c.pointer(key), &env) == nil
+	ok = files.LoadJSON(c.pointer(key), &env) == nil
 	env.Dir = filepath.Join(c.envs, filepath.Base(env.Dir))
 	return env, ok
 }
@@ -143,22 +143,6 @@ func digest(values ...any) string {
 	return hex.EncodeToString(hash.Sum(nil)[:12])
 }
 
-func readJSON(path string, value any) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(data, value)
-}
-
-func writeJSON(path string, value any) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return files.WriteAtomic(path, data)
-}
-
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
@@ -178,8 +162,8 @@ func absolute(dir, path string) string {
 }
 
 func within(dir, path string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
+	_, inside := files.Within(dir, path)
+	return inside
 }
 
 // upward yields dir and each folder above it.

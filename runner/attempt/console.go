@@ -10,6 +10,7 @@ import (
 
 	"handcar/runner/terminal"
 	"handcar/store"
+	"handcar/store/files"
 )
 
 // Other processes reach a supervisor through named pipes in the job's private folder. Unlike
@@ -42,7 +43,7 @@ func send(pipe string, data []byte) {
 // ShowWindow says that a user's terminal of this size is attached to the job.
 func ShowWindow(dir store.JobDir, size terminal.Size) error {
 	defer Wake(dir)
-	return writeJSON(dir.Private(windowFile), size)
+	return files.SaveJSON(dir.Private(windowFile), size)
 }
 
 // PipeInput passes input on to a job that is being submitted, for as long as this process lives.
@@ -122,7 +123,7 @@ func (a *Attempt) woken() {
 }
 
 func (a *Attempt) attachedWindow() (size terminal.Size, attached bool) {
-	attached = readJSON(a.dir.Private(windowFile), &size) == nil
+	attached = files.LoadJSON(a.dir.Private(windowFile), &size) == nil
 	return size, attached
 }
 

@@ -14,6 +14,7 @@ import (
 	"handcar/runner/terminal"
 	"handcar/spec"
 	"handcar/store"
+	"handcar/store/files"
 	"handcar/venv"
 )
 
@@ -75,19 +76,8 @@ var ownUmask = sync.OnceValue(func() int {
 
 // ReadOrder returns a job's order. An imported job has none.
 func ReadOrder(dir store.JobDir) (order Order, err error) {
-	err = readJSON(dir.Private(orderFile), &order)
+	err = files.LoadJSON(dir.Private(orderFile), &order)
 	return order, err
-}
-
-func readJSON(path string, value any) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(data, value); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
 }
 
 // Initializers returns the job's initializers by step.

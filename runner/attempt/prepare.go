@@ -22,6 +22,7 @@ import (
 	"handcar/runner/project"
 	"handcar/spec"
 	"handcar/store"
+	"handcar/store/files"
 	"handcar/venv"
 )
 
@@ -162,7 +163,7 @@ func (a *Attempt) fetch(step string, request initializer.Request) {
 		field = &a.job.Model
 	}
 	var earlier taskResult
-	if readJSON(resultFile(a.dir, step), &earlier) == nil && earlier.Fetched != nil {
+	if files.LoadJSON(resultFile(a.dir, step), &earlier) == nil && earlier.Fetched != nil {
 		if a.job.Step(step).Status == store.StepSucceeded && a.intact(earlier.Fetched) {
 			a.fetched[step] = earlier.Fetched
 			return
@@ -223,7 +224,7 @@ func (a *Attempt) runTask(step string, work task, succeeded func(taskResult) str
 	}
 	a.runPreparation(step, cmd, func(ended exit) (string, error) {
 		var result taskResult
-		err := readJSON(resultFile(a.dir, step), &result)
+		err := files.LoadJSON(resultFile(a.dir, step), &result)
 		switch {
 		case result.Error != "":
 			return "", errors.New("failed: " + result.Error)

@@ -49,7 +49,7 @@ func RunTask(request io.Reader, log io.Writer) int {
 	if err != nil {
 		result = taskResult{Error: redactor.String(err.Error())}
 	}
-	if err = errors.Join(err, writeJSON(resultFile(work.Home.Job(work.Job.ID), work.Step), result)); err != nil {
+	if err = errors.Join(err, files.SaveJSON(resultFile(work.Home.Job(work.Job.ID), work.Step), result)); err != nil {
 		fmt.Fprintln(log, "error:", redactor.String(err.Error()))
 		return 1
 	}
@@ -63,7 +63,7 @@ func (t task) do(log io.Writer) (taskResult, error) {
 		return taskResult{Env: &env}, err
 	}
 	report := func(progress initializer.Progress) {
-		_ = writeJSON(progressFile(dir, t.Step), progress) // only a display depends on it
+		_ = files.SaveJSON(progressFile(dir, t.Step), progress) // only a display depends on it
 	}
 	fetched, err := initializer.At(string(t.Home), t.Home.Files()).Fetch(ctx, *t.Fetch, dir.Workspace(string(t.Fetch.Kind)), log, report)
 	return taskResult{Fetched: &fetched}, err
@@ -71,14 +71,6 @@ func (t task) do(log io.Writer) (taskResult, error) {
 
 // FetchProgress says how far an initializer has come, if it has said so.
 func FetchProgress(dir store.JobDir, step string) (progress initializer.Progress, known bool) {
-	known = readJSON(progressFile(dir, step), &progress) == nil
+	known = files.LoadJSON(progressFile(dir, step), &progress) == nil
 	return progress, known
-}
-
-func writeJSON(path string, value any) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return files.WriteAtomic(path, data)
 }

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"handcar/store/files"
 )
 
 // locate says where the job finds a path that the submitter named, and whether that is in the project.
@@ -15,21 +17,16 @@ func (s Site) locate(path string) (located string, inside bool) {
 		start, _ := filepath.Rel(s.Code, s.Dir)
 		path = filepath.Join(s.Project, start, path)
 	}
-	if rel, ok := within(s.Project, path); ok {
+	if rel, ok := files.Within(s.Project, path); ok {
 		return filepath.Join(s.Code, rel), true
 	}
 	// A shell's $PWD may reach the project through a symlink.
 	root, rootErr := filepath.EvalSymlinks(s.Project)
 	target, targetErr := filepath.EvalSymlinks(path)
-	if rel, ok := within(root, target); ok && rootErr == nil && targetErr == nil {
+	if rel, ok := files.Within(root, target); ok && rootErr == nil && targetErr == nil {
 		return filepath.Join(s.Code, rel), true
 	}
 	return path, false
-}
-
-func within(root, path string) (rel string, ok bool) {
-	rel, err := filepath.Rel(root, path)
-	return rel, err == nil && filepath.IsLocal(rel)
 }
 
 // useCopyOfCode points the program and its script at the job's copy of the project. Other arguments

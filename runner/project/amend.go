@@ -3,7 +3,6 @@ package project
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -92,7 +91,7 @@ func makePrivate(dir string) error {
 func Trim(private, dest string) error {
 	p, err := loadPlacement(private)
 	if err != nil {
-		return unlessMissing(err)
+		return files.UnlessMissing(err)
 	}
 	var unused []item
 	for _, live := range p.Live {
@@ -121,20 +120,13 @@ func Trim(private, dest string) error {
 func restore(private, dest string) error {
 	p, err := loadPlacement(private)
 	if err != nil || len(p.Trimmed) == 0 {
-		return unlessMissing(err)
+		return files.UnlessMissing(err)
 	}
 	for _, file := range p.Trimmed {
-		if err := p.put(dest, file); unlessMissing(err) != nil {
+		if err := p.put(dest, file); files.UnlessMissing(err) != nil {
 			return err
 		}
 	}
 	p.Trimmed = nil
 	return p.save(private)
-}
-
-func unlessMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
 }

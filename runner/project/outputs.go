@@ -68,7 +68,7 @@ func Mark(root, private string, exclude []string) error {
 	}
 	p := placement{InPlace: true, Stamps: map[string]files.Stamp{}, Exclude: map[string]bool{}, Since: time.Now().UnixNano()}
 	for folder := range resolveAll(append([]string{private, "/proc", "/sys", "/dev"}, exclude...)) {
-		if rel, ok := within(root, folder); ok {
+		if rel, ok := files.Within(root, folder); ok {
 			p.Exclude[rel] = true
 		}
 	}
@@ -120,7 +120,7 @@ func Changed(private, dest string) ([]files.Found, error) {
 func WrittenThrough(private string) ([]string, error) {
 	p, err := loadPlacement(private)
 	if err != nil {
-		return nil, unlessMissing(err)
+		return nil, files.UnlessMissing(err)
 	}
 	var written []string
 	for _, live := range p.Live {

@@ -117,7 +117,7 @@ func Locate(dir, explicit string) (root, rel string, err error) {
 			return "", "", spec.Invalid("--project %s is not a folder; name the folder that holds the job's code", explicit)
 		}
 	}
-	if rel, ok := within(root, dir); ok {
+	if rel, ok := files.Within(root, dir); ok {
 		return root, rel, nil
 	}
 	return root, ".", nil
@@ -129,12 +129,6 @@ func resolve(path string) (string, error) {
 		return "", err
 	}
 	return filepath.EvalSymlinks(path)
-}
-
-// within returns path relative to root, and whether it lies there.
-func within(root, path string) (string, bool) {
-	rel, err := filepath.Rel(root, path)
-	return rel, err == nil && filepath.IsLocal(rel)
 }
 
 func isFolder(path string) bool {

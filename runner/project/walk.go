@@ -337,7 +337,7 @@ func (w *walker) followLink(e *entry) bool {
 			target = filepath.Join(parent, filepath.Base(target))
 		}
 	}
-	if _, inside := within(w.root, target); inside && !w.excluded(target) {
+	if _, inside := files.Within(w.root, target); inside && !w.excluded(target) {
 		e.link, err = filepath.Rel(folder, target)
 		return err == nil
 	}

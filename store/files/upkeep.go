@@ -33,21 +33,14 @@ func (s *Store) Walk(visit func(Entry) error) error {
 func walkFiles(dir string, visit func(path string, info fs.FileInfo) error) error {
 	return filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 		if err != nil {
-			return unlessMissing(err)
+			return UnlessMissing(err)
 		}
 		return visit(path, info)
 	})
 }
 
-func unlessMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
-}
-
 // Remove discards an entry, if it is there. Clones of it and links to it keep their bytes.
-func (s *Store) Remove(sum string) error { return unlessMissing(os.Remove(s.Path(sum))) }
+func (s *Store) Remove(sum string) error { return UnlessMissing(os.Remove(s.Path(sum))) }
 
 // Verify reads an entry, whatever its seal says, and changes nothing. It fails with ErrMissing,
 // ErrCorrupt or the error of the read.
@@ -67,7 +60,7 @@ func (s *Store) Verify(sum string) error {
 func (s *Store) ClearStale(tempBefore, indexBefore time.Time, dryRun bool) (freed int64, err error) {
 	for folder, before := range map[string]time.Time{"tmp": tempBefore, "index": indexBefore} {
 		entries, err := os.ReadDir(filepath.Join(s.dir, folder))
-		if unlessMissing(err) != nil {
+		if UnlessMissing(err) != nil {
 			return freed, err
 		}
 		for _, entry := range entries {
