@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [real]
+  build-tags: [real, cuda]
 linters:
   default: standard
   enable: [bodyclose, errorlint, misspell, nolintlint, rowserrcheck, unconvert]

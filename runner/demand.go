@@ -53,12 +53,8 @@ func (d *draft) demandGPUs() error {
 		return err
 	}
 	if resources.MilliGPU == 0 {
-		if len(devices) == 0 {
+		if resources.MilliGPU = d.defaultGPUs(len(devices)); resources.MilliGPU == 0 {
 			return nil
-		}
-		// Each node takes one, or where there are too few they share one.
-		if resources.MilliGPU = queue.WholeGPU; job.Nodes > len(devices) {
-			resources.MilliGPU = max(1, queue.WholeGPU/int64(job.Nodes))
 		}
 	}
 	demand.MilliGPU = resources.MilliGPU
@@ -73,4 +69,23 @@ func (d *draft) demandGPUs() error {
 		demand.VisibleGPUs = nil
 	}
 	return nil
+}
+
+// defaultGPUs is what each node gets, in thousandths, when the job states no resources.
+func (d *draft) defaultGPUs(devices int) int64 {
+	job := d.order.Job
+	// A torch rank asks for the device numbered LOCAL_RANK, and fails if its node has fewer.
+	switch byRank := job.Procs > 1 && job.Runtime.Policy == spec.PolicyTorch; {
+	case devices == 0:
+		return 0
+	case byRank && job.Procs <= devices/job.Nodes:
+		return int64(job.Procs) * queue.WholeGPU
+	case byRank:
+		d.notice(fmt.Sprintf("the job's %d ranks would each take a GPU, and %d can be used here, so it gets none; "+
+			"ranks can share one as --nodes in place of --procs, or with --gpus 1 if the script allows for that", job.Nodes*job.Procs, devices))
+		return 0
+	case job.Nodes > devices:
+		return max(1, queue.WholeGPU/int64(job.Nodes))
+	}
+	return queue.WholeGPU
 }

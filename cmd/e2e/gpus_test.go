@@ -43,6 +43,16 @@ func TestNodesGetDevicesOfTheirOwnAndNoJobGetsMoreThanExist(t *testing.T) {
 	assert.Equal(t, "[2,3] PCI_BUS_ID\n", s.ok("logs", "pair", "--step", "node-1"))
 }
 
+func TestTorchRanksTakeAGPUEachOrElseNone(t *testing.T) {
+	t.Parallel()
+	s := sandboxOn(t, gputest.New(t, 2))
+	s.ok("apply", "-f", s.write("ranks.yaml", bareRuntime("ClusterTrainingRuntime", "name: ranks", "torch: {}", "")))
+	assert.Equal(t, "[0,1] PCI_BUS_ID\n", s.ok(s.shellJob("two", showDevices, "--runtime", "ranks", "--procs", "2")...))
+	r := s.exits(0, s.shellJob("three", showDevices, "--runtime", "ranks", "--procs", "3")...)
+	assert.Equal(t, "[] PCI_BUS_ID\n", r.stdout)
+	assert.Contains(t, r.stderr, "3 ranks would each take a GPU, and 2 can be used here")
+}
+
 func TestSharesFillOneDeviceAndKeepWholeJobsOffIt(t *testing.T) {
 	t.Parallel()
 	s := sandboxOn(t, gputest.New(t, 2))

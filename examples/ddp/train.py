@@ -10,7 +10,9 @@ device = torch.device("cpu")
 if torch.cuda.is_available():
     device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
     torch.cuda.set_device(device)
-dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    dist.init_process_group("nccl", device_id=device)
+else:
+    dist.init_process_group("gloo")
 rank, ranks = dist.get_rank(), dist.get_world_size()
 
 x = torch.linspace(-1, 1, 64 * ranks, device=device).chunk(ranks)[rank].unsqueeze(1)

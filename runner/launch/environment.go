@@ -52,7 +52,7 @@ func commaList(items []string) string { return strings.Join(items, ",") }
 func (p *planner) environment(m member, declared variables) variables {
 	env := variables{}
 	maps.Copy(env, m.defaults)
-	if share := p.job.Resources.MilliGPU; share > 0 && share < 1000 {
+	if share := p.job.Resources.MilliGPU; share > 0 && share < 1000 || p.crowded {
 		// JAX would otherwise take three quarters of a shared device's memory at once.
 		env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 	}

@@ -49,6 +49,20 @@ func TestThreadDefaultsApplyOnlyToSeveralProcessesAndYieldToTheShell(t *testing.
 	assert.Equal(t, "7", threads(1, 2))
 }
 
+func TestOnlyRanksThatShareAGPUPassForSeveralHosts(t *testing.T) {
+	site := newSite(t)
+	hosts := func(procs int, gpus ...[]string) []string {
+		site.GPUs = gpus
+		return column(plan(t, newJob(spec.PolicyTorch, len(gpus), procs, "python", "train.py"), site), "NCCL_HOSTID")
+	}
+	apart, together := []string{"handcar-0", "handcar-1"}, []string{unset, unset}
+	assert.Equal(t, apart, hosts(1, []string{"3"}, []string{"3"}))
+	assert.Equal(t, apart, hosts(2, []string{"3"}))
+	assert.Equal(t, together, hosts(1, []string{"2"}, []string{"3"}))
+	assert.Equal(t, together, hosts(2, []string{"2", "3"}))
+	assert.Equal(t, together, hosts(2, nil))
+}
+
 func TestALauncherRunsOnceANodeWithTheJobsPortAndGrace(t *testing.T) {
 	site := newSite(t)
 	for _, policy := range []spec.Policy{spec.PolicyTorch, spec.PolicyNone} {

@@ -84,8 +84,15 @@ func Trainer(job spec.Job, site Site) ([]Process, error) {
 	if err != nil {
 		return nil, err
 	}
+	devices := slices.Compact(slices.Sorted(slices.Values(slices.Concat(site.GPUs...))))
+	p.crowded = len(devices) > 0 && len(members) > len(devices)
 	processes := make([]Process, len(members))
 	for rank, m := range members {
+		if p.crowded {
+			// NCCL refuses two ranks on one device, unless it takes them for different hosts.
+			m.defaults["NCCL_HOSTID"] = "handcar-" + strconv.Itoa(rank)
+			m.defaults["NCCL_SOCKET_IFNAME"] = loopbackInterface
+		}
 		m.declared = job.Env
 		m.fixed["JOB_COMPLETION_INDEX"] = strconv.Itoa(m.node)
 		if processes[rank], err = p.process(m); err != nil {
@@ -116,6 +123,8 @@ type planner struct {
 	paths *clusterPaths
 	// importsFromDir is set when the script runs from outside the working directory.
 	importsFromDir bool
+	// crowded is set when the job's processes outnumber its GPUs.
+	crowded bool
 }
 
 // member is a process as its framework sees it, before expansion and path look-up.
