@@ -1,6 +1,7 @@
 package initializer
 
 import (
+	"crypto/sha1"
 	"fmt"
 	"maps"
 	"net/http"
@@ -132,6 +133,9 @@ func TestRolesAreAssumed(t *testing.T) {
 		maps.Copy(env, map[string]string{"ENDPOINT": b.url, "AWS_ENDPOINT_URL_STS": sts, "AWS_CONFIG_FILE": config})
 		assert.Equal(t, role+" in us-east-1", signedBy(t, b, env))
 	}
+	silent, _ := serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	request := Request{Kind: Dataset, URI: "s3://bucket", Env: map[string]string{"ROLE_ARN": "r", "ENDPOINT": silent, "AWS_CONFIG_FILE": config}}
+	assert.Contains(t, newHome(t).fails(request), "role r: ")
 }
 
 func TestInstanceMetadataIsReadOnlyWhenAskedFor(t *testing.T) {
@@ -149,4 +153,48 @@ func TestInstanceMetadataIsReadOnlyWhenAskedFor(t *testing.T) {
 	assert.Empty(t, metadata.Requests())
 	env["AWS_EC2_METADATA_DISABLED"] = "false"
 	assert.Equal(t, "INSTANCE in us-east-1", signedBy(t, b, env))
+}
+
+func TestThePlatformsAndLoginsOfAWSGiveCredentials(t *testing.T) {
+	b, user := startBucket(t), t.TempDir()
+	t.Setenv("HOME", user)
+	issuer, _ := serve(t, http.HandlerFunc(func(out http.ResponseWriter, in *http.Request) {
+		const rest = `"secretAccessKey":"x","sessionToken":"y"`
+		switch in.URL.Path {
+		case "/container":
+			fmt.Fprintf(out, `{"AccessKeyId":%q,%s}`, in.Header.Get("Authorization"), rest)
+		case "/token":
+			fmt.Fprint(out, `{"accessToken":"RENEWED","expiresIn":3600}`)
+		case "/federation/credentials":
+			fmt.Fprintf(out, `{"roleCredentials":{"accessKeyId":%q,%s,"expiration":32503680000000}}`, in.Header.Get("X-Amz-Sso_bearer_token"), rest)
+		default:
+			fmt.Fprintf(out, `<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials><AccessKeyId>%s</AccessKeyId>
+				<SecretAccessKey>x</SecretAccessKey><SessionToken>y</SessionToken><Expiration>2999-01-01T00:00:00Z</Expiration>
+				</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`, in.FormValue("WebIdentityToken"))
+		}
+	}))
+	login := func(key string) string { return fmt.Sprintf(".aws/sso/cache/%x.json", sha1.Sum([]byte(key))) }
+	write(t, user, map[string]string{
+		"token": "TOKEN",
+		".aws/config": "[profile old]\nsso_start_url=start\nsso_region=eu-west-1\nsso_account_id=1\nsso_role_name=r\n" +
+			"[profile new]\nsso_session=s\nsso_account_id=1\nsso_role_name=r\n[sso-session s]\nsso_start_url=start\nsso_region=eu-west-1\n" +
+			"[profile garbled]\ncredential_process = echo SECRET$?\n",
+		login("start"): `{"accessToken":"CURRENT","expiresAt":"2999-01-01T00:00:00Z"}`,
+		login("s"):     `{"accessToken":"STALE","expiresAt":"2001-01-01T00:00:00Z","refreshToken":"r","clientId":"c","clientSecret":"s"}`,
+	})
+	t.Setenv("AWS_ENDPOINT_URL_S3", b.url)
+	for _, service := range []string{"STS", "SSO", "SSO_OIDC"} {
+		t.Setenv("AWS_ENDPOINT_URL_"+service, issuer)
+	}
+	token := filepath.Join(user, "token")
+	assert.Equal(t, "CURRENT in us-east-1", signedBy(t, b, map[string]string{"AWS_PROFILE": "old"}))
+	assert.Equal(t, "RENEWED in us-east-1", signedBy(t, b, map[string]string{"AWS_PROFILE": "new"}))
+	assert.Equal(t, "TOKEN in us-east-1", signedBy(t, b, map[string]string{"AWS_WEB_IDENTITY_TOKEN_FILE": token, "AWS_ROLE_ARN": "role"}))
+	failure := newHome(t).fails(Request{Kind: Dataset, URI: "s3://bucket", Env: map[string]string{"AWS_PROFILE": "garbled"}})
+	assert.Contains(t, failure, "credential_process")
+	assert.NotContains(t, failure, "SECRET0")
+
+	t.Setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", issuer+"/container")
+	t.Setenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", token)
+	assert.Equal(t, "TOKEN in us-east-1", signedBy(t, b, nil))
 }

@@ -11,9 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/minio/minio-go/v7/pkg/credentials"
-	"github.com/minio/minio-go/v7/pkg/s3utils"
-	"github.com/minio/minio-go/v7/pkg/signer"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/smithy-go/encoding/httpbinding"
 
 	"handcar/initializer/source"
 )
@@ -37,9 +36,8 @@ func (b *bucket) do(ctx context.Context, client *source.Client, c call) (*http.R
 			return nil, err
 		}
 		request := source.NewRequest(ctx, c.method, b.address(region, c), c.byteRange)
-		if identity.AccessKeyID != "" {
-			request.Header.Set("X-Amz-Content-Sha256", emptySHA256)
-			request = signer.SignV4(*request, identity.AccessKeyID, identity.SecretAccessKey, identity.SessionToken, region)
+		if err := b.sign(request, identity, region); err != nil {
+			return nil, err
 		}
 		response, err := client.Do(request)
 		refusal, refused := errors.AsType[*source.Refusal](err)
@@ -49,7 +47,7 @@ func (b *bucket) do(ctx context.Context, client *source.Client, c call) (*http.R
 		var detail struct{ Code, Region string }
 		_ = xml.Unmarshal(refusal.Body, &detail) // the answer to HEAD has no body
 		actual := cmp.Or(refusal.Header.Get("X-Amz-Bucket-Region"), detail.Region)
-		if moved || actual == region || !validRegion(actual) {
+		if moved || actual == region || !validLabel(actual) {
 			return nil, explain(err, refusal.Status, detail.Code, identity.AccessKeyID == "")
 		}
 		b.mutex.Lock()
@@ -58,9 +56,20 @@ func (b *bucket) do(ctx context.Context, client *source.Client, c call) (*http.R
 	}
 }
 
-// validRegion keeps out of a host name whatever would change its domain.
-func validRegion(region string) bool {
-	return region != "" && strings.Trim(strings.ToLower(region), "abcdefghijklmnopqrstuvwxyz0123456789-_") == ""
+// sign leaves Accept-Encoding out of the signature, since proxies and some servers rewrite it.
+func (b *bucket) sign(request *http.Request, identity aws.Credentials, region string) error {
+	if !identity.HasKeys() {
+		return nil
+	}
+	defer request.Header.Set("Accept-Encoding", request.Header.Get("Accept-Encoding"))
+	request.Header.Del("Accept-Encoding")
+	request.Header.Set("X-Amz-Content-Sha256", emptySHA256)
+	return b.signer.SignHTTP(request.Context(), identity, request, emptySHA256, "s3", region, time.Now())
+}
+
+// validLabel keeps out of a host name whatever would change its domain.
+func validLabel(label string) bool {
+	return label != "" && strings.Trim(strings.ToLower(label), "abcdefghijklmnopqrstuvwxyz0123456789-_") == ""
 }
 
 func explain(err error, status int, code string, anonymous bool) error {
@@ -90,7 +99,7 @@ func (b *bucket) address(region string, c call) *url.URL {
 		address.Path += b.name + "/"
 	}
 	address.Path += c.key
-	address.RawPath, address.RawQuery = s3utils.EncodePath(address.Path), s3utils.QueryEncode(c.query)
+	address.RawPath, address.RawQuery = httpbinding.EscapePath(address.Path, false), strings.ReplaceAll(c.query.Encode(), "+", "%20")
 	return &address
 }
 
@@ -103,10 +112,10 @@ func awsAddress(service, region string) url.URL {
 }
 
 // signAs finds the credentials when first needed, and again before they expire.
-func (b *bucket) signAs(ctx context.Context, client *source.Client) (credentials.Value, string, error) {
+func (b *bucket) signAs(ctx context.Context, client *source.Client) (aws.Credentials, string, error) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	if b.identity != nil && (b.identity.Expiration.IsZero() || time.Until(b.identity.Expiration) > time.Minute) {
+	if b.identity != nil && (!b.identity.CanExpire || time.Until(b.identity.Expires) > time.Minute) {
 		return *b.identity, b.region, nil
 	}
 	sts := awsAddress("sts", b.region)
@@ -115,8 +124,7 @@ func (b *bucket) signAs(ctx context.Context, client *source.Client) (credentials
 	}
 	ctx, cancel := context.WithTimeout(ctx, client.Patience.Answer)
 	defer cancel()
-	fetching := &credentials.CredContext{Client: client.HTTP, Context: ctx}
-	identity, err := b.settings.identity(fetching, cmp.Or(b.settings.endpoint("sts"), sts.String()), b.region)
+	identity, err := finder{b.settings, client.HTTP, cmp.Or(b.settings.endpoint("sts"), sts.String()), b.region}.identity(ctx)
 	if err != nil {
 		err = fmt.Errorf("finding credentials: %w", err)
 		if _, network := errors.AsType[*url.Error](err); network {

@@ -10,6 +10,7 @@ import (
 	"encoding/xml"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"path"
@@ -17,8 +18,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/minio/minio-go/v7/pkg/credentials"
-	"github.com/minio/minio-go/v7/pkg/s3utils"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
 	"handcar/initializer/source"
 )
@@ -29,16 +30,17 @@ type bucket struct {
 	endpoint *url.URL
 	settings *settings
 	origin   source.Origin
+	signer   *v4.Signer
 
 	mutex    sync.Mutex // guards the rest
 	region   string
-	identity *credentials.Value
+	identity *aws.Credentials
 }
 
 // New returns the source for what follows s3://. The key is taken as typed, as the AWS tools do.
 func New(text string, env source.Env) (source.Source, error) {
 	name, key, _ := strings.Cut(text, "/")
-	if s3utils.CheckValidBucketName(name) != nil || strings.Contains(name, ":") {
+	if !validBucket(name) {
 		return nil, errors.New("it names no bucket; write s3://BUCKET/PREFIX, with any server in AWS_ENDPOINT_URL and keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 	}
 	settings, err := loadSettings(env)
@@ -46,8 +48,9 @@ func New(text string, env source.Env) (source.Source, error) {
 		return nil, err
 	}
 	b := &bucket{name: name, key: key, settings: settings, region: settings.region()}
+	b.signer = v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true }) // S3 escapes a path once
 	b.origin = source.Origin{URI: "s3://" + text, Host: "Amazon S3", Key: "s3://" + text, Connections: 128}
-	if !validRegion(b.region) {
+	if !validLabel(b.region) {
 		return nil, fmt.Errorf("the region is %q; it should look like %s", b.region, defaultRegion)
 	}
 	if endpoint := cmp.Or(env.Own("ENDPOINT"), settings.endpoint("s3")); endpoint != "" {
@@ -61,6 +64,13 @@ func New(text string, env source.Env) (source.Source, error) {
 		b.region = defaultRegion
 	}
 	return b, nil
+}
+
+// validBucket allows the capitals and underscores of old buckets and other servers, and nothing that
+// would change a host name's domain.
+func validBucket(name string) bool {
+	return len(name) >= 3 && len(name) <= 63 && net.ParseIP(name) == nil &&
+		!slices.ContainsFunc(strings.Split(name, "."), func(label string) bool { return !validLabel(label) || strings.Trim(label, "-") != label })
 }
 
 func (b *bucket) Origin() source.Origin { return b.origin }
