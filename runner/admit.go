@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -237,25 +236,19 @@ func (a *admission) claim(placed queue.Job) (claims []*os.File, all bool, err er
 	return claims, true, nil
 }
 
-// launch starts the supervisor before the commit, holding its lock. So there is no instant at which
+// launch gives a supervisor the job and its lock before the commit. So there is no instant at which
 // a job is admitted but has no supervisor; one whose admission is never committed finds that and exits.
 func (a *admission) launch(job *store.Job, placed queue.Job, claims []*os.File) error {
 	_ = a.Home.KeepReserve() // a full disk may have spent it; the job can run without
-	attemptID := rand.Text()
-	lock, err := takeLock(attemptLock(a.Home, attemptID))
+	supervisor, err := a.supervisorFor(job.ID, claims)
 	if err != nil {
 		return &startError{err}
 	}
-	defer lock.Close()
-	pid, err := a.startService(superviseCommand, append([]*os.File{lock}, claims...), job.Namespace, job.Name, attemptID)
-	if err != nil {
-		return &startError{errors.Join(err, os.Remove(lock.Name()))}
-	}
 	a.round.Running = append(a.round.Running, placed)
 
-	job.Control = &store.Control{AttemptID: attemptID, MilliCPU: placed.MilliCPU, Memory: placed.Memory}
+	job.Control = &store.Control{AttemptID: supervisor.attemptID, MilliCPU: placed.MilliCPU, Memory: placed.Memory}
 	job.Attempt++
-	job.SupervisorPID, job.FailedStep, job.GPUs = pid, "", nil
+	job.SupervisorPID, job.FailedStep, job.GPUs = supervisor.process.Pid, "", nil
 	if job.DeadlineSeconds > 0 && job.DeadlineAt == 0 {
 		job.DeadlineAt = a.Now.Add(time.Duration(job.DeadlineSeconds * float64(time.Second)))
 	}
@@ -275,6 +268,18 @@ func (a *admission) launch(job *store.Job, placed queue.Job, claims []*os.File) 
 		message += " on " + DescribeGPUs(job.GPUs)
 	}
 	return a.Move(job, store.Preparing, ReasonAdmitted, message)
+}
+
+// supervisorFor gives the job to the supervisor that stands by, or failing that to a new one.
+func (c *change) supervisorFor(id spec.ID, claims []*os.File) (*standby, error) {
+	if early := c.runner.takeStandby(); early != nil && early.assign(c.Home, id, claims) == nil {
+		return early, nil
+	}
+	fresh, err := startStandby(c.Home, c.program())
+	if err != nil {
+		return nil, err
+	}
+	return fresh, fresh.assign(c.Home, id, claims)
 }
 
 // DescribeGPUs words a job's devices, such as "GPU 0 (NVIDIA H100), GPU 1 (NVIDIA H100)".

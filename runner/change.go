@@ -29,6 +29,7 @@ const (
 // change is a transaction that ends by admitting whatever can then run.
 type change struct {
 	*store.Tx
+	runner *Runner
 	// survey is nil until an admission has needed to know which GPUs others use.
 	survey      *survey
 	needsSurvey bool
@@ -54,7 +55,7 @@ func nothing(*change) error { return nil }
 func (r *Runner) commit(c *change, do func(*change) error) error {
 	var config Config
 	err := r.Update(store.Synced, func(tx *store.Tx) (err error) {
-		c.Tx = tx
+		c.Tx, c.runner = tx, r
 		if err := do(c); err != nil {
 			return err
 		}

@@ -34,7 +34,7 @@ func (r *Runner) notify(command string, ended []store.Job) error {
 		return err
 	}
 	defer input.Close()
-	if err := startDetached(cmd, r.Home.Log("notify")); err != nil {
+	if _, err := startDetached(cmd, r.Home.Log("notify")); err != nil {
 		return err
 	}
 	return json.NewEncoder(input).Encode(n)

@@ -112,7 +112,9 @@ func (c *change) keepWatcher() error {
 	}
 	// Failing to start one must not undo the change; every later command tries again.
 	if len(locks) > 0 {
-		_, _ = c.startService(watchCommand, locks, proc.Confinement())
+		cmd := service(c.Home, watchCommand, locks, proc.Confinement())
+		cmd.Path = c.program()
+		_, _ = startDetached(cmd, c.Home.Log("handcar"))
 	}
 	return nil
 }
@@ -140,7 +142,9 @@ func (r *Runner) watchQueue(locks int, confinement string) error {
 			}
 			// The locks go inside the transaction, so whoever queues a job next starts a new watcher.
 			retired = true
-			releaseLocks(0, locks)
+			for i := range locks {
+				release(firstLock + i)
+			}
 			return nil
 		})
 		if retired {

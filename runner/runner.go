@@ -17,12 +17,29 @@ import (
 type Runner struct {
 	*store.Store
 	watches filewatch.Hub
+	standby <-chan *standby
 }
 
 // Open opens a home. A command calls Recover next, so that it answers with the truth.
 func Open(home store.Home) (*Runner, error) {
 	s, err := store.Open(home)
 	return &Runner{Store: s}, err
+}
+
+// OpenToSubmit is Open for a command that is about to submit. Loading a supervisor takes as long as
+// reading a small project, so one starts now and the two go side by side.
+func OpenToSubmit(home store.Home) (r *Runner, err error) {
+	r = &Runner{standby: anticipate(home)}
+	if r.Store, err = store.Open(home); err != nil {
+		r.dismissStandby()
+	}
+	return r, err
+}
+
+// Close closes the home.
+func (r *Runner) Close() error {
+	r.dismissStandby()
+	return r.Store.Close()
 }
 
 // patrolInterval is how soon a waiter or the queue's watcher notices what nobody announces.

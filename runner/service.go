@@ -14,7 +14,6 @@ import (
 
 	"handcar/runner/attempt"
 	"handcar/runner/proc"
-	"handcar/spec"
 	"handcar/store"
 )
 
@@ -44,7 +43,7 @@ func RunInternal(args []string) (exitCode int, internal bool) {
 }
 
 func serve(command string, args []string) error {
-	if len(args) < 2 || command == superviseCommand && len(args) != 5 || command == watchCommand && len(args) != 3 {
+	if len(args) < 2 || command != notifyCommand && len(args) != 3 {
 		return errors.New("only Handcar itself starts this command")
 	}
 	locks, err := strconv.Atoi(args[1])
@@ -65,7 +64,7 @@ func serve(command string, args []string) error {
 	if command == watchCommand {
 		return r.watchQueue(locks, args[2])
 	}
-	return r.supervise(spec.ID{Namespace: args[2], Name: args[3]}, args[4], locks)
+	return r.supervise(args[2])
 }
 
 // settleDescriptors keeps the locks from children, and closes whatever else the submitter's shell
@@ -86,26 +85,21 @@ func settleDescriptors(locks int) error {
 	return err
 }
 
-// releaseLocks gives up the inherited locks from the one at first, counting from 0.
-func releaseLocks(first, locks int) {
-	for i := first; i < locks; i++ {
-		_ = syscall.Close(firstLock + i) // it is gone whatever close says
+// release gives up locks that another process handed over.
+func release(locks ...int) {
+	for _, fd := range locks {
+		_ = syscall.Close(fd) // it is gone whatever close says
 	}
 }
 
-// startService runs this very program, whatever has since happened to its file, unless a newer one
-// has upgraded the database: then only the file will do.
-func (c *change) startService(command string, locks []*os.File, args ...string) (pid int, err error) {
-	cmd := service(c.Home, command, locks, args...)
-	if c.Outdated() {
-		if cmd.Path, err = os.Executable(); err != nil {
-			return 0, err
-		}
+// program is what a service is started from: this very program, whatever has since happened to its
+// file, unless a newer one has upgraded the database. Then only the file will do.
+func (c *change) program() string {
+	if !c.Outdated() {
+		return proc.Self()
 	}
-	if err := startDetached(cmd, c.Home.Log("handcar")); err != nil {
-		return 0, err
-	}
-	return cmd.Process.Pid, nil
+	file, _ := os.Executable() // with no path, the start fails and says so
+	return file
 }
 
 func service(home store.Home, command string, locks []*os.File, args ...string) *exec.Cmd {
@@ -117,16 +111,26 @@ func service(home store.Home, command string, locks []*os.File, args ...string) 
 	}
 }
 
-func startDetached(cmd *exec.Cmd, logPath string) error {
+// detached is a process in a session of its own.
+type detached struct {
+	*os.Process
+	gone chan struct{}
+}
+
+func startDetached(cmd *exec.Cmd, logPath string) (*detached, error) {
 	log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
-		return err
+		return nil, err
 	}
-	go func() { _ = cmd.Wait() }() // only so that a long-lived starter gathers no zombies
-	return nil
+	process := &detached{cmd.Process, make(chan struct{})}
+	go func() {
+		_ = cmd.Wait() // a long-lived starter would otherwise gather zombies
+		close(process.gone)
+	}()
+	return process, nil
 }

@@ -67,6 +67,7 @@ func (r *Runner) Preview(s Submission) (manifests []*spec.Manifest, err error) {
 
 // submit takes each job's draft from resolve, which must leave it ready to be written.
 func (r *Runner) submit(s Submission, resolve func(*draft) error) (jobs []store.Job, err error) {
+	defer r.dismissStandby()
 	if r.Home.DiskFull() {
 		return nil, fmt.Errorf("the disk that holds %s is full; free some room, for example with `handcar gc`", r.Home)
 	}

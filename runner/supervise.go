@@ -3,6 +3,7 @@ package runner
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"time"
 
@@ -11,8 +12,23 @@ import (
 	"handcar/store"
 )
 
-// supervise is the life of a supervisor: one attempt, and the transaction that ends it.
-func (r *Runner) supervise(id spec.ID, attemptID string, locks int) error {
+// supervise is the life of a supervisor: it is given a job, and runs one attempt.
+func (r *Runner) supervise(attemptID string) error {
+	id, locks, err := awaitAssignment()
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	if err == nil {
+		err = r.runAttempt(id, attemptID, locks[1:])
+	}
+	if err != nil {
+		return fmt.Errorf("job %s: %w", id, err)
+	}
+	return nil
+}
+
+// runAttempt ends with the transaction that says how it went.
+func (r *Runner) runAttempt(id spec.ID, attemptID string, gpuClaims []int) error {
 	defer os.Remove(attemptLock(r.Home, attemptID))
 	run, err := attempt.Begin(r.Store, id, attemptID)
 	if errors.Is(err, attempt.ErrNotAdmitted) {
@@ -22,8 +38,7 @@ func (r *Runner) supervise(id spec.ID, attemptID string, locks int) error {
 		return err
 	}
 	outcome := run.Run()
-	// All but the first lock are claims on GPUs, which no process uses any longer.
-	releaseLocks(1, locks)
+	release(gpuClaims...) // no process uses those devices any longer
 	finish := func(c *change) error {
 		job, err := c.Job(id)
 		if err != nil {

@@ -52,7 +52,7 @@ func Open(home Home) (*Store, error) {
 		return nil, err
 	}
 	home.makeRoom()
-	address := url.URL{Scheme: "file", Path: home.Database(), RawQuery: "_busy_timeout=60000&_foreign_keys=1&_txlock=immediate"}
+	address := url.URL{Scheme: "file", Path: home.Database(), RawQuery: "_busy_timeout=60000&_foreign_keys=1&_txlock=immediate&_stmt_cache_size=32"}
 	db, err := sql.Open("sqlite3", address.String())
 	if err != nil {
 		return nil, err

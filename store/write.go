@@ -2,9 +2,10 @@ package store
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
+
+	"github.com/segmentio/encoding/json" // as for reading, so that a process studies each type once
 
 	"handcar/spec"
 )

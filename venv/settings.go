@@ -244,6 +244,9 @@ func (p *planner) settings() (settings, error) {
 	var links []string
 	ambient := slices.Concat(strings.Split(p.vars["UV_FIND_LINKS"], ","), strings.Fields(pip["find-links"]))
 	for i, place := range slices.Concat(p.req.Python.FindLinks, asked.FindLinks, ambient) {
+		if place == "" {
+			continue
+		}
 		if path, local := localPath(place); local {
 			path = absolute(p.req.Dir, path)
 			if i < len(p.req.Python.FindLinks) && !exists(path) {
@@ -251,7 +254,7 @@ func (p *planner) settings() (settings, error) {
 			}
 			// pip passes over a missing folder, where uv fails.
 			stamps := folderStamps(path)
-			if place == "" || len(stamps) == 0 {
+			if len(stamps) == 0 {
 				continue
 			}
 			decisive = append(decisive, stamps)

@@ -48,7 +48,11 @@ func action(fewest, most int, do func(*call) error) cli.ActionFunc {
 		if err != nil {
 			return err
 		}
-		r, err := runner.Open(home)
+		open := runner.Open
+		if slices.Contains([]string{"run", "rerun"}, ctx.Command.Name) && !ctx.IsSet("dry-run") && !ctx.IsSet("cluster") {
+			open = runner.OpenToSubmit
+		}
+		r, err := open(home)
 		if err != nil {
 			return err
 		}

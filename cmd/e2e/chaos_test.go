@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,12 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shirou/gopsutil/v4/process"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"handcar/runner/gpu/gputest"
-	"handcar/runner/proc"
 	"handcar/store"
 )
 
@@ -143,30 +140,6 @@ func (c *chaos) answered(args ...string) bool {
 	assert.NoError(c.t, err, "handcar %q: %s", args, output)
 	assert.NotRegexp(c.t, "database is locked|could not check", string(output))
 	return true
-}
-
-func (c *chaos) allPIDs() (pids []int) {
-	all, err := process.Pids()
-	require.NoError(c.t, err)
-	for _, pid := range all {
-		pids = append(pids, int(pid))
-	}
-	return pids
-}
-
-func (c *chaos) showsOwnHome(pid int) bool {
-	return slices.Contains(proc.Environ(pid), "HANDCAR_HOME="+c.home)
-}
-
-// kindOf says which of this home's Handcar processes this is, if any.
-func (c *chaos) kindOf(pid int) string {
-	switch args := proc.Arguments(pid); {
-	case len(args) < 2 || filepath.Base(args[0]) != "handcar" || !c.showsOwnHome(pid):
-		return ""
-	case strings.HasPrefix(args[1], "_"):
-		return args[1]
-	}
-	return "client"
 }
 
 // killOne looks a while for a process of the wanted kind, and then takes any.

@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 
+	"github.com/shirou/gopsutil/v4/process"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -18,6 +20,34 @@ import (
 
 // isRunning is false for a zombie too, which shows no arguments.
 func isRunning(pid int) bool { return len(proc.Arguments(pid)) > 1 }
+
+func (s *sandbox) allPIDs() (pids []int) {
+	all, err := process.Pids()
+	require.NoError(s.t, err)
+	for _, pid := range all {
+		pids = append(pids, int(pid))
+	}
+	return pids
+}
+
+func (s *sandbox) showsOwnHome(pid int) bool {
+	return slices.Contains(proc.Environ(pid), "HANDCAR_HOME="+s.home)
+}
+
+// kindOf says which of this home's Handcar processes this is, if any.
+func (s *sandbox) kindOf(pid int) string {
+	switch args := proc.Arguments(pid); {
+	case len(args) < 2 || filepath.Base(args[0]) != "handcar" || !s.showsOwnHome(pid):
+		return ""
+	case strings.HasPrefix(args[1], "_"):
+		return args[1]
+	}
+	return "client"
+}
+
+func (s *sandbox) supervisors() []int {
+	return slices.DeleteFunc(s.allPIDs(), func(pid int) bool { return s.kindOf(pid) != proc.ServicePrefix+"job" })
+}
 
 // awaitPID returns the process ID that a job wrote to a file outside.
 func (s *sandbox) awaitPID(name string) int {
@@ -40,7 +70,7 @@ func (s *sandbox) killSupervisor(name string) {
 	s.t.Helper()
 	pid := s.get(name).SupervisorPID
 	args := proc.Arguments(pid)
-	lock, err := os.Open(store.Home(s.home).Lock("attempt-" + args[6]))
+	lock, err := os.Open(store.Home(s.home).Lock("attempt-" + args[4]))
 	require.NoError(s.t, err)
 	defer lock.Close()
 	s.killProcess(pid)

@@ -127,6 +127,45 @@ func TestJobsOutliveTheCommandsThatSubmittedThem(t *testing.T) {
 	assert.Equal(t, "1\n", s.ok("config", "get", "cpus"))
 }
 
+func TestASubmitThatStartsNoJobLeavesNoSupervisor(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.startHeld("first")
+	s.exits(2, "run", "absent.py")
+	s.exits(2, "run", "--name", "first", "--", "true")
+	s.exits(3, "rerun", "absent")
+	s.ok("run", "-d", "--after", "first", "--", "true")
+	assert.Equal(t, []int{s.get("first").SupervisorPID}, s.supervisors())
+}
+
+func TestASupervisorStartedEarlyEndsWithItsSubmitter(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	submitter := s.awaitingManifest("never")
+	s.killProcess(submitter.Process.Pid)
+	s.eventually("the supervisor has gone", func() bool { return len(s.supervisors()) == 0 })
+	assert.Empty(t, s.list())
+}
+
+func TestAJobRunsThoughItsEarlySupervisorWasKilled(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	manifest := s.ok("run", "--dry-run", "--name", "job", "--", "true")
+	s.awaitingManifest("manifest")
+	s.killProcess(s.supervisors()[0])
+	s.write(s.outside("manifest"), manifest)
+	s.eventually("the job is recorded", func() bool { return len(s.list()) == 1 })
+	s.await("job", store.Complete)
+}
+
+// awaitingManifest returns a submit that has started its supervisor, and waits to read a named pipe.
+func (s *sandbox) awaitingManifest(pipe string) *exec.Cmd {
+	require.NoError(s.t, syscall.Mkfifo(s.outside(pipe), 0o600))
+	submitter := s.inBackground(s.command("run", "-d", "-f", s.outside(pipe)))
+	s.eventually("a supervisor stands by", func() bool { return len(s.supervisors()) == 1 })
+	return submitter
+}
+
 func TestWaiterNoticesADeadSupervisor(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)

@@ -99,7 +99,12 @@ func Begin(s *store.Store, id spec.ID, attemptID string) (*Attempt, error) {
 		family: proc.Family{AttemptID: attemptID, Supervised: true},
 	}
 	a.catchSignals()
-	var setupErr error
+	// Reading overlaps the admitter's flush to disk. A process's first read of a record is its slowest.
+	var orderErr, setupErr error
+	if a.order, orderErr = ReadOrder(a.dir); orderErr == nil {
+		syscall.Umask(a.order.Umask)
+	}
+	_, _ = s.Job(id)
 	// Taking the write lock is what waits for the admitter.
 	err := s.Update(store.Unsynced, func(tx *store.Tx) (err error) {
 		a.job, err = tx.Job(id)
@@ -113,12 +118,9 @@ func Begin(s *store.Store, id spec.ID, attemptID string) (*Attempt, error) {
 	if err != nil {
 		return nil, err
 	}
-	if a.order, err = ReadOrder(a.dir); err == nil {
-		syscall.Umask(a.order.Umask)
-	}
 	a.order.Job.ID = id // a generated name is chosen after the order is written
 	a.redactor = spec.NewRedactor(a.order.Job, a.order.Environ)
-	a.check(errors.Join(setupErr, err, proc.AdoptOrphans()))
+	a.check(errors.Join(setupErr, orderErr, proc.AdoptOrphans()))
 	return a, nil
 }
 

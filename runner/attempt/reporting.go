@@ -2,6 +2,7 @@ package attempt
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"net"
@@ -139,7 +140,9 @@ func (a *Attempt) serveStatus() (env []string, err error) {
 	if err := os.WriteFile(tokenFile, []byte(token), 0o600); err != nil {
 		return nil, err
 	}
-	listener, err := net.Listen("tcp4", "127.0.0.1:0")
+	var plain net.ListenConfig
+	plain.SetMultipathTCP(false) // it costs three more sockets, and loopback has one path
+	listener, err := plain.Listen(context.Background(), "tcp4", "127.0.0.1:0")
 	if err != nil {
 		return nil, nil // with no loopback, as in a bare network namespace, the job trains without this
 	}
