@@ -8,12 +8,10 @@ package download
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
+	"math"
 	"net/http"
 	"os"
 	"sync"
@@ -94,18 +92,10 @@ func (d *Downloader) Copy(ctx context.Context, file source.File, remote source.R
 		return content, err
 	}
 	defer data.Close()
-	hashes, size := t.hashes(), int64(0)
-	writers := make([]io.Writer, len(hashes))
-	for i, h := range hashes {
-		writers[i] = h
-	}
-	if size, err = io.Copy(io.MultiWriter(writers...), data); err == nil {
-		content, err = t.verify(ctx, hashes, size)
-	}
-	if err != nil {
+	if content, err = t.verify(ctx, data); err != nil {
 		return content, cmp.Or(discard(path), err)
 	}
-	d.present.Add(size)
+	d.present.Add(content.Size)
 	return content, nil
 }
 
@@ -119,17 +109,15 @@ func (t transfer) attempt(ctx context.Context, ranged bool) (content files.Conte
 		t.Client.Log.Printf("%q: resuming with %d bytes from an earlier attempt", t.file.Path, resumed)
 		t.present.Add(resumed)
 	}
-	hashes := t.hashes()
 	var followers errgroup.Group
-	for _, h := range hashes {
-		followers.Go(func() error { return t.follow(p, h) })
-	}
+	followers.Go(func() (err error) {
+		content, err = t.verify(ctx, p)
+		return err
+	})
 	followers.Go(p.flushAsItGrows)
 	err = t.fill(ctx, p, ranged)
 	p.finish(err)
-	if err = cmp.Or(err, followers.Wait()); err == nil {
-		content, err = t.verify(ctx, hashes, p.written())
-	}
+	err = cmp.Or(err, followers.Wait())
 	if err = cmp.Or(err, p.close()); err == nil {
 		return content, p.forgetProgress()
 	}
@@ -220,39 +208,15 @@ func startsAt(response *http.Response, offset int64) bool {
 	return response.StatusCode == http.StatusPartialContent && err == nil && first == offset
 }
 
-// follow hashes the file as it grows.
-func (t transfer) follow(p *partial, h hash.Hash) error {
-	for offset := int64(0); ; {
-		end := p.await(offset + 4*bufferSize)
-		if end <= offset {
-			return nil
-		}
-		end = min(end, offset+64*bufferSize) // so that a stop is soon noticed
-		buffer := t.buffers.Get().(*[bufferSize]byte)
-		_, err := io.CopyBuffer(h, io.NewSectionReader(p.data, offset, end-offset), buffer[:])
-		t.buffers.Put(buffer)
-		if err != nil {
-			return err
-		}
-		offset = end
+// verify works out SHA-256, and beside it the source's own checksum if it has another.
+func (t transfer) verify(ctx context.Context, data io.ReaderAt) (files.Content, error) {
+	var own errgroup.Group
+	if t.remote.Verify != nil {
+		own.Go(func() error { return t.remote.Verify(ctx, io.NewSectionReader(data, 0, math.MaxInt64)) })
 	}
-}
-
-// hashes returns SHA-256, and then the source's own hash if it has another.
-func (t transfer) hashes() []hash.Hash {
-	if t.remote.NewHash == nil {
-		return []hash.Hash{sha256.New()}
+	content, err := files.HashOf(io.NewSectionReader(data, 0, math.MaxInt64))
+	if err == nil && t.file.SHA256 != "" && content.SHA256 != t.file.SHA256 {
+		err = fmt.Errorf("%w: its sha256 is %s, not %s", source.ErrCorrupt, content.SHA256, t.file.SHA256)
 	}
-	return []hash.Hash{sha256.New(), t.remote.NewHash()}
-}
-
-func (t transfer) verify(ctx context.Context, hashes []hash.Hash, size int64) (files.Content, error) {
-	content := files.Content{SHA256: hex.EncodeToString(hashes[0].Sum(nil)), Size: size}
-	switch {
-	case t.file.SHA256 != "" && content.SHA256 != t.file.SHA256:
-		return content, fmt.Errorf("%w: its sha256 is %s, not %s", source.ErrCorrupt, content.SHA256, t.file.SHA256)
-	case len(hashes) > 1:
-		return content, t.remote.Verify(ctx, hashes[1].Sum(nil))
-	}
-	return content, nil
+	return content, cmp.Or(err, own.Wait())
 }

@@ -25,6 +25,8 @@ const (
 	progressSuffix = ".progress"
 )
 
+var errAbandoned = errors.New("the download was abandoned")
+
 // part is a range of the file, filled from its start by one goroutine. Its size is -1 if unknown.
 type part struct {
 	start, size, done int64
@@ -35,6 +37,8 @@ type part struct {
 // outlived a power cut.
 type partial struct {
 	data, progress *os.File
+	// File systems take one write to a file at a time. Writers would spin in the kernel, and crowd out the hash.
+	writing sync.Mutex
 
 	mutex sync.Mutex // guards the rest; a part's own goroutine may read that part without it
 	grown sync.Cond
@@ -109,7 +113,10 @@ func (p *partial) resume(records []byte) {
 // write adds bytes to a part.
 func (p *partial) write(i int, bytes []byte) error {
 	part := &p.parts[i]
-	if _, err := p.data.WriteAt(bytes, part.start+part.done); err != nil {
+	p.writing.Lock()
+	_, err := p.data.WriteAt(bytes, part.start+part.done)
+	p.writing.Unlock()
+	if err != nil {
 		return err
 	}
 	p.mutex.Lock()
@@ -125,12 +132,25 @@ func (p *partial) write(i int, bytes []byte) error {
 	var record [recordSize]byte
 	binary.BigEndian.PutUint64(record[:], uint64(part.done))
 	binary.BigEndian.PutUint32(record[8:], part.crc)
-	_, err := p.progress.WriteAt(record[:], int64(i)*recordSize)
+	_, err = p.progress.WriteAt(record[:], int64(i)*recordSize)
 	return err
 }
 
+// ReadAt waits for the bytes to arrive.
+func (p *partial) ReadAt(into []byte, offset int64) (int, error) {
+	gap := p.await(offset + int64(len(into)))
+	if gap < 0 {
+		return 0, errAbandoned
+	}
+	n, err := p.data.ReadAt(into[:max(0, min(gap-offset, int64(len(into))))], offset)
+	if err == nil && n < len(into) {
+		err = io.EOF
+	}
+	return n, err
+}
+
 // await waits until the file has no gap before offset, or will get no more. It returns where the
-// first gap is, or 0 if the download failed.
+// first gap is, or -1 if the download failed.
 func (p *partial) await(offset int64) int64 {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
@@ -143,7 +163,7 @@ func (p *partial) await(offset int64) int64 {
 		}
 		p.grown.Wait()
 	}
-	return 0
+	return -1
 }
 
 // flushAsItGrows lets the disk work during the download, where the store would make the job wait for it after.

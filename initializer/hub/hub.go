@@ -10,7 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash"
+	"io"
 	"net/http"
 	"net/url"
 	"path"
@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"handcar/initializer/source"
+	"handcar/store/files"
 )
 
 type repository struct {
@@ -173,13 +174,13 @@ func (r *repository) Open(_ context.Context, client *source.Client, commit strin
 		return r.get(ctx, &patient, address, byteRange)
 	}}
 	if source.IsHex(file.Version, 40) {
-		remote.NewHash = func() hash.Hash {
+		remote.Verify = func(_ context.Context, data *io.SectionReader) error {
 			blob := sha1.New()
 			fmt.Fprintf(blob, "blob %d\x00", file.Size)
-			return blob
-		}
-		remote.Verify = func(_ context.Context, sum []byte) error {
-			if found := hex.EncodeToString(sum); found != file.Version {
+			if _, err := files.Feed(blob, data); err != nil {
+				return err
+			}
+			if found := hex.EncodeToString(blob.Sum(nil)); found != file.Version {
 				return fmt.Errorf("%w: its git hash is %s, not %s", source.ErrCorrupt, found, file.Version)
 			}
 			return nil

@@ -6,7 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
+	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"handcar/initializer/source"
+	"handcar/store/files"
 )
 
 // etagCheck verifies an object against its ETag, where that is a checksum: the MD5 of an object put
@@ -30,7 +31,7 @@ type etagCheck struct {
 	headers atomic.Pointer[http.Header]
 }
 
-// arm gives remote a hash, unless the ETag cannot be worked out from the bytes.
+// arm gives remote a check, unless the ETag cannot be worked out from the bytes.
 func (e *etagCheck) arm(ctx context.Context, remote *source.Remote) error {
 	want, count, multipart := strings.Cut(strings.ToLower(e.file.Version), "-")
 	if !source.IsHex(want, 32) {
@@ -38,14 +39,13 @@ func (e *etagCheck) arm(ctx context.Context, remote *source.Remote) error {
 	}
 	e.want = want
 	if !multipart {
-		remote.NewHash, remote.Verify = md5.New, e.verify
+		remote.Verify = e.verify
 		return nil
 	}
 	e.parts, _ = strconv.ParseInt(count, 10, 16) // no number fits no size
 	size, err := e.sizeOfPart(ctx, 1)
 	if err == nil && size > 0 && (e.file.Size+size-1)/size == e.parts {
-		e.partSize = size
-		remote.NewHash, remote.Verify = func() hash.Hash { return &partsMD5{Hash: md5.New(), size: size} }, e.verify
+		e.partSize, remote.Verify = size, e.verify
 		return nil
 	}
 	if _, unavailable := errors.AsType[*source.Unavailable](err); unavailable {
@@ -65,11 +65,21 @@ func (e *etagCheck) sizeOfPart(ctx context.Context, number int64) (int64, error)
 	return part.size, err
 }
 
+func (e *etagCheck) sum(data *io.SectionReader) ([]byte, error) {
+	if e.parts > 0 {
+		return md5OfParts(data, e.parts, e.partSize)
+	}
+	whole := md5.New()
+	_, err := files.Feed(whole, data)
+	return whole.Sum(nil), err
+}
+
 // verify looks for an innocent cause only after a mismatch, since looking costs requests.
-func (e *etagCheck) verify(ctx context.Context, sum []byte) error {
+func (e *etagCheck) verify(ctx context.Context, data *io.SectionReader) error {
+	sum, err := e.sum(data)
 	found := hex.EncodeToString(sum)
-	if found == e.want {
-		return nil
+	if err != nil || found == e.want {
+		return err
 	}
 	header := e.headers.Load()
 	if header == nil {
@@ -99,29 +109,4 @@ func (e *etagCheck) opaque(header http.Header) bool {
 		return header.Get("Server") != "AmazonS3" || strings.HasSuffix(e.name, "--x-s3")
 	}
 	return true
-}
-
-// partsMD5 is the MD5 of the MD5s of equal parts.
-type partsMD5 struct {
-	hash.Hash    // of the current part
-	size, filled int64
-	sums         []byte
-}
-
-func (p *partsMD5) Write(data []byte) (int, error) {
-	for rest := data; len(rest) > 0; {
-		if p.filled == p.size {
-			p.sums, p.filled = p.Hash.Sum(p.sums), 0
-			p.Reset()
-		}
-		n := min(int64(len(rest)), p.size-p.filled)
-		p.Hash.Write(rest[:n])
-		rest, p.filled = rest[n:], p.filled+n
-	}
-	return len(data), nil
-}
-
-func (p *partsMD5) Sum(to []byte) []byte {
-	sum := md5.Sum(p.Hash.Sum(p.sums))
-	return append(to, sum[:]...)
 }

@@ -5,7 +5,7 @@ package source
 import (
 	"context"
 	"errors"
-	"hash"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -72,9 +72,9 @@ type Remote struct {
 	Get func(ctx context.Context, byteRange string) (*http.Response, error)
 	// Unsteady is set if two requests might get different bytes with no way to tell.
 	Unsteady bool
-	// NewHash is the source's checksum, where that is not SHA-256, and Verify judges the sum.
-	NewHash func() hash.Hash
-	Verify  func(ctx context.Context, sum []byte) error
+	// Verify checks the source's own checksum, where it has one that is not SHA-256. It runs during the
+	// download, and a read waits until those bytes have arrived.
+	Verify func(ctx context.Context, data *io.SectionReader) error
 }
 
 var (

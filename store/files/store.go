@@ -128,17 +128,25 @@ func Hash(path string) (Content, error) {
 		return Content{}, err
 	}
 	defer file.Close()
-	return copyHashing(io.Discard, file)
+	return HashOf(file)
 }
 
 var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
-func copyHashing(to io.Writer, from io.Reader) (Content, error) {
-	hash := sha256.New()
+// Feed is io.Copy with a buffer that is used again, which matters for many small files.
+func Feed(to io.Writer, from io.Reader) (int64, error) {
 	buffer := copyBuffers.Get().(*[64 << 10]byte)
 	defer copyBuffers.Put(buffer)
-	// The wrapper hides a file's WriteTo, which would make a buffer of its own for each of many small files.
-	size, err := io.CopyBuffer(io.MultiWriter(hash, to), struct{ io.Reader }{from}, buffer[:])
+	// The wrapper hides a file's WriteTo, which would make a buffer of its own.
+	return io.CopyBuffer(to, struct{ io.Reader }{from}, buffer[:])
+}
+
+// HashOf reads to the end, and returns the identity of what it read.
+func HashOf(from io.Reader) (Content, error) { return copyHashing(io.Discard, from) }
+
+func copyHashing(to io.Writer, from io.Reader) (Content, error) {
+	hash := sha256.New()
+	size, err := Feed(io.MultiWriter(hash, to), from)
 	return Content{hex.EncodeToString(hash.Sum(nil)), size}, err
 }
 
