@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -43,13 +44,31 @@ func Open(size Size) (*Terminal, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Terminal{master, device}
+	defer master.Close()
+	defer device.Close()
+	t := &Terminal{}
+	if t.master, err = unpolled(master); err != nil {
+		return nil, err
+	}
+	if t.Device, err = unpolled(device); err != nil {
+		return nil, errors.Join(err, t.master.Close())
+	}
 	_, err = adjust(device, setModes, func(modes *unix.Termios) {
 		modes.Oflag &^= unix.OPOST
 		modes.Iflag = modes.Iflag&^unix.IXON | unix.IUTF8
 		modes.Cc[unix.VSUSP] = noKey
 	})
 	return t, errors.Join(err, t.Resize(size))
+}
+
+// unpolled returns a blocking copy that Go's poller does not know. The poller would otherwise wake a
+// second thread at every line, and take the core from the trainer.
+func unpolled(file *os.File) (*os.File, error) {
+	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), file.Name()), nil
 }
 
 // Resize sets the window size, which signals the programs in the foreground.
@@ -67,12 +86,29 @@ func (t *Terminal) Control() (*syscall.SysProcAttr, error) {
 
 // CopyTo writes the terminal's output to log until every copy of Device is closed.
 func (t *Terminal) CopyTo(log io.Writer) error {
-	// The wrappers keep io.Copy from trying to splice, which a pty does not do.
-	_, err := io.Copy(struct{ io.Writer }{log}, struct{ io.Reader }{t.master})
+	// The wrappers also keep io.Copy from trying to splice, which a pty does not do.
+	_, err := io.Copy(struct{ io.Writer }{log}, &gatherer{master: t.master})
 	if failure := new(os.PathError); errors.As(err, &failure) && failure.Op == "read" {
 		return nil // Linux reports the end as EIO
 	}
 	return err
+}
+
+// gatherer lets lines collect after a short read, since waking for each one slows their writer.
+type gatherer struct {
+	master *os.File
+	short  bool
+}
+
+func (g *gatherer) Read(into []byte) (int, error) {
+	// A pty holds only a few kilobytes, so its writer would stall during time.Sleep's least millisecond.
+	const few, pause = 1024, 100 * time.Microsecond
+	if g.short {
+		_, _ = unix.Select(0, nil, nil, nil, new(unix.NsecToTimeval(pause.Nanoseconds()))) // a signal only cuts it short
+	}
+	n, err := g.master.Read(into)
+	g.short = n < few
+	return n, err
 }
 
 // TypeFrom passes keys to the process as they come.
