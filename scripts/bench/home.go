@@ -27,12 +27,17 @@ func (b *bench) newHome() home {
 	return h
 }
 
+// otherNamespace is for a job that `--all` must spare.
+const otherNamespace = "other"
+
 // discard ends the home's processes, and removes it unless that has been done.
 func (h home) discard() {
 	if _, err := os.Stat(string(h.dir)); err != nil {
 		return
 	}
-	run(h.handcar("stop", "--all", "--grace", "0"))
+	for _, namespace := range []string{spec.DefaultNamespace, otherNamespace} {
+		run(h.handcar("stop", "-n", namespace, "--all", "--grace", "0"))
+	}
 	watcher := flock.New(h.dir.Lock("watcher"))
 	check(watcher.RLock())
 	check(watcher.Close())

@@ -72,7 +72,9 @@ func main() {
 	for _, row := range rows {
 		ok = ctx.Err() == nil && options.inScratch(ctx, row.name, func(b *bench) { table = append(table, row.measure(b)...) }) && ok
 	}
-	printTable(table)
+	if len(table) > 0 {
+		printTable(table)
+	}
 	if !ok {
 		os.Exit(1)
 	}

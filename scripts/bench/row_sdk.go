@@ -3,14 +3,21 @@ package main
 import (
 	_ "embed"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"time"
 )
 
 //go:embed sdk_job.py
 var sdkJob string
+
+// withSDK is a Python that imports this checkout's SDK.
+func (h home) withSDK(args ...string) *exec.Cmd {
+	cmd := h.command(h.peer("python"), args...)
+	cmd.Env = append(cmd.Env, "HANDCAR_HOME="+string(h.dir), "PYTHONPATH="+must(filepath.Abs("python")),
+		"PATH="+filepath.Dir(h.binary)+":"+h.peer("")+":"+os.Getenv("PATH"))
+	return cmd
+}
 
 func sdkRow(b *bench) []comparison {
 	// The program lies in the project, since a script's folder is what its jobs get a copy of.
@@ -18,10 +25,7 @@ func sdkRow(b *bench) []comparison {
 	packages, h := b.writeWarmProject(), b.newHome()
 	took := b.takeTurns(15, warmedUp(
 		func() time.Duration {
-			cmd := b.command(b.peer("python"), append([]string{program, "train.py"}, packages...)...)
-			cmd.Env = append(cmd.Env, "HANDCAR_HOME="+string(h.dir), "PYTHONPATH="+must(filepath.Abs("python")),
-				"PATH="+filepath.Dir(b.binary)+":"+b.peer("")+":"+os.Getenv("PATH"))
-			submitted := must(strconv.ParseInt(strings.TrimSpace(string(output(cmd))), 10, 64))
+			submitted := wholeNumber(output(h.withSDK(append([]string{program, "train.py"}, packages...)...)))
 			return b.stamped().Sub(time.Unix(0, submitted))
 		},
 		func() time.Duration { return b.kubeflowUntilStamp("train.py", packages...) },

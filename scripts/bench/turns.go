@@ -14,7 +14,7 @@ type trial func() time.Duration
 // takeTurns runs the trials in rotation, up to so many times each, and returns their medians.
 func (b *bench) takeTurns(turns int, trials ...trial) []figure {
 	samples, spent := make([][]time.Duration, len(trials)), make([]time.Duration, len(trials))
-	for range b.size(turns, min(turns/3, 2)) {
+	for range b.size(turns, max(1, min(turns/3, 2))) {
 		for i, trial := range trials {
 			if spent[i] < allowance {
 				time.Sleep(50 * time.Millisecond) // what the last trial left running ends meanwhile

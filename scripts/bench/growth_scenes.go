@@ -1,0 +1,155 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// A scene is one way in which a home can be large.
+type scene struct {
+	what  string
+	usual int
+	set   func(h home, size int) []probe
+}
+
+func scenes(b *bench) []scene {
+	return []scene{
+		{"A dataset of %s files", b.size(10_000, 100), withDataset},
+		{"A project of %s files", b.size(2000, 100), withProject},
+		{"%s output files", b.size(2000, 100), withOutputs},
+		{"%s log lines and points", b.size(100_000, 100), withReports},
+		{"%s finished jobs", b.size(2000, 20), withHistory},
+		{"%s queued jobs", b.size(100, 5), withQueue},
+		{"A sweep of %s trials", b.size(100, 5), withSweep},
+		{"%s waiters at once", b.size(7, 1), withWaiters},
+	}
+}
+
+// flushed keeps a probe from paying for what earlier ones wrote.
+func flushed(probes ...probe) []probe {
+	for i, p := range probes {
+		probes[i].do = func() cost {
+			syscall.Sync()
+			return p.do()
+		}
+	}
+	return probes
+}
+
+func withDataset(h home, files int) []probe {
+	data, archive := h.writeFiles(fmt.Sprint("data", files), files), h.path(fmt.Sprint(files, ".tar"))
+	return flushed(
+		h.byJob("First job", once, "run", "--name", "first", "--dataset", data, "--", "true"),
+		h.byJob("Next job", once, "run", "--dataset", data, "--", "true"),
+		h.byCommand("`export`", once, "export", "first", "--to", archive),
+		h.newHome().byCommand("`import`", once, "import", archive),
+		h.byCommand("`gc`", thrice, "gc"),
+		h.byCommand("`doctor`", thrice, "doctor"),
+	)
+}
+
+func withProject(h home, files int) []probe {
+	dir, page := fmt.Sprint("code", files), h.byPage()
+	return flushed(
+		h.byCommand("First job", once, "run", "--name", "first", "--project", h.writeFiles(dir, files), "--", "true"),
+		h.byJob("`rerun`", once, "rerun", "first", "--name", "next"),
+		h.bySDK(thrice, dir, "train"),
+		h.byCommand("`diff`", thrice, "diff", "first", "next"),
+		page("compare", thrice, "GET diff?job=default/first&job=default/next"),
+		h.byCommand("`delete`", once, "delete", "next"),
+		page("rerun", once, "POST jobs/default/first/rerun"),
+	)
+}
+
+func withOutputs(h home, files int) []probe {
+	run(h.handcar("run", "--name", "job", "--", "cp", "-r", h.writeFiles(fmt.Sprint("results", files), files), "/workspace/output"))
+	return flushed(
+		h.byCommand("`outputs`", thrice, "outputs", "job"),
+		h.byPage()("outputs", thrice, "GET jobs/default/job/outputs"),
+		h.byCommand("`cp`", once, "cp", "job", h.path(fmt.Sprint("copied", files))),
+		h.bySDK(once, "project", "delete_job", "job"),
+	)
+}
+
+func withReports(h home, lines int) []probe {
+	page := h.byPage()
+	return []probe{
+		h.byJob("The job", once, "run", "--name", "job", "--metric", "loss", "--", "seq", "--format", "loss=%.0f", fmt.Sprint(lines)),
+		h.byCommand("`logs`", thrice, "logs", "job"),
+		h.byCommand("`attach`", thrice, "attach", "job"),
+		h.bySDK(thrice, "project", "get_job_logs", "job"),
+		page("log", thrice, "GET jobs/default/job/log"),
+		h.byCommand("`metrics -o json`", thrice, "metrics", "job", "-o", "json"),
+		page("chart", thrice, "GET chart?job=default/job&metric=loss"),
+	}
+}
+
+func withHistory(h home, jobs int) []probe {
+	run(h.handcar("run", "--name", "done", "--", "true"))
+	h.multiply("done", jobs-1)
+	page := h.byPage()
+	return []probe{
+		h.byCommand("`list -o json`", thrice, "list", "-o", "json"),
+		h.bySDK(thrice, "project", "list_jobs"),
+		h.byCommand("`list --search --sort`", thrice, "list", "--search", "done-7", "--sort", "loss"),
+		page("table", thrice, "GET jobs"),
+		h.byCommand("`events`", thrice, "events", "done"),
+		h.byCommand("`wait`", thrice, "wait", "done"),
+		h.byCommand("`runtime list`", thrice, "runtime", "list"),
+		h.bySDK(thrice, "project", "get_job", "done"),
+		h.bySDK(thrice, "project", "get_job_events", "done"),
+		page("job", thrice, "GET jobs/default/done"),
+		h.byCommand("`gc`", thrice, "gc"),
+		h.byCommand("`doctor`", thrice, "doctor"),
+		h.byCommand("`delete --all`", once, "delete", "--all"),
+	}
+}
+
+func withQueue(h home, jobs int) []probe {
+	run(h.handcar("run", "-d", "-n", otherNamespace, "--cpus", "2", "--", "sleep", "1800"))
+	manifest := string(output(h.handcar("run", "--dry-run", "--name", "job-name", "--", "true")))
+	var names, manifests []string
+	for i := range jobs {
+		names = append(names, fmt.Sprint("job-", i))
+		manifests = append(manifests, strings.Replace(manifest, "job-name", names[i], 1))
+	}
+	return flushed(
+		h.byCommand("`apply`", once, "apply", "-f", h.write(fmt.Sprint("queue", jobs, "/jobs.yaml"), strings.Join(manifests, "---\n"))),
+		h.byPage()("queue", thrice, "GET queue"),
+		h.byCommand("`config set`", thrice, "config", "set", "cpus", "2"),
+		h.byCommand("`suspend --all`", once, "suspend", "--all"),
+		h.byCommand("`resume`", once, append([]string{"resume"}, names...)...),
+		h.byCommand("`stop --all`", once, "stop", "--all"),
+	)
+}
+
+func withSweep(h home, trials int) []probe {
+	page := h.byPage()
+	return []probe{
+		h.byCommand("`sweep`, to its end", once, "sweep", "--name", "grid", "--param", fmt.Sprint("x=1..", trials), "--minimize", "loss", "--", "echo", "loss={x}"),
+		h.byCommand("`sweep rank`", thrice, "sweep", "rank", "grid"),
+		h.byCommand("`sweep list`", thrice, "sweep", "list"),
+		page("ranking", thrice, "GET sweeps/default/grid"),
+	}
+}
+
+func withWaiters(h home, waiters int) []probe {
+	run(h.handcar("run", "-d", "--name", "awaited", "--suspend", "--", "true"))
+	return []probe{{"A job, until the last `wait` returns", once, func() cost {
+		var group errgroup.Group
+		for range waiters {
+			cmd := h.handcar("wait", "awaited")
+			check(cmd.Start())
+			group.Go(cmd.Wait)
+		}
+		time.Sleep(time.Second) // for them to begin waiting
+		start := time.Now()
+		run(h.handcar("resume", "awaited"))
+		check(group.Wait())
+		return cost{took: time.Since(start)}
+	}}}
+}
