@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
@@ -107,8 +108,13 @@ func (a *Attempt) scheduleSample() {
 		m.interval = max(firstSample, min(time.Since(m.grewAt)/10, limitedSample))
 	}
 	m.timer.Reset(m.interval)
-	if !m.training.IsZero() && time.Now().After(m.nextShed) {
+	shedding := !m.training.IsZero() && time.Now().After(m.nextShed)
+	if shedding {
 		m.nextShed = time.Now().Add(min(3*time.Since(m.training), time.Minute))
+		debug.FreeOSMemory()
+	}
+	// Touching one page of the program can map megabytes of it again, so this is done more often.
+	if shedding || !m.training.IsZero() && m.interval >= limitedSample {
 		proc.Shed()
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -34,10 +33,16 @@ func NameSelf(name string) {
 	_ = os.WriteFile("/proc/self/comm", []byte(name), 0) // only cosmetic
 }
 
-// Shed gives back unused heap, and unmaps the pages of this program and its libraries, most of which
-// served only once. They stay in the system's cache, and those needed again come back by themselves.
+// Shed unmaps the pages of this program and its libraries, most of which served only once. They stay
+// in the system's cache, and those needed again come back by themselves.
 func Shed() {
-	var spans [][2]uintptr
+	for _, span := range programSpans() {
+		_, _, _ = unix.Syscall(unix.SYS_MADVISE, span[0], span[1], unix.MADV_DONTNEED) // they may as well stay
+	}
+}
+
+// programSpans are the starts and lengths of the read-only mappings of files.
+var programSpans = sync.OnceValue(func() (spans [][2]uintptr) {
 	// VmFlags is the last line about each mapping.
 	for mapping := range strings.SplitSeq("\n"+read(os.Getpid(), "smaps"), "VmFlags:") {
 		_, mapping, _ = strings.Cut(mapping, "\n")
@@ -50,11 +55,8 @@ func Shed() {
 			spans = append(spans, [2]uintptr{start, end - start})
 		}
 	}
-	debug.FreeOSMemory()
-	for _, span := range spans {
-		_, _, _ = unix.Syscall(unix.SYS_MADVISE, span[0], span[1], unix.MADV_DONTNEED) // they may as well stay
-	}
-}
+	return spans
+})
 
 var bootID = sync.OnceValue(func() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, start times alone decide
