@@ -57,8 +57,8 @@ type Reported struct {
 	// ExpectedEnd is when the job expects to finish.
 	ExpectedEnd Time             `json:"expectedEnd,omitempty"`
 	Metrics     map[string]Value `json:"metrics"`
-	// ObjectiveReported is set on a trial whose objective came by file or post, and not only in print.
-	ObjectiveReported bool `json:"objectiveReported,omitempty"`
+	// NotPicked names the metrics that were to be picked from the output, but came by file or post.
+	NotPicked []string `json:"notPicked,omitempty"`
 	// Read says how much of each file of metrics is in the database, for whoever reads on.
 	Read map[string]Cursor `json:"metricsRead,omitempty"`
 }

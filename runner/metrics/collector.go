@@ -53,7 +53,7 @@ type Collector struct {
 type series struct {
 	last    store.Point
 	pending []store.Point
-	// reported is set once a value has come by file or post.
+	// reported is set once a value has come by file or post. Printed ones would then repeat those, rounded.
 	reported bool
 	// printedFor is set while all that is kept was printed in this attempt, and so may be replaced.
 	printedFor *picker
@@ -65,20 +65,14 @@ type series struct {
 func Continue(r store.Reader, job store.Job, picks []string) (*Collector, error) {
 	c := &Collector{series: map[string]*series{}, report: store.Reported{Read: map[string]store.Cursor{}}}
 	maps.Copy(c.report.Read, job.Read)
-	sweep, err := r.SweepOf(job)
-	if err != nil {
-		return nil, err
-	}
 	for _, pick := range picks {
-		p := newPicker(pick)
-		p.standsIn = sweep != nil && pick == sweep.Objective.Metric
-		c.pickers = append(c.pickers, p)
+		c.pickers = append(c.pickers, newPicker(pick))
 	}
 	if len(job.Metrics) == 0 {
 		return c, nil
 	}
 	return c, r.EachRun(job, func(run store.History) error {
-		reported := job.ObjectiveReported && sweep != nil && run.Name == sweep.Objective.Metric
+		reported := slices.Contains(job.NotPicked, run.Name)
 		c.series[run.Name] = &series{last: run.Points[len(run.Points)-1], reported: reported}
 		return nil
 	}, slices.Collect(maps.Keys(job.Metrics))...)
@@ -106,7 +100,7 @@ func (c *Collector) addAll(readings []reading, now store.Time) {
 			c.pace.unused = true
 		default:
 			if s := c.seriesOf(r.name); s != nil {
-				if s.printedFor != nil && s.printedFor.standsIn {
+				if s.printedFor != nil {
 					*s = series{replaces: true}
 				}
 				s.reported, s.printedFor = true, nil
@@ -174,10 +168,11 @@ func (c *Collector) Take() (points []store.History, report store.Reported, fresh
 	}
 	report, c.fresh = c.report, false
 	report.Read, report.Metrics = maps.Clone(report.Read), make(map[string]store.Value, len(c.series))
-	report.ObjectiveReported = slices.ContainsFunc(c.pickers, func(p *picker) bool {
-		s := c.series[string(p.name)]
-		return p.standsIn && s != nil && s.reported
-	})
+	for _, p := range c.pickers {
+		if s := c.series[string(p.name)]; s != nil && s.reported {
+			report.NotPicked = append(report.NotPicked, string(p.name))
+		}
+	}
 	for name, s := range c.series {
 		if report.Metrics[name] = s.last.Value; len(s.pending) > 0 {
 			points = append(points, store.History{Name: name, Points: s.pending, Replaces: s.replaces})
@@ -198,7 +193,7 @@ func (c *Collector) Complaints() (complaints []string) {
 		complaints = append(complaints, `$HANDCAR_METRICS was written over, so values before the last may be missing; open it with "a" to keep them all`)
 	}
 	for _, p := range c.pickers {
-		if p.place == math.MaxInt && (!p.standsIn || c.series[string(p.name)] == nil) {
+		if p.place == math.MaxInt && c.series[string(p.name)] == nil {
 			complaints = append(complaints, fmt.Sprintf("the metric %q never matched the job's output", p.name))
 		}
 	}

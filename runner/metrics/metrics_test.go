@@ -68,6 +68,17 @@ func TestBadLinesAreCountedAndTheRestKept(t *testing.T) {
 	assert.Equal(t, []string{"8 lines of metrics could not be read; the first: line 2 of metrics.jsonl is not one JSON object"}, c.Complaints())
 }
 
+func TestAMetricThatIsPrintedAndReportedKeepsOnlyWhatWasReported(t *testing.T) {
+	c, path := newCollector(t, "loss", "acc"), filepath.Join(t.TempDir(), "metrics.jsonl")
+	output := c.Scanner(0)
+	fmt.Fprintln(output, "loss=0.4 acc=0.7")
+	require.NoError(t, os.WriteFile(path, []byte(`{"step": 10, "loss": 0.4125}`), 0o600))
+	c.Follow(path).Finish()
+	fmt.Fprintln(output, "loss=0.4 acc=0.8")
+	assert.Equal(t, map[string]string{"loss": "10:0.4125", "acc": "1:0.7 2:0.8"}, taken(c))
+	assert.Empty(t, c.Complaints())
+}
+
 func TestNamesPastTheLimitAreRefused(t *testing.T) {
 	var text strings.Builder
 	for i := range maxNames + 5 {

@@ -31,9 +31,6 @@ type picker struct {
 	// pattern is the user's own, if any, and needle is then in every line that can match it.
 	pattern *regexp.Regexp
 	needle  []byte
-	// standsIn is set for a sweep's objective, which is picked unasked. Printing rounds a value, so
-	// what the job reports in another way replaces what it printed.
-	standsIn bool
 	// place is that of the lowest-placed process that has printed the metric. Ranks often all print it.
 	place int
 	// redrawn is set when the last value came from a line that a progress bar will write over.
@@ -184,7 +181,7 @@ func (c *Collector) takePrinted(p *picker, text []byte, step int64, place int, r
 		return
 	}
 	first, s := c.series[string(p.name)] == nil, c.seriesOf(p.name)
-	if s == nil || place > p.place || p.standsIn && s.reported {
+	if s == nil || place > p.place || s.reported {
 		return
 	}
 	switch {
