@@ -11,6 +11,7 @@ import (
 
 	"handcar/initializer/local"
 	"handcar/initializer/source"
+	"handcar/spec"
 	"handcar/store/files"
 )
 
@@ -65,7 +66,7 @@ func (f *run) walk(root string) (listing local.Listing, total int64, err error) 
 
 func (f *run) logSkipped(why string, paths []string) {
 	if len(paths) > 0 {
-		f.log.Printf("skipped (%s): %s", why, some(paths))
+		f.log.Printf("skipped (%s): %s", why, spec.SomeQuoted(paths))
 	}
 }
 
@@ -109,7 +110,7 @@ func (f *run) changesSincePin(description []byte) string {
 	if err != nil {
 		return ""
 	}
-	return " (" + some(local.Differences(before, description)) + ")"
+	return " (" + spec.SomeQuoted(local.Differences(before, description)) + ")"
 }
 
 // ChangedInPlace names the files of a source used in place that have been changed or removed since.

@@ -108,9 +108,9 @@ func (f *run) filter(uri string, all []source.File) (kept []source.File, ignored
 	case len(all) == 0:
 		err = fmt.Errorf("%s holds no files; check the path", uri)
 	case len(usedOnWeights) > 0 && !slices.ContainsFunc(kept, holdsWeights):
-		err = fmt.Errorf("ignoring %s leaves no weight file of %s; drop that pattern", some(usedOnWeights), uri)
+		err = fmt.Errorf("ignoring %s leaves no weight file of %s; drop that pattern", spec.SomeQuoted(usedOnWeights), uri)
 	case len(kept) == 0:
-		err = fmt.Errorf("ignoring %s leaves no file of %s; drop that pattern", some(used), uri)
+		err = fmt.Errorf("ignoring %s leaves no file of %s; drop that pattern", spec.SomeQuoted(used), uri)
 	default:
 		err = checkNames(uri, kept)
 	}

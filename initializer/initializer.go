@@ -208,19 +208,3 @@ func amount(count int, bytes int64) string {
 	}
 	return fmt.Sprintf("%d files (%s)", count, size(bytes))
 }
-
-// some quotes the first few of a list of names, on one line.
-func some(names []string) string {
-	const shown = 8
-	text := ""
-	for i, name := range names[:min(len(names), shown)] {
-		if i > 0 {
-			text += ", "
-		}
-		text += fmt.Sprintf("%q", name)
-	}
-	if len(names) > shown {
-		text += fmt.Sprintf(" and %d more", len(names)-shown)
-	}
-	return text
-}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 
+	"handcar/spec"
 	"handcar/store/files"
 )
 
@@ -27,7 +28,7 @@ func (f *run) fillPinned(ctx context.Context, dest string) error {
 		if tree, lacking = f.pinnedTree(); tree == nil || len(lacking) > 0 {
 			what := "files"
 			if tree != nil {
-				what = some(lacking)
+				what = spec.SomeQuoted(lacking)
 			}
 			return fmt.Errorf("%s has changed, and the recorded %s can no longer be had; pass --%s to use it as it is now", pin.URI, what, f.Kind)
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"handcar/initializer/source"
+	"handcar/spec"
 	"handcar/store/files"
 )
 
@@ -147,7 +148,7 @@ func (r *remote) plan(listing source.Listing) (p *plan, err error) {
 		p.wanted, p.repeated = oneCopy(p.wanted)
 		if rivals := quantisations(p.wanted); len(rivals) > 1 {
 			return p, fmt.Errorf("%s holds %d quantisations of one model (%s); add the path of one to the URI, or leave the others out with --ignore",
-				r.origin.URI, len(rivals), some(rivals))
+				r.origin.URI, len(rivals), spec.SomeQuoted(rivals))
 		}
 	}
 	p.tree = make(files.Tree, len(p.wanted))
@@ -221,7 +222,7 @@ func (r *remote) missing() (lines []string) {
 func (r *remote) offlineError(p *plan) error {
 	what, setting := "is not cached", r.origin.OfflineBy
 	if len(p.listing.Files) > 0 {
-		what = "is cached without " + some(r.absent(p))
+		what = "is cached without " + spec.SomeQuoted(r.absent(p))
 	}
 	if r.Offline {
 		setting = "--offline"

@@ -123,7 +123,7 @@ func (a *arrival) checkFiles() error {
 		}
 	}
 	if len(a.stored) > 0 {
-		return spec.Invalid("it holds files that are no part of its job: %s", Some(slices.Sorted(maps.Keys(a.stored))))
+		return spec.Invalid("it holds files that are no part of its job: %s", spec.Some(slices.Sorted(maps.Keys(a.stored))))
 	}
 	return nil
 }

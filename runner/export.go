@@ -325,9 +325,9 @@ func (e *export) notice(message string) {
 func (e *export) noticeFiles(opening string, names []string) {
 	isOutput := func(name string) bool { return strings.HasPrefix(name, outputsFolder+"/") }
 	if inputs := slices.DeleteFunc(slices.Clone(names), isOutput); len(inputs) > 0 {
-		e.notice(opening + Some(inputs))
+		e.notice(opening + spec.Some(inputs))
 	}
 	if written := slices.DeleteFunc(names, func(name string) bool { return !isOutput(name) }); len(written) > 0 {
-		e.notices = append(e.notices, opening+Some(written))
+		e.notices = append(e.notices, opening+spec.Some(written))
 	}
 }

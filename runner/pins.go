@@ -13,7 +13,6 @@ import (
 
 	"handcar/initializer"
 	"handcar/runner/attempt"
-	"handcar/runner/project"
 	"handcar/store"
 	"handcar/store/files"
 	"handcar/venv"
@@ -74,11 +73,6 @@ func (p Provenance) encode() (encoded store.Provenance, err error) {
 func isRemote(uri string) bool {
 	scheme, _, found := strings.Cut(strings.ToLower(strings.TrimSpace(uri)), "://")
 	return found && slices.Contains([]string{"hf", "s3", "http", "https"}, scheme)
-}
-
-// Some words the first few of a list of names.
-func Some(names []string) string {
-	return project.Paths{Count: len(names), First: names[:min(len(names), 10)]}.String()
 }
 
 // lockedWheels returns the hashes of the wheels that a stored pylock.toml names.

@@ -83,23 +83,20 @@ func (r *Runner) recall(again Rerun) (p past, manifest *spec.Manifest, err error
 
 // refreshed is the parent's environment, with today's credentials and today's view of the machine.
 func refreshed(recorded, current []string) []string {
-	ofToday := func(entry string) bool {
-		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
+	ofToday := func(name string) bool {
+		name = strings.ToUpper(name)
 		return strings.HasSuffix(name, "_PROXY") || slices.Contains([]string{
 			"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "SSH_AUTH_SOCK", "DISPLAY", "TERM", "TMPDIR", "XDG_RUNTIME_DIR", "HANDCAR_HOME",
 		}, name)
 	}
-	values := map[string]string{}
-	for _, entry := range slices.DeleteFunc(slices.Clone(recorded), ofToday) {
-		name, _, _ := strings.Cut(entry, "=")
-		values[name] = entry
-	}
-	for _, entry := range current {
-		if name, _, _ := strings.Cut(entry, "="); ofToday(entry) || spec.IsCredential(name) {
-			values[name] = entry
+	values := spec.ParseEnviron(recorded)
+	maps.DeleteFunc(values, func(name, _ string) bool { return ofToday(name) })
+	for name, value := range spec.ParseEnviron(current) {
+		if ofToday(name) || spec.IsCredential(name) {
+			values[name] = value
 		}
 	}
-	return slices.Sorted(maps.Values(values))
+	return spec.Environ(values)
 }
 
 // keptSecrets prefers a Secret as it is stored today to the one that the parent read.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"handcar/spec"
 	"handcar/store/files"
 )
 
@@ -73,8 +74,8 @@ func (c *Cache) Build(ctx context.Context, plan Plan, code string, environ []str
 		return Env{}, err
 	}
 	b := &build{Cache: c, plan: plan, env: Env{Dir: dir, Record: Record{Key: plan.Key}}, log: log, wheels: map[string]files.File{}}
-	b.shop = c.newWorkshop(filepath.Join(dir, "workshop"), plan, parseEnviron(environ), log)
-	err = b.run(ctx, code, parseEnviron(environ))
+	b.shop = c.newWorkshop(filepath.Join(dir, "workshop"), plan, spec.ParseEnviron(environ), log)
+	err = b.run(ctx, code, spec.ParseEnviron(environ))
 	if err = cmp.Or(err, b.shop.close()); err == nil {
 		err = b.publish()
 	}

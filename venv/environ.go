@@ -14,22 +14,6 @@ import (
 // variables is a process environment: the submitter's, which need not be this process's.
 type variables map[string]string
 
-func parseEnviron(environ []string) variables {
-	vars := make(variables, len(environ))
-	for _, entry := range environ {
-		name, value, _ := strings.Cut(entry, "=")
-		vars[name] = value
-	}
-	return vars
-}
-
-func (v variables) list() (environ []string) {
-	for _, name := range slices.Sorted(maps.Keys(v)) {
-		environ = append(environ, name+"="+v[name])
-	}
-	return environ
-}
-
 func (v variables) configHome() string {
 	return cmp.Or(v["XDG_CONFIG_HOME"], filepath.Join(v["HOME"], ".config"))
 }

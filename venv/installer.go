@@ -17,6 +17,8 @@ import (
 	"strings"
 	"time"
 
+	"handcar/spec"
+
 	"github.com/gofrs/flock"
 )
 
@@ -39,7 +41,7 @@ type Tools struct {
 
 // Tools finds the programs that a job submitted in dir would use, and installs nothing.
 func (c *Cache) Tools(dir string, environ []string) (tools Tools, err error) {
-	vars := parseEnviron(environ)
+	vars := variables(spec.ParseEnviron(environ))
 	tools.UV, tools.UVVersion = c.findUV(vars)
 	tools.Python, err = c.findPython(pythonQuery{}, dir, vars, true)
 	return tools, err
@@ -49,7 +51,7 @@ func (c *Cache) Tools(dir string, environ []string) (tools Tools, err error) {
 func (c *Cache) findUV(vars variables) (path, version string) {
 	for _, path := range []string{vars.lookPath("uv"), filepath.Join(c.tools, ownUVDir, "uv")} {
 		command := exec.Command(path, "--version")
-		command.Dir, command.Env = "/", vars.list() // a shim must work outside the project too
+		command.Dir, command.Env = "/", spec.Environ(vars) // a shim must work outside the project too
 		output, err := command.Output()
 		if fields := strings.Fields(string(output)); err == nil && len(fields) > 1 && slices.Compare(release(fields[1]), release(oldestUV)) >= 0 {
 			return path, fields[1]
@@ -60,7 +62,7 @@ func (c *Cache) findUV(vars variables) (path, version string) {
 
 // InstallUV returns the path of a usable uv. Where there is none, it fetches one into the home from the user's index.
 func (c *Cache) InstallUV(ctx context.Context, environ []string, log io.Writer) (string, error) {
-	vars := parseEnviron(environ)
+	vars := variables(spec.ParseEnviron(environ))
 	if path, _ := c.findUV(vars); path != "" {
 		return path, nil
 	}
@@ -88,7 +90,7 @@ func (c *Cache) fetchUV(ctx context.Context, plan Plan, vars variables, log io.W
 		return "", fmt.Errorf("uv is not on PATH, and %s has no pip to fetch it with; install python3-pip, or %s", python.Path, advice)
 	}
 	// The user's own index comes first: every job will run this uv, not only the one that named an index.
-	ambient, err := c.newPlanner(Request{Project: "/", Environ: vars.list()}).settings()
+	ambient, err := c.newPlanner(Request{Project: "/", Environ: spec.Environ(vars)}).settings()
 	if err != nil {
 		return "", err
 	}
@@ -106,7 +108,7 @@ func (c *Cache) fetchUV(ctx context.Context, plan Plan, vars variables, log io.W
 				"--only-binary=:all:", "--no-cache-dir", "--disable-pip-version-check", "--no-input", "--retries=2", "--dest=.", "uv>="+oldestUV)
 			pipVars := source.forPip(vars)
 			pipVars["PYTHONPATH"] = python.Pip
-			command.Dir, command.Env = temp, pipVars.list()
+			command.Dir, command.Env = temp, spec.Environ(pipVars)
 			if err := runLogged(ctx, command, newMaskedLog(log, vars, findLogins(command.Env...))); err != nil {
 				return err
 			}

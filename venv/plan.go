@@ -121,7 +121,7 @@ type planner struct {
 
 func (c *Cache) newPlanner(req Request) *planner {
 	req.Dir = cmp.Or(req.Dir, req.Project)
-	p := &planner{store: c.store, req: req, vars: parseEnviron(req.Environ), projects: map[string]*pyproject{}, added: map[string]bool{}}
+	p := &planner{store: c.store, req: req, vars: spec.ParseEnviron(req.Environ), projects: map[string]*pyproject{}, added: map[string]bool{}}
 	p.recipe.Texts = map[string]string{}
 	p.query = pythonQuery{Asked: req.Python.Version, AskedBy: "--python"}
 	if req.Python.BaseEnv != "" {

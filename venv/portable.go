@@ -35,7 +35,7 @@ type Portable struct {
 // Portable locks a plan for Linux, and installs nothing. The versions are those that the plan has
 // here, if it has been built. req is the plan's request.
 func (c *Cache) Portable(ctx context.Context, plan Plan, req Request, log io.Writer) (Portable, error) {
-	vars := parseEnviron(req.Environ)
+	vars := variables(spec.ParseEnviron(req.Environ))
 	portable := Portable{Python: minorOf(plan.Python.Version), Pip: ownIndexes(plan, req.Python)}
 	env, packages := Env{}, lock{}
 	if plan.installs() {

@@ -275,7 +275,7 @@ func (s pythonSearch) probe(program string) (Interpreter, error) {
 		return known.python, known.err
 	}
 	command := exec.Command(program, "-I", "-B", "-c", probeSource)
-	command.Dir, command.Env = s.dir, s.vars.withoutPython().list()
+	command.Dir, command.Env = s.dir, spec.Environ(s.vars.withoutPython())
 	var python Interpreter
 	output, err := command.Output()
 	if err == nil {

@@ -72,12 +72,12 @@ func (p Plan) Environ(environ []string) []string {
 			addresses = append(addresses, table(index).text("name")+"="+table(index).text("url"))
 		}
 	}
-	return slices.Concat(environ, p.Settings.Vars.list(), []string{loginsVariable + "=" + strings.Join(addresses, " ")})
+	return slices.Concat(environ, spec.Environ(p.Settings.Vars), []string{loginsVariable + "=" + strings.Join(addresses, " ")})
 }
 
 // loginTexts returns the texts of the plan that may hold a URL with a password.
 func (p Plan) loginTexts() []string {
-	texts := slices.Concat(p.Recipe.Lines, p.Recipe.Constraints, p.Recipe.Overrides, p.Settings.Vars.list(), slices.Collect(maps.Values(p.Recipe.Texts)))
+	texts := slices.Concat(p.Recipe.Lines, p.Recipe.Constraints, p.Recipe.Overrides, spec.Environ(p.Settings.Vars), slices.Collect(maps.Values(p.Recipe.Texts)))
 	if p.Replay != nil {
 		texts = append(texts, p.Replay.Logins...)
 	}
@@ -266,7 +266,7 @@ func (p *planner) settings() (settings, error) {
 		driver, _ := os.ReadFile("/sys/module/nvidia/version") // no file, no driver
 		decisive = append(decisive, driver)
 	}
-	set.Digest = digest(p.vars.hideAll(set.Vars.list()), set.NoIndex, decisive)
+	set.Digest = digest(p.vars.hideAll(spec.Environ(set.Vars)), set.NoIndex, decisive)
 	return set, nil
 }
 

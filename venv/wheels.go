@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"handcar/spec"
 	"handcar/store/files"
 )
 
@@ -45,7 +46,7 @@ func (c *Cache) Wheels(ctx context.Context, rec Record, environ []string, log io
 			return nil, fmt.Errorf("%s: %w", file.Path, files.ErrMissing)
 		}
 	}
-	vars, kept := parseEnviron(environ), wheelsIn(tree)
+	vars, kept := variables(spec.ParseEnviron(environ)), wheelsIn(tree)
 	client, known := httpClient(vars), knownLogins(vars)
 	defer client.CloseIdleConnections()
 	var mutex sync.Mutex

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"handcar/spec"
 	"handcar/store/files"
 )
 
@@ -152,7 +153,7 @@ func (w *workshop) run(ctx context.Context, log io.Writer, args ...string) ([]st
 		}
 	}
 	command := exec.CommandContext(ctx, w.uv, args...)
-	command.Dir, command.Env, command.ExtraFiles = w.cwd, w.vars.list(), w.private
+	command.Dir, command.Env, command.ExtraFiles = w.cwd, spec.Environ(w.vars), w.private
 	output := newMaskedLog(log, w.vars, w.logins)
 	err := runLogged(ctx, command, output)
 	return output.lines, err

@@ -72,7 +72,7 @@ func references(ids []spec.ID) string {
 	for i, id := range ids {
 		names[i] = reference(id)
 	}
-	return runner.Some(names)
+	return spec.Some(names)
 }
 
 func remarkEach(notices []string) {

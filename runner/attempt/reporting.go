@@ -157,11 +157,7 @@ func (a *Attempt) serveStatus() (env []string, err error) {
 
 // bypassProxy keeps the posts, and their token, from going to a proxy.
 func (a *Attempt) bypassProxy() []string {
-	values := map[string]string{}
-	for _, entry := range a.order.Environ {
-		name, value, _ := strings.Cut(entry, "=")
-		values[name] = value
-	}
+	values := spec.ParseEnviron(a.order.Environ)
 	declared, _ := spec.Expand(a.order.Job.Env, nil)
 	for _, variable := range declared {
 		values[variable.Name] = variable.Value

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize/english"
-
 	"handcar/runner/logs"
 	"handcar/runner/outputs"
 	"handcar/runner/project"
@@ -32,7 +30,7 @@ func (a *Attempt) review() {
 	if code.Linked.Count > 0 {
 		written, err := project.WrittenThrough(private)
 		if a.noticeError(err); len(written) > 0 {
-			a.notice("files linked live from the project changed while the job ran: " + some(written))
+			a.notice("files linked live from the project changed while the job ran: " + spec.Some(slices.Sorted(slices.Values(written))))
 		}
 	}
 	if code.Deferred.Count > 0 {
@@ -88,7 +86,7 @@ func (a *Attempt) checkSharedFiles() {
 	if len(modified) == 0 {
 		return
 	}
-	a.inputModified("files that jobs share were modified while this job ran, and have been dropped from the cache: " + some(modified))
+	a.inputModified("files that jobs share were modified while this job ran, and have been dropped from the cache: " + spec.Some(slices.Sorted(slices.Values(modified))))
 }
 
 // checkSourcesInPlace does the same for the user's own files, where they were too large to freeze.
@@ -97,7 +95,7 @@ func (a *Attempt) checkSourcesInPlace() {
 		changed, err := a.sources().ChangedInPlace(fetched.Record)
 		if a.noticeError(err); len(changed) > 0 {
 			a.job.Step(step).Message = "its files were modified afterwards"
-			a.inputModified(a.redactor.String(fmt.Sprintf("%s is used in place, and your own files there changed while this job ran: %s", fetched.Record.Path, some(changed))))
+			a.inputModified(a.redactor.String(fmt.Sprintf("%s is used in place, and your own files there changed while this job ran: %s", fetched.Record.Path, spec.Some(slices.Sorted(slices.Values(changed))))))
 		}
 	}
 }
@@ -108,13 +106,4 @@ func (a *Attempt) inputModified(message string) {
 	} else {
 		a.notice(message)
 	}
-}
-
-func some(paths []string) string {
-	const shown = 3
-	slices.Sort(paths)
-	if len(paths) > shown {
-		paths = append(paths[:shown:shown], fmt.Sprintf("%d more", len(paths)-shown))
-	}
-	return english.WordSeries(paths, "and")
 }

@@ -15,6 +15,7 @@ import (
 
 	"handcar/runner"
 	"handcar/runner/gpu"
+	"handcar/spec"
 	"handcar/venv"
 )
 
@@ -137,7 +138,7 @@ func folders(r *runner.Runner) Finding {
 		return Finding{"folders", OK, "no results lack a record", ""}
 	}
 	return Finding{
-		"folders", Warning, "these hold results of jobs that have no record: " + runner.Some(paths),
+		"folders", Warning, "these hold results of jobs that have no record: " + spec.Some(paths),
 		"restore " + r.Home.Database() + " from a backup; or copy what you need from workspace/output, code and logs in each, and remove it",
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"handcar/runner"
+	"handcar/spec"
 	"handcar/store/files"
 )
 
@@ -79,5 +80,5 @@ func usedBy(pins []*runner.Pin, affected func(*runner.Pin) bool) string {
 	if len(names) == 0 {
 		return ""
 	}
-	return "; this concerns " + runner.Some(slices.Sorted(maps.Keys(names)))
+	return "; this concerns " + spec.Some(slices.Sorted(maps.Keys(names)))
 }

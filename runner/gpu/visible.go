@@ -12,18 +12,19 @@ const visibleVariable = "CUDA_VISIBLE_DEVICES"
 
 // Narrowed reports whether environ has any say in which devices are visible.
 func Narrowed(environ []string) bool {
-	_, isSet := lookup(environ, visibleVariable)
+	_, isSet := spec.ParseEnviron(environ)[visibleVariable]
 	return isSet
 }
 
 // Visible returns the devices within the CUDA_VISIBLE_DEVICES of environ, in that variable's order.
 // As in CUDA, an entry that names no device ends the list. Indexes are nvidia-smi's.
 func Visible(devices []Device, environ []string) ([]Device, error) {
-	list, isSet := lookup(environ, visibleVariable)
+	variables := spec.ParseEnviron(environ)
+	list, isSet := variables[visibleVariable]
 	if !isSet || len(devices) == 0 {
 		return devices, nil
 	}
-	order, _ := lookup(environ, "CUDA_DEVICE_ORDER")
+	order := variables["CUDA_DEVICE_ORDER"]
 	mixed := slices.ContainsFunc(devices, func(d Device) bool { return d.Name != devices[0].Name })
 
 	var visible []Device
@@ -59,13 +60,4 @@ func match(devices []Device, entry string) (matches []Device, excluded bool) {
 		excluded = excluded || (isIndex && d.Index > index) || ((isIndex || isUUID) && d.amongOthers)
 	}
 	return matches, excluded && len(matches) == 0
-}
-
-func lookup(environ []string, name string) (string, bool) {
-	for _, pair := range slices.Backward(environ) {
-		if value, ok := strings.CutPrefix(pair, name+"="); ok {
-			return value, true
-		}
-	}
-	return "", false
 }

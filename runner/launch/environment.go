@@ -12,25 +12,6 @@ import (
 
 type variables map[string]string
 
-func parseVariables(pairs []string) variables {
-	vars := make(variables, len(pairs))
-	for _, pair := range pairs {
-		if name, value, ok := strings.Cut(pair, "="); ok {
-			vars[name] = value
-		}
-	}
-	return vars
-}
-
-func (vars variables) list() []string {
-	pairs := make([]string, 0, len(vars))
-	for name, value := range vars {
-		pairs = append(pairs, name+"="+value)
-	}
-	slices.Sort(pairs)
-	return pairs
-}
-
 func (vars variables) literals() []spec.EnvVar {
 	var list []spec.EnvVar
 	for name, value := range vars {
@@ -70,7 +51,7 @@ func (p *planner) environment(m member, declared variables) variables {
 	}
 	env["PWD"] = p.site.Dir
 	env.prepend("PATH", p.site.Path...)
-	maps.Copy(env, parseVariables(p.site.Env))
+	maps.Copy(env, spec.ParseEnviron(p.site.Env))
 	if p.importsFromDir {
 		env.prepend("PYTHONPATH", p.site.Dir)
 	}
@@ -90,7 +71,7 @@ func (p *planner) handcarVariables() variables {
 
 // inherited is what a job takes from the submitter's shell.
 func (p *planner) inherited() variables {
-	env := parseVariables(p.site.Environ)
+	env := spec.ParseEnviron(p.site.Environ)
 	maps.DeleteFunc(env, func(name, _ string) bool { return describesSubmitter(name) })
 	if env["PYTHONPATH"] = p.movePythonPath(env["PYTHONPATH"], false); env["PYTHONPATH"] == "" {
 		delete(env, "PYTHONPATH")

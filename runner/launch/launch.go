@@ -205,7 +205,7 @@ func (p *planner) process(m member) (Process, error) {
 	if err != nil {
 		return Process{}, err
 	}
-	return Process{Node: m.node, Path: path, Args: args, Env: env.list(), Dir: p.site.Dir}, nil
+	return Process{Node: m.node, Path: path, Args: args, Env: spec.Environ(env), Dir: p.site.Dir}, nil
 }
 
 // expand resolves cluster paths and then $(VAR), so that neither secrets nor this host's own paths

@@ -59,7 +59,7 @@ const unset = "<unset>"
 func column(processes []Process, name string) []string {
 	var values []string
 	for _, p := range processes {
-		value, ok := parseVariables(p.Env)[name]
+		value, ok := spec.ParseEnviron(p.Env)[name]
 		if !ok {
 			value = unset
 		}

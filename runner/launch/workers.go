@@ -11,7 +11,7 @@ import (
 
 func (p *planner) jax(command []string) []member {
 	members := p.workers(command)
-	shell := parseVariables(p.site.Environ)
+	shell := spec.ParseEnviron(p.site.Environ)
 	for rank, m := range members {
 		maps.Copy(m.fixed, variables{
 			"JAX_NUM_PROCESSES":       strconv.Itoa(len(members)),

@@ -16,8 +16,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 
 	"handcar/spec"
 	"handcar/store/files"
@@ -57,26 +55,13 @@ type Paths struct {
 	First []string `json:"first"`
 }
 
-const namedPaths = 10
-
 func (p *Paths) add(path string) {
-	if p.Count++; len(p.First) < namedPaths {
+	if p.Count++; len(p.First) < spec.MostNamed {
 		p.First = append(p.First, path)
 	}
 }
 
-func (p Paths) String() string {
-	names := make([]string, len(p.First))
-	for i, path := range p.First {
-		if names[i] = strconv.Quote(path); names[i] == `"`+path+`"` {
-			names[i] = path
-		}
-	}
-	if more := p.Count - len(names); more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
-	}
-	return strings.Join(names, ", ")
-}
+func (p Paths) String() string { return spec.SomeOf(p.First, p.Count) }
 
 // notice returns the sentence with the paths in it, or nothing if there are none.
 func (p Paths) notice(format string) []string {
