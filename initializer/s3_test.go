@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -136,6 +137,42 @@ func TestRolesAreAssumed(t *testing.T) {
 	silent, _ := serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	request := Request{Kind: Dataset, URI: "s3://bucket", Env: map[string]string{"ROLE_ARN": "r", "ENDPOINT": silent, "AWS_CONFIG_FILE": config}}
 	assert.Contains(t, newHome(t).fails(request), "role r: ")
+}
+
+func TestTheCacheStandsInWhenTheTokenServiceIsDown(t *testing.T) {
+	b, h := startBucket(t), newHome(t)
+	b.put(named(one))
+	var wire hubtest.Wire
+	issuer := wire.Wrap(http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(out, `<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>ROLE</AccessKeyId>
+			<SecretAccessKey>x</SecretAccessKey></Credentials></AssumeRoleResult></AssumeRoleResponse>`)
+	}))
+	sts, _ := serve(t, http.HandlerFunc(func(out http.ResponseWriter, in *http.Request) {
+		_ = in.ParseForm() // a server notices that its client has left only once it has read the body
+		issuer.ServeHTTP(out, in)
+	}))
+	request := Request{Kind: Dataset, URI: "s3://bucket", Env: map[string]string{
+		"ENDPOINT": b.url, "AWS_ENDPOINT_URL_STS": sts, "ACCESS_KEY_ID": "KEY", "SECRET_ACCESS_KEY": "x", "ROLE_ARN": "role",
+	}}
+	h.gives(request, named(one))
+	h.brisk.Answer = 100 * time.Millisecond
+	for _, fault := range []hubtest.Fault{{Hang: true}, {Status: http.StatusServiceUnavailable}, {Status: http.StatusTooManyRequests}} {
+		wire.SetFault(func(hubtest.Request) hubtest.Fault { return fault })
+		assert.Contains(t, strings.Join(h.gives(request, named(one)).Notices, ""), "cached revision", "%+v", fault)
+	}
+}
+
+func TestACredentialProcessMayTakeLongerThanAServer(t *testing.T) {
+	b, h := startBucket(t), newHome(t)
+	b.put(named(one))
+	dir := write(t, t.TempDir(), map[string]string{
+		"config": "[default]\ncredential_process = sleep 0.3 && cat \"$KEYS\"\n", "keys": `{"Version":1,"AccessKeyId":"TOOL","SecretAccessKey":"x"}`,
+	})
+	t.Setenv("KEYS", filepath.Join(dir, "keys"))
+	request := Request{Kind: Dataset, URI: "s3://bucket", Env: map[string]string{"ENDPOINT": b.url, "AWS_CONFIG_FILE": filepath.Join(dir, "config")}}
+	h.gives(request, named(one))
+	h.brisk.Answer = 100 * time.Millisecond
+	h.gives(request, named(one))
 }
 
 func TestInstanceMetadataIsReadOnlyWhenAskedFor(t *testing.T) {

@@ -126,3 +126,15 @@ func TestProjectFilesThatHoldCredentialsAreCopiedButNotStored(t *testing.T) {
 	found := s.finish(s.program("grep", "-rl", secret, s.home))
 	assert.Equal(t, result{code: 1}, found)
 }
+
+func TestWhatACredentialProcessPrintsStaysOutOfTheLog(t *testing.T) {
+	t.Parallel()
+	s, secret := newSandbox(t), rand.Text()
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	s.setenv("AWS_ENDPOINT_URL", server.URL)
+	s.setenv("AWS_CONFIG_FILE", s.write(s.outside("config"), fmt.Sprintf("[default]\ncredential_process = echo %s && echo %[1]s >&2\n", secret)))
+	r := s.exits(1, "run", "--name", "job", "--dataset", "s3://bucket/data", "--", "true")
+	assert.Contains(t, r.stderr, "credential_process")
+	assert.NotContains(t, r.stderr+s.ok("logs", "job"), secret)
+}

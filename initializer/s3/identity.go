@@ -9,8 +9,10 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -31,6 +33,7 @@ import (
 // chain knows nothing of Kubeflow's keys, and ends at the instance metadata service unasked.
 type finder struct {
 	*settings
+	// http makes each request once. The caller knows how long it can afford to go on trying.
 	http *http.Client
 	// sts is where roles are assumed.
 	sts, region string
@@ -96,9 +99,8 @@ func (f finder) fromProfile(ctx context.Context, name string, depth int) (found 
 			err = fmt.Errorf("%w; try `aws sso login --profile %s`", err, name)
 		}
 	case profile["credential_process"] != "":
-		// The provider's message would quote the output, which may hold a key.
-		if found, err = processcreds.NewProvider(profile["credential_process"]).Retrieve(ctx); err != nil {
-			err = fmt.Errorf("the credential_process of profile %q failed, or did not print keys as JSON; run it to see why", name)
+		if found, err = fromProcess(ctx, profile["credential_process"]); err != nil {
+			err = fmt.Errorf("the credential_process of profile %q %w; run it to see why", name, err)
 		}
 	}
 	if err == nil && profile["role_arn"] != "" {
@@ -107,20 +109,48 @@ func (f finder) fromProfile(ctx context.Context, name string, depth int) (found 
 	return found, err
 }
 
+// fromProcess shows nothing that the command prints, since any of it may be a key.
+func fromProcess(ctx context.Context, command string) (aws.Credentials, error) {
+	found, err := processcreds.NewProviderCommand(processcreds.NewCommandBuilderFunc(func(ctx context.Context) (*exec.Cmd, error) {
+		cmd := exec.CommandContext(ctx, "sh", "-c", command)
+		cmd.WaitDelay = time.Second // its children may hold the output open
+		return cmd, nil
+	})).Retrieve(ctx)
+	if err != nil {
+		err = fmt.Errorf("did not print keys as JSON and exit with 0 within %s", processcreds.DefaultTimeout)
+	}
+	return found, err
+}
+
 func (f finder) fromSSO(ctx context.Context, profile map[string]string) (aws.Credentials, error) {
 	name := profile["sso_session"]
 	session := f.sections["sso-session "+name]
 	region, start := cmp.Or(session["sso_region"], profile["sso_region"]), cmp.Or(session["sso_start_url"], profile["sso_start_url"])
-	token, err := ssocreds.StandardCachedTokenFilepath(cmp.Or(name, start))
+	cache, err := ssocreds.StandardCachedTokenFilepath(cmp.Or(name, start))
 	if err != nil {
 		return aws.Credentials{}, err
 	}
 	// A login is never shown to the server that AWS_ENDPOINT_URL names for S3.
-	portal := sso.New(sso.Options{Region: region, HTTPClient: f.http, BaseEndpoint: optional(f.env.Get("AWS_ENDPOINT_URL_SSO"))})
-	renewer := ssooidc.New(ssooidc.Options{Region: region, HTTPClient: f.http, BaseEndpoint: optional(f.env.Get("AWS_ENDPOINT_URL_SSO_OIDC"))})
-	return ssocreds.New(portal, profile["sso_account_id"], profile["sso_role_name"], start, func(o *ssocreds.Options) {
-		o.SSOTokenProvider = ssocreds.NewSSOTokenProvider(renewer, token)
-	}).Retrieve(ctx)
+	renewer := ssooidc.New(ssooidc.Options{
+		Region: region, HTTPClient: f.http, Retryer: aws.NopRetryer{}, BaseEndpoint: optional(f.env.Get("AWS_ENDPOINT_URL_SSO_OIDC")),
+	})
+	portal := sso.New(sso.Options{Region: region, HTTPClient: f.http, Retryer: aws.NopRetryer{}, BaseEndpoint: optional(f.env.Get("AWS_ENDPOINT_URL_SSO"))})
+	login, err := ssocreds.NewSSOTokenProvider(renewer, cache).RetrieveBearerToken(ctx)
+	if err != nil {
+		return aws.Credentials{}, err
+	}
+	role := profile["sso_role_name"]
+	answer, err := portal.GetRoleCredentials(ctx, &sso.GetRoleCredentialsInput{AccessToken: &login.Value, AccountId: optional(profile["sso_account_id"]), RoleName: &role})
+	if err != nil {
+		return aws.Credentials{}, err
+	}
+	given := answer.RoleCredentials
+	if given == nil {
+		return keysOfRole(role, nil)
+	}
+	return keysOfRole(role, &types.Credentials{
+		AccessKeyId: given.AccessKeyId, SecretAccessKey: given.SecretAccessKey, SessionToken: given.SessionToken, Expiration: new(time.UnixMilli(given.Expiration)),
+	})
 }
 
 // fromHost takes an identity of this machine, if the user or the platform has named one.
@@ -137,7 +167,8 @@ func (f finder) fromHost(ctx context.Context) (aws.Credentials, error) {
 }
 
 func (f finder) fromInstance(ctx context.Context) (aws.Credentials, error) {
-	metadata := imds.New(imds.Options{Endpoint: f.env.Get("AWS_EC2_METADATA_SERVICE_ENDPOINT"), HTTPClient: f.http})
+	// The SDK's own client soon gives up on a token that cannot reach a container, and goes on without.
+	metadata := imds.New(imds.Options{Endpoint: f.env.Get("AWS_EC2_METADATA_SERVICE_ENDPOINT")})
 	return ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = metadata }).Retrieve(ctx)
 }
 
@@ -169,12 +200,14 @@ func (f finder) fromContainer(ctx context.Context) (aws.Credentials, error) {
 		}
 	}
 	return endpointcreds.New(address.String(), func(o *endpointcreds.Options) {
-		o.HTTPClient, o.AuthorizationToken = f.http, strings.TrimSpace(string(token))
+		o.HTTPClient, o.Retryer, o.AuthorizationToken = f.http, aws.NopRetryer{}, strings.TrimSpace(string(token))
 	}).Retrieve(ctx)
 }
 
 func (f finder) tokenService(as aws.Credentials) *sts.Client {
-	return sts.New(sts.Options{Region: f.region, BaseEndpoint: &f.sts, HTTPClient: f.http, Credentials: credentials.StaticCredentialsProvider{Value: as}})
+	return sts.New(sts.Options{
+		Region: f.region, BaseEndpoint: &f.sts, HTTPClient: f.http, Retryer: aws.NopRetryer{}, Credentials: credentials.StaticCredentialsProvider{Value: as},
+	})
 }
 
 const defaultSession = "handcar"
@@ -210,7 +243,7 @@ func (f finder) assume(ctx context.Context, base aws.Credentials, profile map[st
 // keysOfRole allows for a server that answers but is no token service, over which the SDK's providers panic.
 func keysOfRole(role string, given *types.Credentials) (aws.Credentials, error) {
 	if given == nil || given.AccessKeyId == nil || given.SecretAccessKey == nil {
-		return aws.Credentials{}, fmt.Errorf("role %s: the server gave no keys for it; check AWS_ENDPOINT_URL_STS", role)
+		return aws.Credentials{}, fmt.Errorf("role %s: the server gave no keys for it; check the AWS_ENDPOINT_URL variables", role)
 	}
 	return aws.Credentials{
 		AccessKeyID: *given.AccessKeyId, SecretAccessKey: *given.SecretAccessKey, SessionToken: aws.ToString(given.SessionToken),
@@ -223,4 +256,13 @@ func optional(text string) *string {
 		return nil
 	}
 	return &text
+}
+
+// isOutage tells a failure of the network or the server from an answer.
+func isOutage(err error) bool {
+	var answer interface{ HTTPStatusCode() int }
+	if errors.As(err, &answer) && (answer.HTTPStatusCode() == http.StatusTooManyRequests || answer.HTTPStatusCode() >= 500) {
+		return true
+	}
+	return errors.As(err, new(*url.Error)) || errors.Is(err, context.DeadlineExceeded)
 }

@@ -122,12 +122,12 @@ func (b *bucket) signAs(ctx context.Context, client *source.Client) (aws.Credent
 	if b.endpoint != nil {
 		sts = *b.endpoint // keys made for another server are not shown to AWS
 	}
-	ctx, cancel := context.WithTimeout(ctx, client.Patience.Answer)
-	defer cancel()
-	identity, err := finder{b.settings, client.HTTP, cmp.Or(b.settings.endpoint("sts"), sts.String()), b.region}.identity(ctx)
+	bounded := *client.HTTP
+	bounded.Timeout = client.Patience.Answer
+	identity, err := finder{b.settings, &bounded, cmp.Or(b.settings.endpoint("sts"), sts.String()), b.region}.identity(ctx)
 	if err != nil {
 		err = fmt.Errorf("finding credentials: %w", err)
-		if _, network := errors.AsType[*url.Error](err); network {
+		if isOutage(err) {
 			err = &source.Unavailable{Err: err}
 		}
 		return identity, "", err
