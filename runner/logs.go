@@ -61,13 +61,10 @@ func (r *Runner) Logs(ctx context.Context, id spec.ID, options LogOptions, out i
 	return nil
 }
 
-// Settled reports whether nothing more will happen to the job unless the user acts.
-func Settled(job store.Job) bool { return job.Status.Finished() || job.Status == store.Suspended }
-
 // logIsWhole waits for the job in the case of a node, whose terminal is read until the job's end.
 func logIsWhole(job store.Job, name string) bool {
 	step := job.Step(name)
-	return Settled(job) || step != nil && step.Status == store.StepSucceeded && !strings.HasPrefix(name, "node-")
+	return job.Status.Settled() || step != nil && step.Status == store.StepSucceeded && !strings.HasPrefix(name, "node-")
 }
 
 // follow copies the log as it grows, and returns the job as it was before the last copy.

@@ -44,6 +44,9 @@ func (s Status) Active() bool { return s == Preparing || s == Running }
 // Finished reports whether the job has ended. Only `resume` takes it further.
 func (s Status) Finished() bool { return s == Complete || s == Failed || s == Stopped }
 
+// Settled reports whether nothing more will happen to the job unless the user acts.
+func (s Status) Settled() bool { return s.Finished() || s == Suspended }
+
 func (s Status) leadsTo(next Status) bool {
 	var successors []Status
 	switch s {

@@ -217,7 +217,7 @@ func (a *attachment) follow(ctx context.Context, job store.Job) (store.Job, erro
 			takeKeys()
 			copyLog()
 		}
-		return runner.Settled(now), nil
+		return now.Status.Settled(), nil
 	})
 	if err == nil {
 		copyLog()

@@ -17,7 +17,6 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"handcar/runner"
 	"handcar/runner/logs"
 	"handcar/runner/sweep"
 	"handcar/spec"
@@ -87,7 +86,7 @@ func (c *call) watchRanking(ctx context.Context, id spec.ID, interrupted *atomic
 		if drawn > 0 && !interrupted.Load() {
 			c.printf("\r\x1b[%dA\x1b[J", drawn)
 		}
-		if !slices.ContainsFunc(ranking.Trials, func(trial sweep.Trial) bool { return !runner.Settled(trial.Job) }) {
+		if !slices.ContainsFunc(ranking.Trials, func(trial sweep.Trial) bool { return !trial.Status.Settled() }) {
 			return true, nil
 		}
 		if redraw && !interrupted.Load() {

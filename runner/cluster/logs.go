@@ -38,7 +38,7 @@ func (c *Cluster) Logs(ctx context.Context, id spec.ID, options runner.LogOption
 			}
 			return false, fmt.Errorf("step %q %w in job %s, which has %s", step, store.ErrNotFound, id.Name, strings.Join(names, ", "))
 		}
-		last := !options.Follow || runner.Settled(job.Job)
+		last := !options.Follow || job.Status.Settled()
 		switch pod, exists := podsByStep(job.pods)[step]; {
 		case exists && pod.Status.Phase != corev1.PodPending:
 			reader.step = step

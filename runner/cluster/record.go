@@ -286,7 +286,7 @@ func history(job store.Job) []store.Event {
 	if job.Status == store.Running || job.Status == store.Complete || trained != 0 && job.Status.Finished() {
 		all = append(all, store.Event{Time: cmp.Or(trained, job.FinishedAt, job.CreatedAt), Status: store.Running, Reason: attempt.EventTraining, Message: "its nodes have started"})
 	}
-	if runner.Settled(job) {
+	if job.Status.Settled() {
 		all = append(all, store.Event{Time: cmp.Or(job.FinishedAt, job.CreatedAt), Status: job.Status, Reason: job.Reason, Message: job.Message})
 	}
 	return all

@@ -34,7 +34,8 @@ type Trial struct {
 	Rank *int `json:"rank"`
 	// Value is the trial's last or best value of the objective, or null if it has reported none.
 	Value *store.Value `json:"value"`
-	// Job is the trial's record. List leaves it empty.
+	// Job is the trial's record, which List leaves empty. It is read after the ranking and may be ahead
+	// of it, so it is for display only.
 	Job store.Job `json:"-"`
 }
 
