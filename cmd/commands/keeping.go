@@ -3,6 +3,7 @@ package commands
 import (
 	"os"
 	"slices"
+	"strconv"
 
 	"github.com/urfave/cli/v2"
 
@@ -32,6 +33,13 @@ func gcCommand() *cli.Command {
 
 func (c *call) gc() (err error) {
 	options := runner.GCOptions{DryRun: c.cli.Bool("dry-run")}
+	// Taken as seconds or bytes, a forgotten unit would remove everything.
+	if age, err := strconv.ParseFloat(c.cli.String("older-than"), 64); err == nil && age > 0 {
+		return spec.Invalid("--older-than %v needs a unit, such as %[1]vd for days or %[1]vh for hours", age)
+	}
+	if bytes, err := strconv.ParseFloat(c.cli.String("max-size"), 64); err == nil && bytes > 0 && bytes < 100_000 {
+		return spec.Invalid("--max-size %v needs a unit, such as %[1]vGB", bytes)
+	}
 	if options.OlderThan, err = c.duration("older-than"); err != nil {
 		return err
 	}

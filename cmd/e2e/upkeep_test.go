@@ -102,6 +102,8 @@ func TestGCRemovesOnlyWhatNoRecordedJobNeeds(t *testing.T) {
 	assert.Equal(t, "as queued\n", s.ok("logs", "waiting"))
 	s.exits(2, "gc", "--max-size", "lots")
 	s.exits(2, "gc", "--older-than", "yesterday")
+	assert.Contains(t, s.exits(2, "gc", "--older-than", "30").stderr, "such as 30d")
+	assert.Contains(t, s.exits(2, "gc", "--max-size", "50").stderr, "such as 50GB")
 }
 
 func TestResultsOutliveALostDatabase(t *testing.T) {
