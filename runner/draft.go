@@ -211,12 +211,8 @@ func (d *draft) checkOffline() error {
 	if len(missing) == 0 {
 		return nil
 	}
-	command := "run"
-	if d.record.Parent != "" {
-		command = "rerun " + d.record.Parent
-	}
-	return fmt.Errorf("the job cannot run offline, because these are not on this machine:\n  %s\nfetch them with `handcar %s --prepare-only` while connected",
-		strings.Join(missing, "\n  "), command)
+	return fmt.Errorf("the job cannot run offline, because these are not on this machine:\n  %s\n"+
+		"while connected, fetch them by the same command with --prepare-only in place of --offline", strings.Join(missing, "\n  "))
 }
 
 // write puts the order on disk, and makes the public record of it.

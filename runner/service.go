@@ -18,7 +18,8 @@ import (
 )
 
 // A service is Handcar started by Handcar, as: handcar COMMAND HOME LOCKS [ARG...]. It inherits LOCKS
-// descriptors, from 3 on.
+// descriptors, from 3 on. On macOS, and after a migration, a running release starts a newer one this
+// way, so these arguments and the assignment of a job must stay readable.
 const (
 	superviseCommand = proc.ServicePrefix + "job"
 	watchCommand     = proc.ServicePrefix + "queue"

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -103,7 +104,7 @@ func (r *Runner) submit(s Submission, resolve func(*draft) error) (jobs []store.
 		}
 	}
 	err = r.change(func(c *change) error {
-		if err := c.checkNames(drafts); err != nil {
+		if err := cmp.Or(c.checkSweepNames(s.Bundle.Sweeps), c.checkNames(drafts)); err != nil {
 			return err
 		}
 		if err := c.apply(s.Bundle); err != nil {

@@ -53,6 +53,15 @@ func (r *Runner) RetrySweep(id spec.ID, s Submission, statuses ...store.Status) 
 	return jobs, nil
 }
 
+func (c *change) checkSweepNames(sweeps []*spec.Sweep) error {
+	for _, definition := range sweeps {
+		if _, err := c.Sweep(definition.ID); !errors.Is(err, store.ErrNotFound) {
+			return errors.Join(err, spec.Invalid("the sweep name %q is taken in namespace %s; choose another with --name, or `handcar delete -l sweep=%[1]s` first", definition.Name, definition.Namespace))
+		}
+	}
+	return nil
+}
+
 // enterSweeps records which of the jobs just entered are trials.
 func (c *change) enterSweeps(sweeps []*spec.Sweep, drafts []*draft) error {
 	draftOf := make(map[*spec.Manifest]*draft, len(drafts))
@@ -65,9 +74,6 @@ func (c *change) enterSweeps(sweeps []*spec.Sweep, drafts []*draft) error {
 		}
 	}
 	for _, definition := range sweeps {
-		if _, err := c.Sweep(definition.ID); !errors.Is(err, store.ErrNotFound) {
-			return errors.Join(err, spec.Invalid("the sweep name %q is taken in namespace %s; choose another with --name, or `handcar delete -l sweep=%[1]s` first", definition.Name, definition.Namespace))
-		}
 		stored, err := c.AddSweep(publicSweep(*definition, draftOf[definition.Jobs[0]].redactor))
 		if err != nil {
 			return err

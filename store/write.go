@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/segmentio/encoding/json" // as for reading, so that a process studies each type once
+	"github.com/segmentio/encoding/json" // as for reading, so that a process studies each type once; it writes zero structs too
 
 	"handcar/spec"
 )

@@ -67,11 +67,12 @@ func newApp() *cli.App {
 		DisableSliceFlagSeparator: true,
 		ExitErrHandler:            func(*cli.Context, error) {},
 	}
+	// Help sorts the categories by name.
 	for _, group := range []struct {
 		category string
 		commands []*cli.Command
 	}{
-		{"Start", []*cli.Command{runCommand(), rerunCommand(), sweepCommand(), applyCommand()}},
+		{"Begin", []*cli.Command{runCommand(), rerunCommand(), sweepCommand(), applyCommand()}},
 		{"Look", []*cli.Command{listCommand(), getCommand(), eventsCommand(), logsCommand(), metricsCommand(), waitCommand(), outputsCommand(), copyCommand(), uiCommand()}},
 		{"Control", []*cli.Command{attachCommand(), stopCommand(), suspendCommand(), resumeCommand(), deleteCommand()}},
 		{"Keep", keepingCommands()},

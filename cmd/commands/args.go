@@ -100,7 +100,11 @@ func readFlag(command *cli.Command, path []string, word string, next []string) (
 		found, value, hasValue = short, word[2:], true // as in -ojson
 	}
 	if found == nil {
-		return "", 0, spec.Invalid("`%s` has no flag %s; %s", strings.Join(path, " "), strings.SplitN(word, "=", 2)[0], spec.Suggest("--"+name, flagNames(known)))
+		advice := spec.Suggest("--"+name, flagNames(known))
+		if place := placeOfJobFlags(command); place != "" && !strings.HasSuffix(advice, "?") {
+			advice = "the job's own flags go " + place + ", and --help lists Handcar's"
+		}
+		return "", 0, spec.Invalid("`%s` has no flag %s; %s", strings.Join(path, " "), strings.SplitN(word, "=", 2)[0], advice)
 	}
 	flag = "--" + found.Names()[0]
 	if !hasValue && takesValue(found) {
@@ -117,6 +121,13 @@ func readFlag(command *cli.Command, path []string, word string, next []string) (
 		flag += "=" + value
 	}
 	return flag, taken, nil
+}
+
+func placeOfJobFlags(command *cli.Command) string {
+	if command.Name == "rerun" {
+		return "after --"
+	}
+	return when(ownsTail(command), "after its script")
 }
 
 // checkRepeat refuses a second value for a flag that holds one, since the first would have no effect.

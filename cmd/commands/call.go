@@ -64,9 +64,21 @@ func action(fewest, most int, do func(*call) error) cli.ActionFunc {
 		if err := c.choosePlace(); err != nil {
 			return err
 		}
-		err = do(c)
+		err = c.pointToSweep(do(c))
 		return cmp.Or(err, c.out.Flush())
 	}
+}
+
+// pointToSweep adds to the error of a command that was given a sweep's name for a job's.
+func (c *call) pointToSweep(err error) error {
+	name := c.cli.Args().First()
+	if !notFound(err) || c.onCluster() || !strings.HasPrefix(err.Error(), fmt.Sprintf("job %q", c.id(name).Name)) {
+		return err
+	}
+	if _, absent := c.runner.Sweep(c.id(name)); absent != nil {
+		return err
+	}
+	return fmt.Errorf("%w; it is a sweep: `handcar sweep rank %s` shows it, and `-l sweep=%s` selects its trials", err, name, c.id(name).Name)
 }
 
 func namespaceFlag() cli.Flag {

@@ -84,6 +84,7 @@ func (c *call) reportEnd(job store.Job) {
 	if c.onCluster() {
 		return // a notice has said where the outputs are
 	}
+	c.hintAtPackages(job)
 	written, err := c.runner.Outputs(job)
 	if err != nil {
 		remark("could not list its outputs: %v", err)
@@ -111,6 +112,14 @@ func (c *call) reportEnd(job store.Job) {
 		}
 	}
 	remark("fetch them with `handcar cp %s DEST`%s", reference(job.ID), when(len(folders) > 0, ", or find them in "+strings.Join(folders, " and ")))
+}
+
+// hintAtPackages names no package: a module's name is often not its package's, and may be a stranger's.
+func (c *call) hintAtPackages(job store.Job) {
+	if job.FailedStep != "" && slices.ContainsFunc(c.lastLines(job, 3), func(line string) bool { return strings.Contains(line, "ModuleNotFoundError: ") }) {
+		remark("a job has only the packages that it asks for; add one with `handcar rerun %s --with PACKAGE`, "+
+			"list it in the project's requirements, or run over an existing environment with --base-env DIR", reference(job.ID))
+	}
 }
 
 func outcomeOf(job store.Job) string {

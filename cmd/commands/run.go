@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -115,8 +116,14 @@ func typedJob(words []string) (*spec.Manifest, error) {
 		return spec.NewManifest(words[0], words[1:]), nil
 	case ".yaml", ".yml", ".json":
 		return nil, spec.Invalid("%q is not a Python script; for a manifest write `handcar run -f %[1]s`", words[0])
+	case ".sh":
+		return nil, spec.Invalid("%q is not a Python script; for a shell script write `handcar run -- bash %[1]s`", words[0])
+	case ".ipynb":
+		return nil, spec.Invalid("%q is a notebook; make a script of it with `jupyter nbconvert --to script %[1]s`, and run that", words[0])
 	}
-	return nil, spec.Invalid("%q is not a Python script; for a command write `handcar run -- %[1]s ...`", words[0])
+	stray := slices.ContainsFunc(words[1:], func(word string) bool { return filepath.Ext(word) == ".py" }) && !strings.HasPrefix(words[0], "python")
+	return nil, spec.Invalid("%q is not a Python script; for a command write `handcar run -- %[1]s ...`%s", words[0],
+		when(stray, ", and for another value of a flag, repeat the flag"))
 }
 
 // applyFlags lays the flags, and under them the project's defaults, over each job.

@@ -94,7 +94,8 @@ func runVerb(verbs *cli.App, ctx *cli.Context) error {
 
 func (c *call) sweep() error {
 	if !c.cli.IsSet("param") && c.cli.NArg() > 0 && c.cli.Args().First() != endOfFlags {
-		return spec.Invalid("nothing to vary; give --param NAME=A,B before %q, or write `handcar sweep list`, or rank, stop or retry with a sweep's name", c.cli.Args().First())
+		return spec.Invalid("nothing to vary; give --param NAME=A,B before %q, or write `handcar sweep list`, or rank, stop or retry with a sweep's name; "+
+			"`handcar delete -l sweep=NAME` deletes one", c.cli.Args().First())
 	}
 	s, err := c.submission()
 	if err != nil {

@@ -305,5 +305,5 @@ func TestRefusalsNameTheWayOutThatFits(t *testing.T) {
 	w.publishModel("weights")
 	w.ok("run", "--name", "first", "--model", "hf://org/tiny", "--", "true")
 	w.collect("--older-than", "0")
-	assert.Contains(t, w.exits(1, "rerun", "first", "--offline").stderr, "handcar rerun first --prepare-only")
+	assert.Contains(t, w.exits(1, "rerun", "first", "--offline").stderr, "with --prepare-only in place of --offline")
 }

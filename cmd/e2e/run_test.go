@@ -142,3 +142,16 @@ func TestOutputsAreListedAndCopiedUntilTheJobIsDeleted(t *testing.T) {
 	}, contentsUnder(t, dest))
 	assert.Equal(t, "old", s.read(s.dir, "changed.txt"))
 }
+
+func TestANewcomersMistakesGetAdviceThatWorks(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.write("train.py", "import absent_module\n")
+	s.write("train.sh", "echo trained\n")
+	assert.Contains(t, s.exits(1, "run", "--name", "job", "train.py").stderr, "handcar rerun job --with PACKAGE")
+	assert.Contains(t, s.exits(2, "run", "--momentum", "3", "train.py").stderr, "after its script")
+	assert.Contains(t, s.exits(2, "rerun", "job", "--momentum", "3").stderr, "after --")
+	assert.Contains(t, s.exits(2, "run", "--with", "six", "idna", "train.py").stderr, "repeat the flag")
+	assert.Contains(t, s.exits(2, "run", "train.sh").stderr, "`handcar run -- bash train.sh`")
+	assert.Equal(t, "trained\n", s.ok("run", "--", "bash", "train.sh"))
+}

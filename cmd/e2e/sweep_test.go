@@ -35,6 +35,17 @@ func (s *sandbox) standings(flags ...string) string {
 	return strings.Join(words, " ")
 }
 
+func TestASweepsNameLeadsToItsCommands(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.ok(s.shellSweep("1,2", "echo loss=$1")...)
+	assert.Contains(t, s.exits(2, s.shellSweep("1,2", "true")...).stderr, "handcar delete -l sweep=tune")
+	for _, command := range []string{"get", "logs", "wait", "stop", "delete"} {
+		assert.Contains(t, s.exits(3, command, "tune").stderr, "handcar sweep rank tune", command)
+	}
+	assert.NotContains(t, s.exits(3, "get", "other").stderr, "sweep")
+}
+
 func TestOnlyACompleteTrialWithAFiniteValueWins(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)

@@ -40,6 +40,8 @@ apiVersion: trainer.kubeflow.org/v1alpha1
 kind: TrainJob
 metadata:
   generateName: demo-
+  annotations:
+    handcar.dev/project: . # this folder, and not the whole repository
 spec:
   runtimeRef:
     kind: TrainingRuntime

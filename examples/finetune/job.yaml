@@ -4,6 +4,7 @@ kind: TrainJob
 metadata:
   generateName: finetune-
   annotations:
+    handcar.dev/project: . # this folder, and not the whole repository
     handcar.dev/with: |
       transformers>=5
       accelerate
