@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"handcar/runner/metrics"
+	"handcar/runner/proc"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -115,6 +116,7 @@ func (u *usageHistory) take() {
 		if u.savedAt = time.Now(); u.store.Update(store.Unsynced, func(tx *store.Tx) error { return tx.AddPoints(u.job, u.unsavedPoints) }) == nil {
 			u.unsavedPoints = nil
 		}
+		proc.Shed() // a write touches pages all over the program
 	}
 }
 
