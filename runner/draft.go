@@ -19,6 +19,7 @@ import (
 	"handcar/runner/project"
 	"handcar/spec"
 	"handcar/store"
+	"handcar/store/files"
 	"handcar/venv"
 )
 
@@ -152,7 +153,7 @@ func (d *draft) locateProject() (err error) {
 	if err != nil {
 		return err
 	}
-	if rel, err := filepath.Rel(code.Root, folder); err != nil || !filepath.IsLocal(rel) {
+	if _, inside := files.Within(code.Root, folder); !inside {
 		if job.Project != "" {
 			return spec.Invalid("the script %s lies outside the project %s; give --project a folder that holds it", script, code.Root)
 		}

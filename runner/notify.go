@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 
+	"handcar/runner/proc"
 	"handcar/store"
 )
 
@@ -28,7 +29,7 @@ func (r *Runner) notify(command string, ended []store.Job) error {
 			"HANDCAR_STATUS=" + string(job.Status), "HANDCAR_REASON=" + job.Reason, "HANDCAR_MESSAGE=" + job.Message,
 		})
 	}
-	cmd := service(r.Home, notifyCommand, nil)
+	cmd := service(proc.Self(), r.Home, notifyCommand, nil)
 	input, err := cmd.StdinPipe()
 	if err != nil {
 		return err

@@ -112,9 +112,7 @@ func (c *change) keepWatcher() error {
 	}
 	// Failing to start one must not undo the change; every later command tries again.
 	if len(locks) > 0 {
-		cmd := service(c.Home, watchCommand, locks, proc.Confinement())
-		cmd.Path = c.program()
-		_, _ = startDetached(cmd, c.Home.Log("handcar"))
+		_, _ = startDetached(service(c.program(), c.Home, watchCommand, locks, proc.Confinement()), c.Home.Log("handcar"))
 	}
 	return nil
 }

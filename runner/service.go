@@ -103,11 +103,11 @@ func (c *change) program() string {
 	return file
 }
 
-func service(home store.Home, command string, locks []*os.File, args ...string) *exec.Cmd {
+func service(program string, home store.Home, command string, locks []*os.File, args ...string) *exec.Cmd {
 	// With the marker, it would be taken for part of the job that happened to call Handcar.
 	environ := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, proc.MarkerName+"=") })
 	return &exec.Cmd{
-		Path: proc.Self(), Args: append([]string{"handcar", command, string(home), strconv.Itoa(len(locks))}, args...),
+		Path: program, Args: append([]string{"handcar", command, string(home), strconv.Itoa(len(locks))}, args...),
 		Dir: "/", Env: append(environ, "HANDCAR_HOME="+home.Root()), ExtraFiles: locks,
 	}
 }

@@ -70,8 +70,8 @@ func startStandby(home store.Home, program string) (*standby, error) {
 	}
 	s, theirs := &standby{attemptID: rand.Text(), socket: os.NewFile(uintptr(ends[0]), "supervisor")}, os.NewFile(uintptr(ends[1]), "supervisor")
 	defer theirs.Close()
-	cmd := service(home, superviseCommand, nil, s.attemptID)
-	cmd.Path, cmd.Stdin = program, theirs
+	cmd := service(program, home, superviseCommand, nil, s.attemptID)
+	cmd.Stdin = theirs
 	if s.process, err = startDetached(cmd, home.Log("handcar")); err != nil {
 		return nil, errors.Join(err, s.socket.Close())
 	}

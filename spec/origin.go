@@ -47,8 +47,18 @@ func itemPath(path string, key any) string { return fmt.Sprintf("%s[%v]", path, 
 
 // Suggest names the choice that word is a slip for, or else all of them.
 func Suggest(word string, choices []string) string {
-	slices.Sort(choices)
-	choices = slices.Compact(choices)
+	choices = slices.Compact(slices.Sorted(slices.Values(choices)))
+	switch best := Nearest(word, choices); {
+	case best != "":
+		return fmt.Sprintf("did you mean %q?", best)
+	case len(choices) == 0:
+		return "remove it"
+	}
+	return "use one of " + strings.Join(choices, ", ")
+}
+
+// Nearest returns the first of the choices that word is likeliest a slip for, or "".
+func Nearest(word string, choices []string) string {
 	best, bestDistance := "", min(3, len(word)/3+1)+1
 	for _, choice := range choices {
 		if len(word) > 2*len(choice) {
@@ -58,11 +68,5 @@ func Suggest(word string, choices []string) string {
 			best, bestDistance = choice, d
 		}
 	}
-	switch {
-	case best != "":
-		return fmt.Sprintf("did you mean %q?", best)
-	case len(choices) == 0:
-		return "remove it"
-	}
-	return "use one of " + strings.Join(choices, ", ")
+	return best
 }

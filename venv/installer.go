@@ -17,9 +17,9 @@ import (
 	"strings"
 	"time"
 
-	"handcar/spec"
-
 	"github.com/gofrs/flock"
+
+	"handcar/spec"
 )
 
 // oldestUV is the first release whose pylock.toml support does all that is needed.

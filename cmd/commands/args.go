@@ -101,7 +101,7 @@ func readFlag(command *cli.Command, path []string, word string, next []string) (
 	}
 	if found == nil {
 		advice := spec.Suggest("--"+name, flagNames(known))
-		if place := placeOfJobFlags(command); place != "" && !strings.HasSuffix(advice, "?") {
+		if place := placeOfJobFlags(command); place != "" && spec.Nearest("--"+name, flagNames(known)) == "" {
 			advice = "the job's own flags go " + place + ", and --help lists Handcar's"
 		}
 		return "", 0, spec.Invalid("`%s` has no flag %s; %s", strings.Join(path, " "), strings.SplitN(word, "=", 2)[0], advice)

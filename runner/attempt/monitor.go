@@ -108,13 +108,16 @@ func (a *Attempt) scheduleSample() {
 		m.interval = max(firstSample, min(time.Since(m.grewAt)/10, limitedSample))
 	}
 	m.timer.Reset(m.interval)
-	shedding := !m.training.IsZero() && time.Now().After(m.nextShed)
-	if shedding {
+	if m.training.IsZero() {
+		return
+	}
+	due := time.Now().After(m.nextShed)
+	if due {
 		m.nextShed = time.Now().Add(min(3*time.Since(m.training), time.Minute))
 		debug.FreeOSMemory()
 	}
 	// Touching one page of the program can map megabytes of it again, so this is done more often.
-	if shedding || !m.training.IsZero() && m.interval >= limitedSample {
+	if due || m.interval >= limitedSample {
 		proc.Shed()
 	}
 }

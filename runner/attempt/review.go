@@ -30,7 +30,7 @@ func (a *Attempt) review() {
 	if code.Linked.Count > 0 {
 		written, err := project.WrittenThrough(private)
 		if a.noticeError(err); len(written) > 0 {
-			a.notice("files linked live from the project changed while the job ran: " + spec.Some(slices.Sorted(slices.Values(written))))
+			a.notice("files linked live from the project changed while the job ran: " + someInOrder(written))
 		}
 	}
 	if code.Deferred.Count > 0 {
@@ -86,7 +86,7 @@ func (a *Attempt) checkSharedFiles() {
 	if len(modified) == 0 {
 		return
 	}
-	a.inputModified("files that jobs share were modified while this job ran, and have been dropped from the cache: " + spec.Some(slices.Sorted(slices.Values(modified))))
+	a.inputModified("files that jobs share were modified while this job ran, and have been dropped from the cache: " + someInOrder(modified))
 }
 
 // checkSourcesInPlace does the same for the user's own files, where they were too large to freeze.
@@ -95,7 +95,7 @@ func (a *Attempt) checkSourcesInPlace() {
 		changed, err := a.sources().ChangedInPlace(fetched.Record)
 		if a.noticeError(err); len(changed) > 0 {
 			a.job.Step(step).Message = "its files were modified afterwards"
-			a.inputModified(a.redactor.String(fmt.Sprintf("%s is used in place, and your own files there changed while this job ran: %s", fetched.Record.Path, spec.Some(slices.Sorted(slices.Values(changed))))))
+			a.inputModified(a.redactor.String(fmt.Sprintf("%s is used in place, and your own files there changed while this job ran: %s", fetched.Record.Path, someInOrder(changed))))
 		}
 	}
 }
@@ -107,3 +107,5 @@ func (a *Attempt) inputModified(message string) {
 		a.notice(message)
 	}
 }
+
+func someInOrder(paths []string) string { return spec.Some(slices.Sorted(slices.Values(paths))) }
