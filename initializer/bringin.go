@@ -25,7 +25,7 @@ func (r *remote) bringIn(ctx context.Context, p *plan) error {
 		return nil
 	}
 	r.measure(p)
-	lock, err := r.shelf.lock(ctx, func() { r.log.Printf("waiting for another job that is fetching %s", r.origin.URI) })
+	lock, err := r.cache.lock(ctx, func() { r.log.Printf("waiting for another job that is fetching %s", r.origin.URI) })
 	if err != nil {
 		return err
 	}
@@ -39,14 +39,14 @@ func (r *remote) bringIn(ctx context.Context, p *plan) error {
 		return nil
 	}
 	r.log.Printf("fetching %s", amount(len(p.lacking), progress.TotalBytes-progress.Bytes))
-	if err := os.MkdirAll(r.shelf.path("partial"), 0o700); err != nil {
+	if err := os.MkdirAll(r.cache.path("partial"), 0o700); err != nil {
 		return err
 	}
 	if err := r.bringInAll(ctx, p); err != nil {
-		_ = os.Remove(r.shelf.path("partial")) // it stays if it holds something to resume
+		_ = os.Remove(r.cache.path("partial")) // it stays if it holds something to resume
 		return err
 	}
-	return os.RemoveAll(r.shelf.path("partial"))
+	return os.RemoveAll(r.cache.path("partial"))
 }
 
 func (r *remote) measure(p *plan) Progress {
@@ -60,12 +60,12 @@ func (r *remote) measure(p *plan) Progress {
 }
 
 func (r *remote) bringInAll(ctx context.Context, p *plan) error {
-	hashes, err := r.shelf.openHashes()
+	hashes, err := r.cache.openHashes()
 	if err != nil {
 		return err
 	}
 	defer hashes.Close()
-	client := source.NewClient(r.patient, r.log)
+	client := source.NewClient(r.retry, r.log)
 	defer client.HTTP.CloseIdleConnections()
 	downloader := download.New(client, &r.meter.bytes, &r.meter.downloaded)
 	group, ctx := errgroup.WithContext(ctx)
@@ -75,7 +75,7 @@ func (r *remote) bringInAll(ctx context.Context, p *plan) error {
 			for n := taken.Add(1); n <= int64(len(p.lacking)); n = taken.Add(1) {
 				i := p.lacking[n-1]
 				file := p.wanted[i]
-				temp := filepath.Join(r.shelf.path("partial"), identify(file))
+				temp := filepath.Join(r.cache.path("partial"), identify(file))
 				content, err := r.obtain(ctx, downloader, p, file, temp)
 				if err == nil && file.SHA256 == "" {
 					err = noteHash(hashes, file, content)
@@ -101,7 +101,7 @@ func (r *remote) obtain(ctx context.Context, downloader *download.Downloader, p 
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return files.Content{}, err
 	}
-	if path := r.nearbyCopy(p, file); path != "" {
+	if path := r.localCopy(p, file); path != "" {
 		content, err := downloader.Copy(ctx, file, from, path, temp)
 		if err == nil && len(p.lacking) <= loggedOneByOne {
 			r.log.Printf("copied %q (%s) from the Hugging Face cache", file.Path, size(content.Size))

@@ -1,6 +1,6 @@
 // Package initializer turns a URI into a folder of verified files.
 //
-// A source (see the packages hub, s3, web and local) lists its files. Those that the file store lacks
+// A source (schemes.go lists their kinds) lists its files. Those that the file store lacks
 // are brought into it, and only then is the job's folder filled from the store. Whenever a process dies:
 //
 //   - A file enters the store only whole and verified. Until then it lies under sources/, where the
@@ -82,14 +82,14 @@ type Result struct {
 type Cache struct {
 	home  string
 	store *files.Store
-	// patient is how long to keep trying a source, and brisk how long when the cache could stand in.
-	patient, brisk source.Patience
-	freezeLimit    int64
+	// retry is how long to keep trying a source, and quickRetry how long when the cache could stand in.
+	retry, quickRetry source.RetryPolicy
+	freezeLimit       int64
 }
 
 // At returns the cache of the Handcar home dir.
 func At(dir string, store *files.Store) *Cache {
-	return &Cache{dir, store, source.Patient(), source.Brisk(), FreezeLimit}
+	return &Cache{dir, store, source.DefaultPolicy(), source.QuickPolicy(), FreezeLimit}
 }
 
 // Check refuses a request that cannot work, with a spec.InputError. It makes no connection.
@@ -107,7 +107,7 @@ func Check(req Request) error {
 	info, err := os.Stat(where.path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return spec.Invalid("%s %q: %s does not exist; give %s", req.Kind, req.URI, where.path, schemes)
+		return spec.Invalid("%s %q: %s does not exist; give %s", req.Kind, req.URI, where.path, uriForms())
 	case err != nil:
 		return spec.Invalid("%s %q: %w", req.Kind, req.URI, err)
 	case !info.IsDir() && !info.Mode().IsRegular():

@@ -90,8 +90,8 @@ func fetchAsChild(text string) int {
 // cacheAt hardly pauses between attempts, and never times out unless a test asks it to.
 func cacheAt(dir string) *Cache {
 	c := At(dir, files.At(filepath.Join(dir, "files")))
-	c.patient.Backoff, c.patient.Answer, c.patient.Stall, c.patient.Budget = time.Millisecond, generous, generous, generous
-	c.brisk.Backoff, c.brisk.Answer, c.brisk.Stall = time.Millisecond, generous, generous
+	c.retry.Backoff, c.retry.ResponseTimeout, c.retry.StallTimeout, c.retry.Budget = time.Millisecond, generous, generous, generous
+	c.quickRetry.Backoff, c.quickRetry.ResponseTimeout, c.quickRetry.StallTimeout = time.Millisecond, generous, generous
 	return c
 }
 

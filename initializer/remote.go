@@ -17,13 +17,13 @@ type remote struct {
 	*run
 	source source.Source
 	origin source.Origin
-	shelf  shelf
+	cache  sourceCache
 	// only, unless empty, holds the paths to fetch in place of the usual choice.
 	only map[string]bool
 }
 
 func (f *run) remoteFor(from source.Source, only []string) *remote {
-	r := &remote{f, from, from.Origin(), f.shelfOf(from.Origin()), map[string]bool{}}
+	r := &remote{f, from, from.Origin(), f.sourceCacheOf(from.Origin()), map[string]bool{}}
 	for _, path := range only {
 		r.only[path] = true
 	}
@@ -39,7 +39,7 @@ type plan struct {
 	lacking []int
 	// ignored and repeated hold the paths left out by the user, and as further copies of the weights.
 	ignored, repeated []string
-	// recalled is set if the listing is not from the shelf or the network.
+	// recalled is set if the listing is not from the source cache or the network.
 	recalled bool
 }
 
@@ -95,9 +95,9 @@ func (r *remote) offline() bool { return r.Offline || r.origin.OfflineBy != "" }
 
 // recall plans without the network. The plan is empty if nothing is known of the source.
 func (r *remote) recall() (*plan, error) {
-	listing, recalled := r.shelf.listing(r.origin.Ref), false
-	if nearby, ok := r.source.(source.Nearby); ok && len(listing.Files) == 0 {
-		listing, recalled = nearby.Recall(), true
+	listing, recalled := r.cache.listing(r.origin.Ref), false
+	if copies, ok := r.source.(source.LocalCopies); ok && len(listing.Files) == 0 {
+		listing, recalled = copies.Recall(), true
 	}
 	if len(listing.Files) == 0 {
 		return &plan{}, nil
@@ -113,15 +113,15 @@ func (r *remote) recall() (*plan, error) {
 
 // ask plans from the source's own answer. If cached is ready, it stands in for a source that gives none.
 func (r *remote) ask(ctx context.Context, cached *plan, ready bool) (*plan, error) {
-	patience, mayFallBack := r.patient, ready && !r.Refresh
+	policy, mayFallBack := r.retry, ready && !r.Refresh
 	if mayFallBack {
-		patience = r.brisk
+		policy = r.quickRetry
 	}
 	known := cached.listing
 	if cached.recalled || r.Refresh {
 		known = source.Listing{}
 	}
-	client := source.NewClient(patience, r.log)
+	client := source.NewClient(policy, r.log)
 	defer client.HTTP.CloseIdleConnections()
 	listing, err := r.source.List(ctx, client, known)
 	if _, unavailable := errors.AsType[*source.Unavailable](err); unavailable && mayFallBack {
@@ -162,7 +162,7 @@ func (r *remote) plan(listing source.Listing) (p *plan, err error) {
 
 // lookUp finds in the store what it can of the lacking files.
 func (r *remote) lookUp(p *plan) {
-	hashes := r.shelf.hashes()
+	hashes := r.cache.hashes()
 	_ = files.InParallel(len(p.lacking), func(n int) error { // nothing in it fails
 		file := p.wanted[p.lacking[n]]
 		content := files.Content{SHA256: file.SHA256, Size: file.Size}
@@ -191,16 +191,16 @@ func (r *remote) absent(p *plan) (paths []string) {
 		return []string{r.origin.URI}
 	}
 	for _, i := range p.lacking {
-		if r.nearbyCopy(p, p.wanted[i]) == "" {
+		if r.localCopy(p, p.wanted[i]) == "" {
 			paths = append(paths, p.wanted[i].Path)
 		}
 	}
 	return paths
 }
 
-func (r *remote) nearbyCopy(p *plan, file source.File) string {
-	if nearby, ok := r.source.(source.Nearby); ok {
-		return nearby.Copy(p.listing.Revision, file)
+func (r *remote) localCopy(p *plan, file source.File) string {
+	if copies, ok := r.source.(source.LocalCopies); ok {
+		return copies.Copy(p.listing.Revision, file)
 	}
 	return ""
 }
@@ -249,9 +249,9 @@ func (r *remote) remember(p, cached *plan) error {
 		return nil
 	}
 	if r.origin.Ref != "" && r.origin.Ref != p.listing.Revision {
-		if err := r.shelf.saveListing(p.listing.Revision, p.listing); err != nil {
+		if err := r.cache.saveListing(p.listing.Revision, p.listing); err != nil {
 			return err
 		}
 	}
-	return r.shelf.saveListing(r.origin.Ref, p.listing)
+	return r.cache.saveListing(r.origin.Ref, p.listing)
 }

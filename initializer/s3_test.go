@@ -155,7 +155,7 @@ func TestTheCacheStandsInWhenTheTokenServiceIsDown(t *testing.T) {
 		"ENDPOINT": b.url, "AWS_ENDPOINT_URL_STS": sts, "ACCESS_KEY_ID": "KEY", "SECRET_ACCESS_KEY": "x", "ROLE_ARN": "role",
 	}}
 	h.gives(request, named(one))
-	h.brisk.Answer = 100 * time.Millisecond
+	h.quickRetry.ResponseTimeout = 100 * time.Millisecond
 	for _, fault := range []hubtest.Fault{{Hang: true}, {Status: http.StatusServiceUnavailable}, {Status: http.StatusTooManyRequests}} {
 		wire.SetFault(func(hubtest.Request) hubtest.Fault { return fault })
 		assert.Contains(t, strings.Join(h.gives(request, named(one)).Notices, ""), "cached revision", "%+v", fault)
@@ -171,7 +171,7 @@ func TestACredentialProcessMayTakeLongerThanAServer(t *testing.T) {
 	t.Setenv("KEYS", filepath.Join(dir, "keys"))
 	request := Request{Kind: Dataset, URI: "s3://bucket", Env: map[string]string{"ENDPOINT": b.url, "AWS_CONFIG_FILE": filepath.Join(dir, "config")}}
 	h.gives(request, named(one))
-	h.brisk.Answer = 100 * time.Millisecond
+	h.quickRetry.ResponseTimeout = 100 * time.Millisecond
 	h.gives(request, named(one))
 }
 

@@ -22,7 +22,7 @@ func TestACutOrStalledDownloadResumes(t *testing.T) {
 	for name, fault := range map[string]hubtest.Fault{"cut": {CutAfter: 60_000}, "stalled": {StallAfter: 60_000}} {
 		t.Run(name, func(t *testing.T) {
 			everyScheme(t, func(t *testing.T, h home, s server) {
-				h.patient.Stall = 300 * time.Millisecond
+				h.retry.StallTimeout = 300 * time.Millisecond
 				spoil(s.Wire, one, fault)
 				got := h.gives(s.request, s.holding(noise(100_000)))
 				assert.EqualValues(t, 100_000, got.Record.Downloaded)

@@ -94,7 +94,7 @@ func TestTheCacheStandsInForAnUnreachableSource(t *testing.T) {
 	everyScheme(t, func(t *testing.T, h home, s server) {
 		want := s.holding("content")
 		revision := h.gives(s.request, want).Record.Revision
-		h.brisk.Answer = 50 * time.Millisecond
+		h.quickRetry.ResponseTimeout = 50 * time.Millisecond
 		for _, breakIt := range []func(){
 			func() { answerAll(s.Wire, hubtest.Fault{Status: 503}) },
 			func() { answerAll(s.Wire, hubtest.Fault{Status: 429, Header: http.Header{"Retry-After": {"3600"}}}) },

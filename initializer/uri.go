@@ -10,14 +10,9 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"handcar/initializer/hub"
-	"handcar/initializer/s3"
 	"handcar/initializer/source"
-	"handcar/initializer/web"
 	"handcar/spec"
 )
-
-const schemes = "a local path, hf://ORG/NAME, s3://BUCKET/PREFIX, https://, http://, file:// or job://NAME"
 
 // location is a remote source, or else an absolute path.
 type location struct {
@@ -34,34 +29,27 @@ func locate(req Request) (location, error) {
 }
 
 func parse(req Request) (where location, err error) {
-	if strings.TrimSpace(req.URI) == "" {
-		return where, errors.New("it is empty; give " + schemes)
-	}
-	scheme, rest, found := strings.Cut(strings.TrimSpace(req.URI), "://")
-	if !found || strings.Contains(scheme, "/") {
+	name, rest := splitURI(req.URI)
+	scheme, remote := SchemeOf(req.URI)
+	switch {
+	case strings.TrimSpace(req.URI) == "":
+		err = errors.New("it is empty; give " + uriForms())
+	case name == "":
 		where.path, err = absolute(req.URI, req.Dir)
-		return where, err
-	}
-	if !utf8.ValidString(rest) || strings.ContainsFunc(rest, unicode.IsControl) {
-		return where, errors.New("it holds a character that no URI can; retype it")
-	}
-	switch scheme = strings.ToLower(scheme); scheme {
-	case "hf":
-		revision := ""
+	case !utf8.ValidString(rest) || strings.ContainsFunc(rest, unicode.IsControl):
+		err = errors.New("it holds a character that no URI can; retype it")
+	case remote:
+		target := source.Target{Scheme: name, Rest: rest, Dataset: req.Kind == Dataset, Env: req.Env}
 		if req.Pinned != nil {
-			revision = req.Pinned.Revision
+			target.Revision = req.Pinned.Revision
 		}
-		where.remote, err = hub.New(rest, req.Kind == Dataset, revision, req.Env)
-	case "s3":
-		where.remote, err = s3.New(rest, req.Env)
-	case "http", "https":
-		where.remote, err = web.New(scheme + "://" + rest)
-	case "file":
+		where.remote, err = scheme.New(target)
+	case name == "file":
 		where.path, err = filePath(rest, req.Dir)
-	case "cache":
+	case name == "cache":
 		err = errors.New("cache:// deploys Kubeflow's data cache, which needs a cluster; point at the table's files with s3:// or a local path")
 	default:
-		err = fmt.Errorf("unknown scheme %q; give %s", scheme, schemes)
+		err = fmt.Errorf("unknown scheme %q; give %s", name, uriForms())
 	}
 	return where, err
 }

@@ -117,3 +117,12 @@ func TestPatternsAgreeWithGosOwnWithinOneFolder(t *testing.T) {
 		require.Equal(t, want, matches(t, pattern, name))
 	})
 }
+
+func TestOnlySourcesOnTheNetworkAreRemote(t *testing.T) {
+	for uri, remote := range map[string]bool{
+		"hf://gpt2": true, " S3://bucket": true, "http://a.test/a": true, "https://a.test/a": true,
+		"data": false, "./s3://bucket": false, "file:///data": false, "job://train": false, "gs://bucket": false,
+	} {
+		assert.Equal(t, remote, IsRemote(uri), uri)
+	}
+}

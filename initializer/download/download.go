@@ -61,7 +61,7 @@ type transfer struct {
 func (d *Downloader) Get(ctx context.Context, file source.File, remote source.Remote, path string) (files.Content, error) {
 	t := transfer{d, file, remote, path}
 	content, err := files.Content{}, errNoRanges
-	if !remote.Unsteady {
+	if !remote.Unversioned {
 		if content, err = t.attempt(ctx, true); errors.Is(err, errNoRanges) || errors.Is(err, source.ErrCorrupt) {
 			d.Client.Log.Printf("%q: %v; starting over", file.Path, err)
 		}

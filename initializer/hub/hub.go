@@ -35,8 +35,14 @@ type repository struct {
 	cache func() string
 }
 
-// New returns the source for what follows hf://. A commit, if given, replaces the URI's revision.
-func New(text string, dataset bool, commit string, env source.Env) (source.Source, error) {
+// Scheme is hf://.
+var Scheme = source.Scheme{
+	Names: []string{"hf"}, Form: "hf://ORG/NAME", New: newRepository,
+	OnCluster: true, ClusterSettings: []string{"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_ENDPOINT"},
+}
+
+func newRepository(target source.Target) (source.Source, error) {
+	text, dataset, env := target.Rest, target.Dataset, target.Env
 	a, err := parse(text, dataset)
 	if err != nil {
 		return nil, err
@@ -45,8 +51,8 @@ func New(text string, dataset bool, commit string, env source.Env) (source.Sourc
 	if err != nil {
 		return nil, err
 	}
-	if source.IsHex(commit, 40) {
-		a.revision = commit
+	if source.IsHex(target.Revision, 40) {
+		a.revision = target.Revision
 	}
 	r := &repository{address: a, endpoint: endpoint, env: env, keepsSub: dataset}
 	r.token, r.cache = sync.OnceValue(r.findToken), sync.OnceValue(r.findCache)
@@ -166,12 +172,12 @@ func (r *repository) Open(_ context.Context, client *source.Client, commit strin
 	}
 	address := r.endpoint.JoinPath(prefix, r.repo, "resolve", commit, escape(file.Key))
 	// A caching mirror may be slow to begin, which is what the Hub's own client has this setting for.
-	patient := *client
+	slow := *client
 	if wait, err := time.ParseDuration(r.env.Get("HF_HUB_DOWNLOAD_TIMEOUT") + "s"); err == nil && wait > 0 {
-		patient.Patience.Answer = wait
+		slow.Policy.ResponseTimeout = wait
 	}
 	remote := source.Remote{Get: func(ctx context.Context, byteRange string) (*http.Response, error) {
-		return r.get(ctx, &patient, address, byteRange)
+		return r.get(ctx, &slow, address, byteRange)
 	}}
 	if source.IsHex(file.Version, 40) {
 		remote.Verify = func(_ context.Context, data *io.SectionReader) error {

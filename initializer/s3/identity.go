@@ -261,7 +261,7 @@ func optional(text string) *string {
 // isOutage tells a failure of the network or the server from an answer.
 func isOutage(err error) bool {
 	var answer interface{ HTTPStatusCode() int }
-	if errors.As(err, &answer) && (answer.HTTPStatusCode() == http.StatusTooManyRequests || answer.HTTPStatusCode() >= 500) {
+	if errors.As(err, &answer) && source.Retryable(answer.HTTPStatusCode()) {
 		return true
 	}
 	return errors.As(err, new(*url.Error)) || errors.Is(err, context.DeadlineExceeded)

@@ -123,7 +123,7 @@ func (b *bucket) signAs(ctx context.Context, client *source.Client) (aws.Credent
 		sts = *b.endpoint // keys made for another server are not shown to AWS
 	}
 	bounded := *client.HTTP
-	bounded.Timeout = client.Patience.Answer
+	bounded.Timeout = client.Policy.ResponseTimeout
 	identity, err := finder{b.settings, &bounded, cmp.Or(b.settings.endpoint("sts"), sts.String()), b.region}.identity(ctx)
 	if err != nil {
 		err = fmt.Errorf("finding credentials: %w", err)

@@ -37,8 +37,18 @@ type bucket struct {
 	identity *aws.Credentials
 }
 
-// New returns the source for what follows s3://. The key is taken as typed, as the AWS tools do.
-func New(text string, env source.Env) (source.Source, error) {
+// Scheme is s3://.
+var Scheme = source.Scheme{
+	Names: []string{"s3"}, Form: "s3://BUCKET/PREFIX", New: newBucket,
+	OnCluster: true, ClusterSettings: []string{
+		"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3",
+		"AWS_REGION", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED",
+	},
+}
+
+// newBucket takes the key as typed, as the AWS tools do.
+func newBucket(target source.Target) (source.Source, error) {
+	text, env := target.Rest, target.Env
 	name, key, _ := strings.Cut(text, "/")
 	if !validBucket(name) {
 		return nil, errors.New("it names no bucket; write s3://BUCKET/PREFIX, with any server in AWS_ENDPOINT_URL and keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")

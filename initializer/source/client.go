@@ -18,13 +18,13 @@ import (
 // Client makes requests to sources.
 type Client struct {
 	// HTTP is for libraries that make requests of their own.
-	HTTP     *http.Client
-	Patience Patience
-	Log      *log.Logger
+	HTTP   *http.Client
+	Policy RetryPolicy
+	Log    *log.Logger
 }
 
 // NewClient returns a client that takes its proxies from the environment.
-func NewClient(patience Patience, log *log.Logger) *Client {
+func NewClient(policy RetryPolicy, log *log.Logger) *Client {
 	// HTTP/2 would put every range on one connection, and so under one connection's limits.
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
@@ -35,13 +35,13 @@ func NewClient(patience Patience, log *log.Logger) *Client {
 		MaxIdleConnsPerHost: 256,
 		ReadBufferSize:      16 << 10,
 	}
-	return &Client{&http.Client{Transport: transport, CheckRedirect: keepCredentialsHome}, patience, log}
+	return &Client{&http.Client{Transport: transport, CheckRedirect: dropCredentialsOffOrigin}, policy, log}
 }
 
 var errRedirectLoop = errors.New("too many redirects")
 
-// keepCredentialsHome is stricter than Go's own policy, which trusts subdomains and other ports.
-func keepCredentialsHome(next *http.Request, via []*http.Request) error {
+// dropCredentialsOffOrigin is stricter than Go's own policy, which trusts subdomains and other ports.
+func dropCredentialsOffOrigin(next *http.Request, via []*http.Request) error {
 	if len(via) > 10 {
 		return errRedirectLoop
 	}
@@ -73,13 +73,13 @@ func NewRequest(ctx context.Context, method string, address *url.URL, byteRange 
 func (c *Client) Do(request *http.Request) (*http.Response, error) {
 	parent, host := request.Context(), request.URL.Host
 	ctx, cancel := context.WithCancel(parent)
-	watch := &watchedBody{parent: parent, ctx: ctx, cancel: cancel, host: host, stall: c.Patience.Stall}
-	watch.timer = time.AfterFunc(c.Patience.Answer, cancel)
+	watch := &watchedBody{parent: parent, ctx: ctx, cancel: cancel, host: host, stall: c.Policy.StallTimeout}
+	watch.timer = time.AfterFunc(c.Policy.ResponseTimeout, cancel)
 	response, err := c.HTTP.Do(request.WithContext(ctx))
 	watch.timer.Stop()
 	if err != nil {
 		defer cancel()
-		return nil, watch.failure(err, c.Patience.Answer)
+		return nil, watch.failure(err, c.Policy.ResponseTimeout)
 	}
 	watch.ReadCloser, response.Body = response.Body, watch
 	if response.StatusCode == http.StatusOK || response.StatusCode == http.StatusPartialContent {
@@ -88,14 +88,13 @@ func (c *Client) Do(request *http.Request) (*http.Response, error) {
 	defer response.Body.Close()
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 16<<10)) // the status says enough without it
 	refusal := &Refusal{response.Request.URL.Host, response.StatusCode, response.Header, body}
-	switch status := refusal.Status; {
-	case status == http.StatusTooManyRequests, status == http.StatusRequestTimeout, status >= 500 && status != http.StatusNotImplemented:
+	if Retryable(refusal.Status) {
 		return nil, &Unavailable{Err: refusal, After: retryAfter(response.Header)}
 	}
 	return nil, refusal
 }
 
-// Read makes the request that do stands for, as often as patience allows, and returns a listing's
+// Read makes the request that do stands for, as often as the policy allows, and returns a listing's
 // worth of its answer.
 func (c *Client) Read(ctx context.Context, do func() (*http.Response, error)) (header http.Header, body []byte, err error) {
 	err = c.Retry(ctx, "listing", func() (bool, error) {
@@ -174,7 +173,7 @@ func (w *watchedBody) failure(err error, waited time.Duration) error {
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	lookup, failed := errors.AsType[*net.DNSError](err)
-	return &Unavailable{Err: fmt.Errorf("%s: %w", w.host, err), Lasting: untrusted || failed && lookup.IsNotFound}
+	return &Unavailable{Err: fmt.Errorf("%s: %w", w.host, err), Permanent: untrusted || failed && lookup.IsNotFound}
 }
 
 // ParseEndpoint reads a server's address from a setting, where https:// may be left out. Its path ends in a slash.

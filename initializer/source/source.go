@@ -21,8 +21,8 @@ type Source interface {
 	Open(ctx context.Context, client *Client, revision string, file File) (Remote, error)
 }
 
-// Nearby is a Source that knows something of itself without the network or Handcar's cache.
-type Nearby interface {
+// LocalCopies is a Source that knows something of itself without the network or Handcar's cache.
+type LocalCopies interface {
 	// Recall returns a listing, which is empty if there is none.
 	Recall() Listing
 	// Copy returns the path of what may be a copy of the file, or "".
@@ -70,8 +70,8 @@ type File struct {
 type Remote struct {
 	// Get asks for a Range, or for the whole file given "".
 	Get func(ctx context.Context, byteRange string) (*http.Response, error)
-	// Unsteady is set if two requests might get different bytes with no way to tell.
-	Unsteady bool
+	// Unversioned is set if two requests might get different bytes with no way to tell.
+	Unversioned bool
 	// Verify checks the source's own checksum, where it has one that is not SHA-256. It runs during the
 	// download, and a read waits until those bytes have arrived.
 	Verify func(ctx context.Context, data *io.SectionReader) error

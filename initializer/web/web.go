@@ -25,13 +25,15 @@ type page struct {
 	origin       source.Origin
 	address      *url.URL
 	name, sha256 string
-	// fickle is set once the server has contradicted its own description of the file.
-	fickle atomic.Bool
+	// inconsistent is set once the server has contradicted its own description of the file.
+	inconsistent atomic.Bool
 }
 
-// New returns the source for a URL.
-func New(uri string) (source.Source, error) {
-	address, err := url.Parse(uri)
+// Scheme is https:// and http://.
+var Scheme = source.Scheme{Names: []string{"https", "http"}, Form: "https://HOST/PATH", New: newPage, OnCluster: true}
+
+func newPage(target source.Target) (source.Source, error) {
+	address, err := url.Parse(target.Scheme + "://" + target.Rest)
 	if err != nil || address.Hostname() == "" {
 		return nil, errors.New("it is not a URL; write https://HOST/PATH, with % as %25 and any password percent-encoded")
 	}
@@ -119,10 +121,10 @@ func (p *page) List(ctx context.Context, client *source.Client, _ source.Listing
 		size, version := response.ContentLength, versionOf(response.Header)
 		if p.sha256 != "" {
 			version = ""
-		} else if version == "" || p.fickle.Load() {
+		} else if version == "" || p.inconsistent.Load() {
 			version = unversioned + time.Now().UTC().Format(time.RFC3339Nano)
 		}
-		if size == 0 || p.fickle.Load() {
+		if size == 0 || p.inconsistent.Load() {
 			size = -1 // some servers say 0 to HEAD when they do not know
 		}
 		listing = p.listing(size, version)
@@ -145,21 +147,21 @@ func versionOf(header http.Header) string {
 }
 
 func (p *page) Open(_ context.Context, client *source.Client, _ string, file source.File) (source.Remote, error) {
-	unsteady := strings.HasPrefix(file.Version, unversioned)
+	noVersion := strings.HasPrefix(file.Version, unversioned)
 	get := func(ctx context.Context, byteRange string) (*http.Response, error) {
 		response, err := p.request(ctx, client, http.MethodGet, byteRange)
 		if err != nil {
 			return nil, err
 		}
 		resized := byteRange == "" && min(file.Size, response.ContentLength) >= 0 && file.Size != response.ContentLength
-		if resized || !unsteady && p.sha256 == "" && versionOf(response.Header) != file.Version {
+		if resized || !noVersion && p.sha256 == "" && versionOf(response.Header) != file.Version {
 			response.Body.Close()
-			p.fickle.Store(true)
+			p.inconsistent.Store(true)
 			return nil, source.ErrChanged
 		}
 		return response, nil
 	}
-	return source.Remote{Get: get, Unsteady: unsteady}, nil
+	return source.Remote{Get: get, Unversioned: noVersion}, nil
 }
 
 func (p *page) request(ctx context.Context, client *source.Client, method, byteRange string) (*http.Response, error) {

@@ -19,16 +19,16 @@ import (
 	"handcar/store/files"
 )
 
-// shelf is the folder of what is known of one remote source:
+// sourceCache is the folder of what is known of one remote source:
 //
 //	listing-*  what each branch or revision held when last fetched
 //	hashes     the content of each file fetched so far, a line each, appended as they arrive
 //	partial/   unfinished downloads, which belong to the holder of
 //	lock       a file that is never removed, so that all who lock it lock the same one
-type shelf string
+type sourceCache string
 
-func (c *Cache) shelfOf(origin source.Origin) shelf {
-	return shelf(filepath.Join(c.sourcesDir(), shortHash(origin.Key)))
+func (c *Cache) sourceCacheOf(origin source.Origin) sourceCache {
+	return sourceCache(filepath.Join(c.sourcesDir(), shortHash(origin.Key)))
 }
 
 func shortHash(text string) string {
@@ -41,22 +41,22 @@ func identify(file source.File) string {
 	return shortHash(file.Key + "\x00" + file.Version + "\x00" + file.SHA256 + "\x00" + strconv.FormatInt(file.Size, 10))
 }
 
-func (s shelf) path(name string) string { return filepath.Join(string(s), name) }
+func (s sourceCache) path(name string) string { return filepath.Join(string(s), name) }
 
 // listing is empty if missing or damaged.
-func (s shelf) listing(ref string) (listing source.Listing) {
+func (s sourceCache) listing(ref string) (listing source.Listing) {
 	if files.Load(s.path("listing-"+shortHash(ref)), &listing) != nil {
 		return source.Listing{}
 	}
 	return listing
 }
 
-func (s shelf) saveListing(ref string, listing source.Listing) error {
+func (s sourceCache) saveListing(ref string, listing source.Listing) error {
 	return files.Save(s.path("listing-"+shortHash(ref)), listing)
 }
 
 // hashes maps what identify gives to a SHA-256. It passes over lines that a crash cut short.
-func (s shelf) hashes() map[string]string {
+func (s sourceCache) hashes() map[string]string {
 	data, _ := os.ReadFile(s.path("hashes")) // without it, files are fetched again
 	known := map[string]string{}
 	for line := range strings.SplitSeq(string(data), "\n") {
@@ -67,7 +67,7 @@ func (s shelf) hashes() map[string]string {
 	return known
 }
 
-func (s shelf) openHashes() (*os.File, error) {
+func (s sourceCache) openHashes() (*os.File, error) {
 	return os.OpenFile(s.path("hashes"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 }
 
@@ -76,8 +76,8 @@ func noteHash(hashes *os.File, file source.File, content files.Content) error {
 	return err
 }
 
-// lock calls waiting if another process has the shelf, and then waits for it.
-func (s shelf) lock(ctx context.Context, waiting func()) (*flock.Flock, error) {
+// lock calls waiting if another process holds the lock, and then waits for it.
+func (s sourceCache) lock(ctx context.Context, waiting func()) (*flock.Flock, error) {
 	if err := os.MkdirAll(string(s), 0o700); err != nil {
 		return nil, err
 	}
@@ -111,7 +111,7 @@ func (c *Cache) idlePartials(visit func(dir string) error) (partials []Partial, 
 		return nil, nil
 	}
 	for _, entry := range entries {
-		s := shelf(filepath.Join(c.sourcesDir(), entry.Name()))
+		s := sourceCache(filepath.Join(c.sourcesDir(), entry.Name()))
 		if _, statErr := os.Stat(s.path("partial")); statErr != nil {
 			continue
 		}
