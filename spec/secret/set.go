@@ -1,0 +1,117 @@
+package secret
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Set finds credentials in text. The zero value knows the general rules; Add tells it particular
+// values too. Searching is safe for concurrent use.
+type Set struct{ known []knownValue }
+
+type knownValue struct {
+	text, kind string
+	// A generated value is a credential wherever it stands. One that a person chose may also be part of a word.
+	generated bool
+}
+
+// Add makes a credential known, as it is and as programs commonly encode it. name says where it came from.
+// Short values, words and numbers, such as "admin" or "4096", are passed over: ordinary text holds them too.
+func (s *Set) Add(name, value string) {
+	value = strings.TrimSpace(value)
+	if len(value) < 6 || len(value) < 9 && (every(value, isLetter) || isNumber(value)) || isPlaceholder(value) {
+		return
+	}
+	quoted, _ := json.Marshal(value)        // a string always encodes
+	unescaped, _ := url.PathUnescape(value) // one that is not escaped properly is known as typed
+	generated := looksRandom(value)
+	for _, form := range []string{
+		value, unescaped, url.QueryEscape(value), string(quoted[1 : len(quoted)-1]),
+		base64.StdEncoding.EncodeToString([]byte(value)), strings.ReplaceAll(value, "$", "$$"),
+	} {
+		if len(form) >= 6 && !slices.ContainsFunc(s.known, func(k knownValue) bool { return k.text == form }) {
+			s.known = append(s.known, knownValue{form, "the value of " + name, generated})
+		}
+	}
+}
+
+// AddVariable makes a variable's value known if it is a credential, and otherwise the credentials that it holds.
+func (s *Set) AddVariable(name, value string) {
+	if IsCredential(name, value) {
+		s.Add(name, value)
+	}
+	s.AddText(name, value)
+}
+
+// AddEnviron is AddVariable for NAME=VALUE pairs, as os.Environ gives them.
+func (s *Set) AddEnviron(environ []string) {
+	for _, pair := range environ {
+		name, value, _ := strings.Cut(pair, "=")
+		s.AddVariable(name, value)
+	}
+}
+
+// AddText makes known the credentials that the general rules find in text, so that they are also found out of that context.
+func (s *Set) AddText(name, text string) {
+	for _, match := range new(Set).Find([]byte(text), Likely) {
+		s.Add(name, text[match.Start:match.End])
+	}
+}
+
+// Values returns the known values, in each of their encodings.
+func (s *Set) Values() (values []string) {
+	for _, k := range s.known {
+		values = append(values, k.text)
+	}
+	return values
+}
+
+// Find returns the credentials of at least that certainty, in order. Those that overlap are joined.
+func (s *Set) Find(text []byte, atLeast Certainty) []Match {
+	var found []Match
+	for _, k := range s.known {
+		for at := range occurrences(text, k.text) {
+			end := at + len(k.text)
+			inWord := at > 0 && isAlphanumeric(text[at-1]) && !endsEscape(text[:at]) && (at < 2 || text[at-2] != '\\') || end < len(text) && isAlphanumeric(text[end])
+			if k.generated || !inWord {
+				found = append(found, Match{at, end, k.kind, Certain})
+			}
+		}
+	}
+	found = findInURLs(findKeys(findPrivateKeys(found, text), text), text)
+	if atLeast < Certain {
+		found = findPasswords(found, text)
+	}
+	found = slices.DeleteFunc(found, func(m Match) bool { return m.Certainty < atLeast })
+	slices.SortStableFunc(found, func(a, b Match) int { return cmp.Compare(a.Start, b.Start) })
+	joined := found[:0]
+	for _, match := range found {
+		if last := len(joined) - 1; last >= 0 && match.Start < joined[last].End {
+			joined[last].End, joined[last].Certainty = max(joined[last].End, match.End), max(joined[last].Certainty, match.Certainty)
+		} else {
+			joined = append(joined, match)
+		}
+	}
+	return joined
+}
+
+// Mask replaces by Withheld all that is possibly a credential. It is for text that people read.
+func (s *Set) Mask(text string) string {
+	if found := s.Find([]byte(text), Possible); len(found) > 0 {
+		return string(Replace([]byte(text), found))
+	}
+	return text
+}
+
+// Replace returns a copy of text with Withheld in the place of each of Find's matches.
+func Replace(text []byte, found []Match) []byte {
+	masked, at := make([]byte, 0, len(text)), 0
+	for _, match := range found {
+		masked, at = append(append(masked, text[at:match.Start]...), Withheld...), match.End
+	}
+	return append(masked, text[at:]...)
+}
