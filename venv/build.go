@@ -1,7 +1,6 @@
 package venv
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,7 +28,7 @@ type build struct {
 	*Cache
 	plan Plan
 	env  Env
-	shop *workshop
+	work *buildDir
 	log  io.Writer
 	// wheels are those in the file store, by package. They are installed in place of what the lock names.
 	wheels map[string]files.File
@@ -74,9 +73,9 @@ func (c *Cache) Build(ctx context.Context, plan Plan, code string, environ []str
 		return Env{}, err
 	}
 	b := &build{Cache: c, plan: plan, env: Env{Dir: dir, Record: Record{Key: plan.Key}}, log: log, wheels: map[string]files.File{}}
-	b.shop = c.newWorkshop(filepath.Join(dir, "workshop"), plan, spec.ParseEnviron(environ), log)
+	b.work = c.newBuildDir(filepath.Join(dir, "build"), plan, spec.ParseEnviron(environ), log)
 	err = b.run(ctx, code, spec.ParseEnviron(environ))
-	if err = cmp.Or(err, b.shop.close()); err == nil {
+	if err = errors.Join(err, b.work.close()); err == nil {
 		err = b.publish()
 	}
 	if err != nil {
@@ -102,10 +101,7 @@ func (b *build) run(ctx context.Context, code string, vars variables) error {
 	if settled || b.plan.Replay != nil && !b.plan.Replay.Relock {
 		layout.Copied = nil
 	}
-	if err := cmp.Or(makeVirtualenv(b.env.prefix(), b.plan.Python), b.shop.layOut(b.store, layout, b.plan.Settings.Folders, code)); err != nil {
-		return err
-	}
-	if err := b.chooseUV(ctx, vars); err != nil {
+	if err := b.setUp(ctx, layout, code, vars); err != nil {
 		return err
 	}
 	var packages lock
@@ -142,6 +138,17 @@ func (b *build) run(ctx context.Context, code string, vars variables) error {
 	return b.describe(installed)
 }
 
+// setUp makes the empty virtualenv, writes the recipe's files and finds uv.
+func (b *build) setUp(ctx context.Context, r recipe, code string, vars variables) error {
+	if err := makeVirtualenv(b.env.prefix(), b.plan.Python); err != nil {
+		return err
+	}
+	if err := b.work.layOut(b.store, r, b.plan.Settings.Folders, code); err != nil {
+		return err
+	}
+	return b.chooseUV(ctx, vars)
+}
+
 // earlier returns a record that settles the plan's lock, so that nothing is left to resolve.
 func (c *Cache) earlier(plan Plan) (Record, bool) {
 	if plan.Replay != nil && plan.Replay.unchanged() {
@@ -171,18 +178,18 @@ func (b *build) resolutionOf(r recipe) resolution {
 
 // chooseUV takes this machine's uv or, for a recorded job alone, the one that came with its record.
 func (b *build) chooseUV(ctx context.Context, vars variables) (err error) {
-	b.shop.uv, _ = b.findUV(vars)
-	if carried, ok := b.carriedUV(b.plan); ok && b.shop.uv == "" {
+	b.work.uv, _ = b.findUV(vars)
+	if carried, ok := b.carriedUV(b.plan); ok && b.work.uv == "" {
 		// It gets a cache of its own, so that nothing it does reaches other jobs.
-		b.shop.uv, b.shop.vars["UV_CACHE_DIR"] = filepath.Join(b.shop.dir, "uv"), filepath.Join(b.shop.dir, "cache")
+		b.work.uv, b.work.vars["UV_CACHE_DIR"] = filepath.Join(b.work.dir, "uv"), filepath.Join(b.work.dir, "cache")
 		b.installer = carried
-		return files.CopyFile(b.store.Path(carried.SHA256), b.shop.uv, 0o700)
+		return files.CopyFile(b.store.Path(carried.SHA256), b.work.uv, 0o700)
 	}
-	if b.shop.uv == "" && b.plan.Offline {
+	if b.work.uv == "" && b.plan.Offline {
 		return errors.New("not available offline: uv")
 	}
-	if b.shop.uv == "" {
-		b.shop.uv, err = b.fetchUV(ctx, b.plan, vars, b.log)
+	if b.work.uv == "" {
+		b.work.uv, err = b.fetchUV(ctx, b.plan, vars, b.log)
 	}
 	return err
 }
@@ -193,7 +200,7 @@ func (b *build) withoutWired(packages lock) lock {
 		if entry.Directory == nil {
 			return false
 		}
-		dir, _ := filepath.Rel(b.shop.root, entry.Directory.Path)
+		dir, _ := filepath.Rel(b.work.root, entry.Directory.Path)
 		entry.Directory.Editable = false
 		if !slices.ContainsFunc(b.plan.Local, func(local Package) bool { return local.Dir == dir }) {
 			return false
@@ -212,11 +219,11 @@ func (b *build) install(ctx context.Context, packages lock) error {
 	if err != nil {
 		return err
 	}
-	args := append([]string{"pip", "install", "--python", b.python(), "--no-compile-bytecode", "--requirements", path}, b.shop.flags...)
+	args := append([]string{"pip", "install", "--python", b.python(), "--no-compile-bytecode", "--requirements", path}, b.work.flags...)
 	if !fetches {
 		args = append(args, "--offline")
 	}
-	if _, err := b.shop.run(ctx, b.log, append(args, "--link-mode", linkMode)...); err != nil {
+	if _, err := b.work.run(ctx, b.log, append(args, "--link-mode", linkMode)...); err != nil {
 		return err
 	}
 	spoiled, err := spoiledPackages(b.site())
@@ -225,7 +232,7 @@ func (b *build) install(ctx context.Context, packages lock) error {
 	}
 	if len(spoiled) > 0 {
 		fmt.Fprintf(b.log, "the cached files of %s differ from their wheels; fetching them again\n", strings.Join(spoiled, ", "))
-		if _, err := b.shop.run(ctx, b.log, append([]string{"cache", "clean"}, spoiled...)...); err != nil {
+		if _, err := b.work.run(ctx, b.log, append([]string{"cache", "clean"}, spoiled...)...); err != nil {
 			return err
 		}
 		// Copies need no second check, which a wheel with a wrong RECORD would never pass.
@@ -233,7 +240,7 @@ func (b *build) install(ctx context.Context, packages lock) error {
 		for _, name := range spoiled {
 			args = append(args, "--reinstall-package", name)
 		}
-		if _, err := b.shop.run(ctx, b.log, args...); err != nil {
+		if _, err := b.work.run(ctx, b.log, args...); err != nil {
 			return err
 		}
 	}
@@ -251,22 +258,22 @@ func (b *build) installable(packages lock) (path string, fetches bool, err error
 	for i, entry := range packages.Packages {
 		if wheel, ok := b.storedWheel(entry, b.wheels); ok {
 			stored = append(stored, wheel)
-			file := &artifact{Path: filepath.Join(b.shop.dir, wheel.Path), Hashes: map[string]string{"sha256": wheel.SHA256}}
+			file := &artifact{Path: filepath.Join(b.work.dir, wheel.Path), Hashes: map[string]string{"sha256": wheel.SHA256}}
 			packages.Packages[i] = locked{Name: entry.Name, Version: wheelVersion(wheel.Path), Wheels: []*artifact{file}}
 			continue
 		}
 		fetches = true
 		for _, file := range entry.artifacts() {
-			file.URL = b.shop.logins.authorize(b.shop.vars.expand(file.URL))
+			file.URL = b.work.logins.authorize(b.work.vars.expand(file.URL))
 		}
 		if entry.VCS["url"] != "" {
-			entry.VCS["url"] = b.shop.logins.authorize(b.shop.vars.expand(entry.VCS["url"]))
+			entry.VCS["url"] = b.work.logins.authorize(b.work.vars.expand(entry.VCS["url"]))
 		}
 	}
-	path = filepath.Join(b.shop.dir, "pylock.install.toml")
-	errs := []error{b.shop.write(path, packages.text()), os.MkdirAll(filepath.Join(b.shop.dir, wheelsDir), 0o700)}
+	path = filepath.Join(b.work.dir, "pylock.install.toml")
+	errs := []error{b.work.write(path, packages.text()), os.MkdirAll(filepath.Join(b.work.dir, wheelsDir), 0o700)}
 	for _, wheel := range stored {
-		errs = append(errs, os.Symlink(b.store.Path(wheel.SHA256), filepath.Join(b.shop.dir, wheel.Path)))
+		errs = append(errs, os.Symlink(b.store.Path(wheel.SHA256), filepath.Join(b.work.dir, wheel.Path)))
 	}
 	return path, fetches, errors.Join(errs...)
 }
@@ -305,7 +312,10 @@ func (b *build) describe(installed map[string]distribution) error {
 func (b *build) publish() error {
 	b.env.Built = time.Now()
 	b.env.Record.Interpreter = b.plan.Python.Path
-	if err := cmp.Or(files.SaveJSON(filepath.Join(b.env.Dir, envFile), b.env), os.WriteFile(filepath.Join(b.env.Dir, readyFile), nil, 0o600)); err != nil {
+	if err := files.SaveJSON(filepath.Join(b.env.Dir, envFile), b.env); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(b.env.Dir, readyFile), nil, 0o600); err != nil {
 		return err
 	}
 	return files.SaveJSON(b.pointer(b.plan.Key), b.env)

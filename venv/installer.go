@@ -22,8 +22,8 @@ import (
 	"handcar/spec"
 )
 
-// oldestUV is the first release whose pylock.toml support does all that is needed.
-const oldestUV = "0.9"
+// oldestUV is the oldest release that the tests run. Earlier ones can lock a wheel that is for another Python.
+const oldestUV = "0.9.16"
 
 // Folders under tools.
 const (

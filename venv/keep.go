@@ -100,7 +100,7 @@ func (b *build) keepBuiltWheels(packages lock, installed map[string]distribution
 			wanted[entry.Name] = true
 		}
 	}
-	for _, bucket := range matching(b.shop.vars["UV_CACHE_DIR"], []string{"sdists-v*"}) {
+	for _, bucket := range matching(b.work.vars["UV_CACHE_DIR"], []string{"sdists-v*"}) {
 		err := filepath.WalkDir(bucket, func(path string, entry fs.DirEntry, err error) error {
 			switch {
 			case len(wanted) == 0:
@@ -162,7 +162,7 @@ func (b *build) record(ctx context.Context, packages lock) error {
 			packages.Packages[i] = locked{Name: entry.Name, Version: wheelVersion(wheel.Path), Wheels: []*artifact{file}}
 		}
 	}
-	recipe, err1 := json.Marshal(b.plan.Recipe.public(b.shop.vars))
+	recipe, err1 := json.Marshal(b.plan.Recipe.public(b.work.vars))
 	recipeContent, err2 := b.store.Add(bytes.NewReader(recipe))
 	lockContent, err3 := b.store.Add(strings.NewReader(packages.text()))
 	if err := errors.Join(err1, err2, err3, b.keepUV(ctx)); err != nil {
@@ -182,13 +182,13 @@ func (b *build) keepUV(ctx context.Context) error {
 	if b.installer.Path != "" {
 		return nil
 	}
-	path, err := filepath.EvalSymlinks(b.shop.uv)
+	path, err := filepath.EvalSymlinks(b.work.uv)
 	if err != nil {
 		return err
 	}
 	if filepath.Base(path) != "uv" || strings.HasPrefix(headOf(path), "#!") {
 		// This is a version manager's shim. uv tells the commands that it runs where it really is.
-		lines, err := b.shop.run(ctx, io.Discard, "run", "--quiet", "--no-project", "--python", b.plan.Python.Path, "/bin/sh", "-c", `echo "$UV"`)
+		lines, err := b.work.run(ctx, io.Discard, "run", "--quiet", "--no-project", "--python", b.plan.Python.Path, "/bin/sh", "-c", `echo "$UV"`)
 		if err != nil {
 			return err
 		}

@@ -137,7 +137,10 @@ func (c *Cache) Plan(req Request) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	if err := cmp.Or(p.addPackages(req.RuntimePackages, "the runtime's packages"), p.addPackages(req.Python.With, "--with")); err != nil {
+	if err := p.addPackages(req.RuntimePackages, "the runtime's packages"); err != nil {
+		return Plan{}, err
+	}
+	if err := p.addPackages(req.Python.With, "--with"); err != nil {
 		return Plan{}, err
 	}
 	plan := Plan{Offline: req.Offline, With: p.vars.hideAll(slices.Concat(req.RuntimePackages, req.Python.With))}
@@ -147,7 +150,10 @@ func (c *Cache) Plan(req Request) (Plan, error) {
 	p.req.Python.IndexURLs = chosenIndexes(req.Python, plan.Python)
 	if p.recipe.asks() {
 		plan.Source = describe(source, req)
-		if err := cmp.Or(p.addConfig(), p.addAmbientPins()); err != nil {
+		if err := p.addConfig(); err != nil {
+			return Plan{}, err
+		}
+		if err := p.addAmbientPins(); err != nil {
 			return Plan{}, err
 		}
 		if plan.Settings, err = p.settings(); err != nil {

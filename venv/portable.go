@@ -79,10 +79,10 @@ func (c *Cache) lockForLinux(ctx context.Context, plan Plan, code string, vars v
 		return packages, nil, err
 	}
 	defer os.RemoveAll(dir)
-	b := &build{Cache: c, plan: plan, env: Env{Dir: dir}, log: log, shop: c.newWorkshop(filepath.Join(dir, "workshop"), plan, vars, log)}
-	defer b.shop.close()
-	delete(b.shop.vars, "UV_TORCH_BACKEND") // it describes this machine's GPU
-	if err := cmp.Or(makeVirtualenv(b.env.prefix(), plan.Python), b.shop.layOut(c.store, plan.Recipe, plan.Settings.Folders, code), b.chooseUV(ctx, vars)); err != nil {
+	b := &build{Cache: c, plan: plan, env: Env{Dir: dir}, log: log, work: c.newBuildDir(filepath.Join(dir, "build"), plan, vars, log)}
+	defer b.work.close()
+	delete(b.work.vars, "UV_TORCH_BACKEND") // it describes this machine's GPU
+	if err := b.setUp(ctx, plan.Recipe, code, vars); err != nil {
 		return packages, nil, err
 	}
 	question := b.resolutionOf(plan.Recipe)
@@ -100,7 +100,7 @@ func (c *Cache) lockForLinux(ctx context.Context, plan Plan, code string, vars v
 		packages.Packages[i].Version, _, _ = strings.Cut(packages.Packages[i].Version, "+")
 	}
 	question.Prefer = &packages
-	b.shop.flags = append(b.shop.flags, "--python-platform", "x86_64-manylinux_2_36", "--python-version", plan.Python.Version)
+	b.work.flags = append(b.work.flags, "--python-platform", "x86_64-manylinux_2_36", "--python-version", plan.Python.Version)
 	resolved, err := b.resolve(ctx, question)
 	if err != nil {
 		return resolved, nil, errors.New("lock the packages for Linux: " + strings.ReplaceAll(err.Error(), "\n", "; "))

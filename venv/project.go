@@ -72,9 +72,11 @@ func (p *planner) addScript() (source string, err error) {
 	dir := filepath.Dir(p.req.Script)
 	if script.get("tool.uv") == nil || len(script.texts("dependencies")) == 0 {
 		for _, line := range script.texts("dependencies") {
-			err = cmp.Or(err, p.addLine(line, origin{place: source, dirs: []string{dir}, into: &p.recipe.Lines}))
+			if err := p.addLine(line, origin{place: source, dirs: []string{dir}, into: &p.recipe.Lines}); err != nil {
+				return "", err
+			}
 		}
-		return source, err
+		return source, nil
 	}
 	// uv reads sources and indexes from a project, so the block becomes one, in a folder of its own.
 	script["project"] = map[string]any{"name": "handcar-script", "dependencies": script["dependencies"]}
@@ -111,9 +113,11 @@ func (p *planner) addProject(dir string) (source string, err error) {
 		return "", nil
 	}
 	if project.isStatic() {
-		err = p.checkDeclared(project, "--extra", extras, "project.optional-dependencies")
+		if err := p.checkDeclared(project, "--extra", extras, "project.optional-dependencies"); err != nil {
+			return "", err
+		}
 	}
-	if err = cmp.Or(err, p.checkDeclared(project, "--group", p.req.Python.Groups, "dependency-groups")); err != nil {
+	if err := p.checkDeclared(project, "--group", p.req.Python.Groups, "dependency-groups"); err != nil {
 		return "", err
 	}
 	p.recipe.Dir, p.recipe.Declared, p.recipe.Extras, p.recipe.Groups = p.rel(dir), true, extras, groups
@@ -219,7 +223,10 @@ func (p *planner) addWhole(project *pyproject) error {
 		return nil
 	}
 	p.added[project.dir] = true
-	return cmp.Or(p.freeze(project.dir), p.addSources(project, project.dir))
+	if err := p.freeze(project.dir); err != nil {
+		return err
+	}
+	return p.addSources(project, project.dir)
 }
 
 // addSkeleton gives the resolver what it reads of a wired package and of its workspace, and not their code.

@@ -250,11 +250,11 @@ func (b *build) relock(ctx context.Context, was lock) (lock, error) {
 		entry.Version, _, _ = strings.Cut(entry.Version, "+")
 	}
 	if len(b.wheels) > 0 {
-		dir := filepath.Join(b.shop.dir, "kept")
+		dir := filepath.Join(b.work.dir, "kept")
 		if err := b.store.Copy(slices.Collect(maps.Values(b.wheels)), dir); err != nil {
 			return lock{}, err
 		}
-		b.shop.vars["UV_FIND_LINKS"] = strings.TrimSuffix(fileURL(filepath.Join(dir, wheelsDir))+","+b.shop.vars["UV_FIND_LINKS"], ",")
+		b.work.vars["UV_FIND_LINKS"] = strings.TrimSuffix(fileURL(filepath.Join(dir, wheelsDir))+","+b.work.vars["UV_FIND_LINKS"], ",")
 		clear(b.wheels)
 	}
 	return b.resolve(ctx, question)

@@ -1,7 +1,6 @@
 package venv
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"net/url"
@@ -136,7 +135,10 @@ func (p *planner) addOption(line string, from origin) error {
 		return p.addRequirement(strings.Trim(value, `"`), true, from)
 	}
 	if first, rest, more := strings.Cut(" "+value, " -"); more {
-		return cmp.Or(p.addOption(name+first, from), p.addOption("-"+rest, from))
+		if err := p.addOption(name+first, from); err != nil {
+			return err
+		}
+		return p.addOption("-"+rest, from)
 	}
 	value = strings.Trim(value, `"' `)
 	// pip looks beside the including file first.

@@ -3,7 +3,6 @@ package venv
 import (
 	"archive/zip"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +27,7 @@ type resolution struct {
 
 // resolve locks the requirements for this platform.
 func (b *build) resolve(ctx context.Context, r resolution) (lock, error) {
-	result := filepath.Join(b.shop.dir, "pylock.toml")
+	result := filepath.Join(b.work.dir, "pylock.toml")
 	hashes := pinnedHashes(slices.Concat(r.Lines, r.Constraints))
 	if r.Locked && r.Prefer == nil {
 		exported, err := b.exportUVLock(ctx, r.recipe)
@@ -76,7 +75,7 @@ func (b *build) resolve(ctx context.Context, r resolution) (lock, error) {
 		args = append(args, "--refresh")
 	}
 	inputs = slices.DeleteFunc(inputs, func(arg string) bool { return arg == "--requirements" })
-	if _, err := b.shop.run(ctx, b.log, slices.Concat(args, b.shop.flags, inputs)...); err != nil {
+	if _, err := b.work.run(ctx, b.log, slices.Concat(args, b.work.flags, inputs)...); err != nil {
 		return lock{}, err
 	}
 	resolved, err := b.takeLock(result)
@@ -105,7 +104,7 @@ func (b *build) takeLock(path string) (lock, error) {
 	if err = errors.Join(err, os.Remove(path)); err != nil {
 		return lock{}, err
 	}
-	parsed, err := parseLock(b.shop.vars.hide(string(data)))
+	parsed, err := parseLock(b.work.vars.hide(string(data)))
 	for _, entry := range parsed.Packages {
 		if entry.Directory != nil {
 			entry.Directory.Path = absolute(filepath.Dir(path), entry.Directory.Path)
@@ -119,18 +118,18 @@ func (b *build) takeLock(path string) (lock, error) {
 	return parsed, err
 }
 
-// exportUVLock reads the project's uv.lock, first bringing the workshop's copy up to date as `uv run` would.
+// exportUVLock reads the project's uv.lock, first bringing the build folder's copy up to date as `uv run` would.
 func (b *build) exportUVLock(ctx context.Context, r recipe) (lock, error) {
-	path := filepath.Join(b.shop.dir, "pylock.uv.toml")
+	path := filepath.Join(b.work.dir, "pylock.uv.toml")
 	args := []string{"export", "--quiet", "--no-header", "--no-default-groups", "--python", b.plan.Python.Path, "--output-file", path}
 	if len(r.Paths) > 0 && !b.hasProjectTable(r) {
 		args = append(args, "--all-packages")
 	}
-	args = slices.Concat(args, b.shop.flags, selection(r))
-	if _, err := b.shop.run(ctx, io.Discard, args...); err != nil {
+	args = slices.Concat(args, b.work.flags, selection(r))
+	if _, err := b.work.run(ctx, io.Discard, args...); err != nil {
 		// The lock covers every platform and group, and a mirror or a flight may not.
 		fmt.Fprintf(b.log, "uv.lock could not be checked against pyproject.toml, and is used as it is: %v\n", err)
-		if _, err := b.shop.run(ctx, b.log, append(args, "--frozen")...); err != nil {
+		if _, err := b.work.run(ctx, b.log, append(args, "--frozen")...); err != nil {
 			return lock{}, err
 		}
 	}
@@ -157,15 +156,15 @@ func (b *build) hasProjectTable(r recipe) bool {
 func (b *build) inputs(r recipe) ([]string, error) {
 	lines := slices.Concat(r.Options, r.Lines)
 	for _, path := range r.Paths {
-		line := fileURL(filepath.Join(b.shop.root, path.Path)) + path.Extras
+		line := fileURL(filepath.Join(b.work.root, path.Path)) + path.Extras
 		if path.Editable {
 			line = "-e " + line
 		}
 		lines = append(lines, strings.TrimSuffix(line+" ; "+path.Marker, " ; "))
 	}
-	requirements, err1 := b.shop.input("requirements.in", lines)
-	constraints, err2 := b.shop.input("constraints.in", r.Constraints)
-	overrides, err3 := b.shop.input("overrides.in", r.Overrides)
+	requirements, err1 := b.work.input("requirements.in", lines)
+	constraints, err2 := b.work.input("constraints.in", r.Constraints)
+	overrides, err3 := b.work.input("overrides.in", r.Overrides)
 	args := selection(r)
 	if len(lines) > 0 {
 		args = append(args, "--requirements", requirements)
@@ -199,7 +198,7 @@ const stubsDir = "handcar-stubs"
 // standInFor returns constraints that tie each provided package to an empty wheel of the same
 // version. A dry run over those tells which ones the requirements rule out.
 func (b *build) standInFor(ctx context.Context, r resolution) (constraints []string, err error) {
-	dir := filepath.Join(b.shop.dir, stubsDir)
+	dir := filepath.Join(b.work.dir, stubsDir)
 	if err := makeVirtualenv(dir, b.plan.Python); err != nil {
 		return nil, err
 	}
@@ -215,7 +214,7 @@ func (b *build) standInFor(ctx context.Context, r resolution) (constraints []str
 	}
 	var output bytes.Buffer
 	args := []string{"pip", "install", "--dry-run", "--python", filepath.Join(dir, "bin", "python")}
-	changes, err := b.shop.run(ctx, &output, slices.Concat(args, b.shop.flags, inputs)...)
+	changes, err := b.work.run(ctx, &output, slices.Concat(args, b.work.flags, inputs)...)
 	if err != nil {
 		_, _ = output.WriteTo(b.log) // uv's failure is the one to report
 		return nil, err
@@ -255,7 +254,7 @@ func writeStub(dir, site, name string, provided distribution) (wheel string, err
 	for file, text := range map[string]string{"METADATA": metadata, "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n", "RECORD": ""} {
 		member, _ := archive.Create(info + "/" + file) // writing to memory cannot fail
 		_, _ = io.WriteString(member, text)
-		err = cmp.Or(err, os.WriteFile(filepath.Join(dir, site, info, file), []byte(text), 0o600))
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, site, info, file), []byte(text), 0o600))
 	}
 	wheel = filepath.Join(dir, stem+"-py3-none-any.whl")
 	return wheel, errors.Join(err, archive.Close(), os.WriteFile(wheel, data.Bytes(), 0o600))

@@ -77,6 +77,9 @@ type Record struct {
 	Local []Package `json:"local,omitempty"`
 }
 
+// Trees lists the stored trees that the record refers to. They must stay in the file store while the job does.
+func (r Record) Trees() []files.Content { return []files.Content{r.Kept} }
+
 // Lookup returns the plan's environment if it is ready. It starts no process.
 func (c *Cache) Lookup(plan Plan) (Env, bool) {
 	if !plan.installs() {

@@ -23,9 +23,9 @@ const rootURL = "file:///HANDCAR_PROJECT"
 // largestCopied is the size of the largest file that a build backend might read to tell a package's dependencies.
 const largestCopied = 1 << 20
 
-// workshop is where uv runs for one build: a stand-in for the project, made from the recipe, so that
+// buildDir is where uv runs for one build: a stand-in for the project, made from the recipe, so that
 // uv and build backends see what was submitted and write into nobody's files.
-type workshop struct {
+type buildDir struct {
 	dir string
 	// root stands for the project's root.
 	root string
@@ -40,8 +40,8 @@ type workshop struct {
 	private []*os.File
 }
 
-func (c *Cache) newWorkshop(dir string, plan Plan, vars variables, log io.Writer) *workshop {
-	w := &workshop{dir: dir, vars: vars.withoutPython(), log: log, logins: append(findLogins(plan.loginTexts()...), knownLogins(vars)...)}
+func (c *Cache) newBuildDir(dir string, plan Plan, vars variables, log io.Writer) *buildDir {
+	w := &buildDir{dir: dir, vars: vars.withoutPython(), log: log, logins: append(findLogins(plan.loginTexts()...), knownLogins(vars)...)}
 	maps.DeleteFunc(w.vars, func(name, _ string) bool { return strings.HasPrefix(name, "UV_") && !decidesTransport(name) })
 	pip := pipSettings(vars)
 	trusted := strings.Fields(vars["UV_INSECURE_HOST"] + " " + plan.Settings.Vars["UV_INSECURE_HOST"] + " " + pip["trusted-host"])
@@ -66,7 +66,7 @@ func (c *Cache) newWorkshop(dir string, plan Plan, vars variables, log io.Writer
 }
 
 // layOut writes the recipe's files. The root lies deep enough for the paths that lead out of the project.
-func (w *workshop) layOut(store *files.Store, r recipe, folders map[string]string, code string) error {
+func (w *buildDir) layOut(store *files.Store, r recipe, folders map[string]string, code string) error {
 	paths := slices.Concat(slices.Collect(maps.Keys(r.Texts)), slices.Collect(maps.Keys(folders)), r.Copied, []string{r.Dir})
 	for _, file := range r.Frozen {
 		paths = append(paths, file.Path)
@@ -108,7 +108,7 @@ func (w *workshop) layOut(store *files.Store, r recipe, folders map[string]strin
 
 // write makes an input for uv. One with credentials is a link to an open file that has no name,
 // so that not even a killed build leaves them on disk.
-func (w *workshop) write(path, text string) error {
+func (w *buildDir) write(path, text string) error {
 	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.RemoveAll(path)); err != nil {
 		return err
 	}
@@ -129,15 +129,15 @@ func (w *workshop) write(path, text string) error {
 	return errors.Join(err, os.Symlink(target, path))
 }
 
-// input writes lines to a new file in the workshop, and returns its path relative to where uv
+// input writes lines to a new file in the build folder, and returns its path relative to where uv
 // runs: uv splits some path options at spaces.
-func (w *workshop) input(name string, lines []string) (string, error) {
+func (w *buildDir) input(name string, lines []string) (string, error) {
 	path := filepath.Join(w.dir, name)
 	rel, _ := filepath.Rel(w.cwd, path)
 	return rel, w.write(path, strings.Join(lines, "\n")+"\n")
 }
 
-func (w *workshop) close() error {
+func (w *buildDir) close() error {
 	for _, file := range w.private {
 		file.Close()
 	}
@@ -145,7 +145,7 @@ func (w *workshop) close() error {
 }
 
 // run runs uv with its output going to log, and returns that output's lines.
-func (w *workshop) run(ctx context.Context, log io.Writer, args ...string) ([]string, error) {
+func (w *buildDir) run(ctx context.Context, log io.Writer, args ...string) ([]string, error) {
 	for _, file := range w.private {
 		// On macOS, opening /dev/fd/N shares the position.
 		if _, err := file.Seek(0, io.SeekStart); err != nil {
