@@ -1,11 +1,8 @@
 package store
 
 import (
-	"database/sql"
-	"encoding/binary"
 	"encoding/json"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -57,6 +54,11 @@ type Reported struct {
 	// ExpectedEnd is when the job expects to finish.
 	ExpectedEnd Time             `json:"expectedEnd,omitempty"`
 	Metrics     map[string]Value `json:"metrics"`
+	// Hyperparameters are those that the job gave to a logger such as TensorBoard, as text. Nested keys
+	// are joined with dots. Where several runs in one job differ, their values are joined with commas.
+	Hyperparameters map[string]string `json:"hyperparameters,omitempty"`
+	// Doubts says, by name, why a metric must not be ranked, as when the name fits two series.
+	Doubts map[string]string `json:"metricDoubts,omitempty"`
 	// NotPicked names the metrics that were to be picked from the output, but came by file or post.
 	NotPicked []string `json:"notPicked,omitempty"`
 	// Read says how much of each file of metrics is in the database, for whoever reads on.
@@ -71,21 +73,6 @@ type Cursor struct {
 	Checksum uint32 `json:"checksum"`
 }
 
-// Point is one value of a metric.
-type Point struct {
-	Step  int64 `json:"step"`
-	Value Value `json:"value"`
-	Time  Time  `json:"time"`
-}
-
-// History is points of one metric, in the order that they were reported.
-type History struct {
-	Name   string
-	Points []Point
-	// Replaces makes AddPoints drop the metric's earlier points.
-	Replaces bool
-}
-
 // Handcar's own samples of what a job uses. Their step is the number of seconds since it started.
 const (
 	SystemPrefix    = "system/"
@@ -95,57 +82,9 @@ const (
 	SystemGPUMemory = SystemPrefix + "gpu_memory_bytes"
 )
 
-const (
-	pointSize = 24
-	// A run is topped up while it is short, which keeps a slow job's rows few, and cut where it is
-	// long, which keeps a reader's memory flat.
-	shortRun, longRun = 128, 4096
-)
-
-// AddPoints appends to the job's metrics. By itself it wakes no watcher: saving the record does.
-func (tx *Tx) AddPoints(job Job, histories []History) error {
-	defer func(wrote bool) { tx.wrote = wrote }(tx.wrote)
-	for _, history := range histories {
-		if history.Replaces {
-			for _, table := range []string{"points", "metrics"} {
-				if _, err := tx.exec(`DELETE FROM `+table+` WHERE job_id = ? AND name = ?`, job.Serial, history.Name); err != nil {
-					return err
-				}
-			}
-		}
-		for run := range slices.Chunk(history.Points, longRun) {
-			if err := tx.addRun(job, history.Name, run); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (tx *Tx) addRun(job Job, name string, run []Point) error {
-	packed, bounds := make([]byte, 0, pointSize*len(run)), noBounds()
-	for _, point := range run {
-		for _, word := range [...]uint64{uint64(point.Step), math.Float64bits(float64(point.Value)), uint64(point.Time)} {
-			packed = binary.LittleEndian.AppendUint64(packed, word)
-		}
-		bounds.include(point.Value)
-	}
-	toppedUp, err := tx.exec(`
-		UPDATE points SET packed = CAST(packed || ? AS BLOB)
-		WHERE id = (SELECT max(id) FROM points WHERE job_id = ? AND name = ?) AND length(packed) < ?`,
-		packed, job.Serial, name, shortRun*pointSize)
-	if err == nil && toppedUp == 0 {
-		_, err = tx.exec(`INSERT INTO points (job_id, name, packed) VALUES (?, ?, ?)`, job.Serial, name, packed)
-	}
-	if err != nil {
-		return err
-	}
-	_, err = tx.exec(`
-		INSERT INTO metrics VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET last = ?3,
-			lowest = coalesce(min(lowest, ?4), lowest, ?4), highest = coalesce(max(highest, ?5), highest, ?5)`,
-		job.Serial, name, run[len(run)-1].Value, bounds.Lowest, bounds.Highest)
-	return err
-}
+// PendingPrefix marks a series that a second logger wrote under a name in use. It is not listed until
+// the attempt ends and shows whether it is a copy.
+const PendingPrefix = SystemPrefix + "pending/"
 
 // Bounds are the lowest and highest finite values of a metric, or NaN where it has none.
 type Bounds struct {
@@ -170,29 +109,27 @@ func (b *Bounds) include(value Value) (lower, higher bool) {
 	return lower, higher
 }
 
-// MetricNames lists, sorted, the metrics that the job has points of, with those under SystemPrefix.
-func (r Reader) MetricNames(job Job) ([]string, error) {
-	return collect(r, whole[string], `SELECT name FROM metrics WHERE job_id = ? ORDER BY name`, job.Serial)
+// Metric sums up one of a job's metrics. Its bounds leave out abandoned points: see EachStanding.
+type Metric struct {
+	Name string `json:"name"`
+	Last Value  `json:"last"`
+	Bounds
+	// Source says where its latest points were read, such as output or tensorboard. An imported job has none.
+	Source string `json:"source,omitempty"`
 }
 
-// EachRun visits the job's points a run at a time, by name and then in order, in memory that does not
-// grow with them. With no names it visits every metric. visit must not keep the points.
-func (r Reader) EachRun(job Job, visit func(History) error, names ...string) error {
-	wanted, err := json.Marshal(names)
-	if err != nil {
-		return err
+// Metrics lists, by name, the metrics that the job has points of, with those under SystemPrefix.
+func (r Reader) Metrics(job Job) ([]Metric, error) {
+	return collect(r, func(m *Metric) []any { return []any{&m.Name, &m.Last, &m.Lowest, &m.Highest, &m.Source} },
+		`SELECT name, last, lowest, highest, source FROM metrics WHERE job_id = ? AND name NOT GLOB ? ORDER BY name`, job.Serial, PendingPrefix+"*")
+}
+
+// MetricNames lists the names of the job's Metrics.
+func (r Reader) MetricNames(job Job) ([]string, error) {
+	metrics, err := r.Metrics(job)
+	names := make([]string, len(metrics))
+	for i, metric := range metrics {
+		names[i] = metric.Name
 	}
-	var run History
-	return r.each(func(rows *sql.Rows) error {
-		var packed sql.RawBytes
-		if err := rows.Scan(&run.Name, &packed); err != nil {
-			return err
-		}
-		for run.Points = run.Points[:0]; len(packed) >= pointSize; packed = packed[pointSize:] {
-			word := func(i int) uint64 { return binary.LittleEndian.Uint64(packed[8*i:]) }
-			run.Points = append(run.Points, Point{int64(word(0)), Value(math.Float64frombits(word(1))), Time(word(2))})
-		}
-		return visit(run)
-	}, `SELECT name, packed FROM points WHERE job_id = ? AND (? OR name IN (SELECT value FROM json_each(?))) ORDER BY name, id`,
-		job.Serial, len(names) == 0, string(wanted))
+	return names, err
 }
