@@ -65,8 +65,11 @@ func (r *remote) bringInAll(ctx context.Context, p *plan) error {
 		return err
 	}
 	defer hashes.Close()
-	client := source.NewClient(r.retry, r.log)
-	defer client.HTTP.CloseIdleConnections()
+	client, err := source.NewClient(r.origin, r.retry, r.log)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
 	downloader := download.New(client, &r.meter.bytes, &r.meter.downloaded)
 	group, ctx := errgroup.WithContext(ctx)
 	var taken atomic.Int64

@@ -50,6 +50,8 @@ func TestRealS3Server(t *testing.T) {
 	}
 	want["large.bin"] = noise(21 << 20)
 	require.Regexp(t, "-5$", server.Put("my set/large.bin", want["large.bin"]))
+	want["summed.bin"] = noise(9 << 20)
+	server.PutWithCRC32("my set/summed.bin", want["summed.bin"])
 	server.Put("my set-old/plain.txt", "a sibling")
 
 	h := realHome(t)

@@ -121,8 +121,11 @@ func (r *remote) ask(ctx context.Context, cached *plan, ready bool) (*plan, erro
 	if cached.recalled || r.Refresh {
 		known = source.Listing{}
 	}
-	client := source.NewClient(policy, r.log)
-	defer client.HTTP.CloseIdleConnections()
+	client, err := source.NewClient(r.origin, policy, r.log)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
 	listing, err := r.source.List(ctx, client, known)
 	if _, unavailable := errors.AsType[*source.Unavailable](err); unavailable && mayFallBack {
 		r.log.Print(err)

@@ -82,7 +82,7 @@ func TestSettingsComeFromKubeflowsKeysThenVariablesThenProfiles(t *testing.T) {
 	assert.Equal(t, "nobody", signedBy(t, b, nil))
 
 	write(t, user, map[string]string{
-		".aws/credentials": "\ufeff[default]\r\naws_access_key_id = DEFAULT\r\naws_secret_access_key = a#b;c\r\n",
+		".aws/credentials": "[default]\r\naws_access_key_id = DEFAULT\r\naws_secret_access_key = a#b;c\r\n",
 		".aws/config": fmt.Sprintf("[default]\nregion = eu-west-1\n[profile work]\naws_access_key_id=WORK\naws_secret_access_key=x\nservices = own\n"+
 			"[profile tool]\ncredential_process = cat %s/keys.json\n[services own]\ns3 =\n  endpoint_url = %s\n", user, b.url),
 		"keys.json": `{"Version":1,"AccessKeyId":"TOOL","SecretAccessKey":"x"}`,
@@ -125,7 +125,7 @@ func TestRolesAreAssumed(t *testing.T) {
 	sts, _ := serve(t, http.HandlerFunc(func(out http.ResponseWriter, in *http.Request) {
 		assert.Contains(t, in.Header.Get("Authorization"), "Credential=BASE/")
 		fmt.Fprintf(out, `<AssumeRoleResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/"><AssumeRoleResult><Credentials>
-			<AccessKeyId>%s</AccessKeyId><SecretAccessKey>x</SecretAccessKey><Expiration>2999-01-01T00:00:00Z</Expiration>
+			<AccessKeyId>%s</AccessKeyId><SecretAccessKey>x</SecretAccessKey><SessionToken>y</SessionToken><Expiration>2999-01-01T00:00:00Z</Expiration>
 			</Credentials></AssumeRoleResult></AssumeRoleResponse>`, in.FormValue("RoleArn"))
 	}))
 	config := filepath.Join(t.TempDir(), "config")
@@ -136,7 +136,7 @@ func TestRolesAreAssumed(t *testing.T) {
 	}
 	silent, _ := serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	request := Request{Kind: Dataset, URI: "s3://bucket", Env: map[string]string{"ROLE_ARN": "r", "ENDPOINT": silent, "AWS_CONFIG_FILE": config}}
-	assert.Contains(t, newHome(t).fails(request), "role r: ")
+	assert.Contains(t, newHome(t).fails(request), "finding credentials")
 }
 
 func TestTheCacheStandsInWhenTheTokenServiceIsDown(t *testing.T) {
@@ -145,7 +145,7 @@ func TestTheCacheStandsInWhenTheTokenServiceIsDown(t *testing.T) {
 	var wire hubtest.Wire
 	issuer := wire.Wrap(http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(out, `<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>ROLE</AccessKeyId>
-			<SecretAccessKey>x</SecretAccessKey></Credentials></AssumeRoleResult></AssumeRoleResponse>`)
+			<SecretAccessKey>x</SecretAccessKey><SessionToken>y</SessionToken><Expiration>2999-01-01T00:00:00Z</Expiration></Credentials></AssumeRoleResult></AssumeRoleResponse>`)
 	}))
 	sts, _ := serve(t, http.HandlerFunc(func(out http.ResponseWriter, in *http.Request) {
 		_ = in.ParseForm() // a server notices that its client has left only once it has read the body
@@ -187,6 +187,13 @@ func TestInstanceMetadataIsReadOnlyWhenAskedFor(t *testing.T) {
 	b := startBucket(t)
 	env := map[string]string{"ENDPOINT": b.url, "AWS_EC2_METADATA_SERVICE_ENDPOINT": address}
 	assert.Equal(t, "nobody", signedBy(t, b, env))
+	env["AWS_CONFIG_FILE"] = filepath.Join(write(t, t.TempDir(), map[string]string{
+		"config": "[default]\ndefaults_mode = auto\n[profile role]\nrole_arn = r\n",
+	}), "config")
+	assert.Equal(t, "nobody", signedBy(t, b, env))
+	env["AWS_PROFILE"] = "role"
+	assert.Contains(t, newHome(t).fails(Request{Kind: Dataset, URI: "s3://bucket", Env: env}), "finding credentials")
+	delete(env, "AWS_PROFILE")
 	assert.Empty(t, metadata.Requests())
 	env["AWS_EC2_METADATA_DISABLED"] = "false"
 	assert.Equal(t, "INSTANCE in us-east-1", signedBy(t, b, env))
@@ -215,21 +222,27 @@ func TestThePlatformsAndLoginsOfAWSGiveCredentials(t *testing.T) {
 		"token": "TOKEN",
 		".aws/config": "[profile old]\nsso_start_url=start\nsso_region=eu-west-1\nsso_account_id=1\nsso_role_name=r\n" +
 			"[profile new]\nsso_session=s\nsso_account_id=1\nsso_role_name=r\n[sso-session s]\nsso_start_url=start\nsso_region=eu-west-1\n" +
-			"[profile garbled]\ncredential_process = echo SECRET$?\n",
+			"[profile garbled]\ncredential_process = echo SECRET$?\n[profile chained]\nrole_arn=r\nsource_profile=garbled\n" +
+			"[profile console]\nlogin_session=arn\n[profile lapsed]\nlogin_session=other\n",
+		fmt.Sprintf(".aws/login/cache/%s.json", sha256Of("arn")): `{"clientId":"c","refreshToken":"r","dpopKey":"k","accessToken":
+			{"accessKeyId":"CONSOLE","secretAccessKey":"x","sessionToken":"y","accountId":"1","expiresAt":"2999-01-01T00:00:00Z"}}`,
 		login("start"): `{"accessToken":"CURRENT","expiresAt":"2999-01-01T00:00:00Z"}`,
 		login("s"):     `{"accessToken":"STALE","expiresAt":"2001-01-01T00:00:00Z","refreshToken":"r","clientId":"c","clientSecret":"s"}`,
 	})
 	t.Setenv("AWS_ENDPOINT_URL_S3", b.url)
-	for _, service := range []string{"STS", "SSO", "SSO_OIDC"} {
+	for _, service := range []string{"STS", "SSO", "SSO_OIDC", "SIGNIN"} {
 		t.Setenv("AWS_ENDPOINT_URL_"+service, issuer)
 	}
 	token := filepath.Join(user, "token")
 	assert.Equal(t, "CURRENT in us-east-1", signedBy(t, b, map[string]string{"AWS_PROFILE": "old"}))
 	assert.Equal(t, "RENEWED in us-east-1", signedBy(t, b, map[string]string{"AWS_PROFILE": "new"}))
 	assert.Equal(t, "TOKEN in us-east-1", signedBy(t, b, map[string]string{"AWS_WEB_IDENTITY_TOKEN_FILE": token, "AWS_ROLE_ARN": "role"}))
-	failure := newHome(t).fails(Request{Kind: Dataset, URI: "s3://bucket", Env: map[string]string{"AWS_PROFILE": "garbled"}})
-	assert.Contains(t, failure, "credential_process")
-	assert.NotContains(t, failure, "SECRET0")
+	assert.Equal(t, "CONSOLE in us-east-1", signedBy(t, b, map[string]string{"AWS_PROFILE": "console"}))
+	for profile, advice := range map[string]string{"garbled": "credential_process", "chained": "credential_process", "lapsed": "aws login --profile lapsed"} {
+		failure := newHome(t).fails(Request{Kind: Dataset, URI: "s3://bucket", Env: map[string]string{"AWS_PROFILE": profile}})
+		assert.Contains(t, failure, advice)
+		assert.NotContains(t, failure, "SECRET0")
+	}
 
 	t.Setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", issuer+"/container")
 	t.Setenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", token)

@@ -1,6 +1,7 @@
 package initializer
 
 import (
+	"cmp"
 	"crypto/md5"
 	"encoding/xml"
 	"fmt"
@@ -73,7 +74,7 @@ func serve(t *testing.T, handler http.Handler) (address string, stop func()) {
 	return s.URL, stop
 }
 
-// bucket is an S3 server with one bucket, named so. It checks no signatures; the real server's test does.
+// bucket is an S3 server with one bucket, of any name. It checks no signatures; the real server's test does.
 type bucket struct {
 	hubtest.Wire
 	url   string
@@ -84,6 +85,11 @@ type bucket struct {
 	// parts, if set, are the sizes in which each object was uploaded. header goes with each object.
 	parts  []int
 	header http.Header
+	// checksums go with a whole object, for a request that asks for them.
+	checksums http.Header
+	// etag, if set, is every object's. modified is the time of the last put, an hour on from the one before.
+	etag     string
+	modified time.Time
 }
 
 func startBucket(t *testing.T) *bucket {
@@ -99,7 +105,7 @@ func (b *bucket) request(uri string) Request {
 func (b *bucket) put(objects map[string]string) {
 	b.Lock()
 	defer b.Unlock()
-	b.objects, b.etags = objects, map[string]string{}
+	b.objects, b.etags, b.modified = objects, map[string]string{}, cmp.Or(b.modified, time.Unix(1e9, 5e8)).Add(time.Hour)
 	for key, text := range objects {
 		b.etags[key] = fmt.Sprintf(`"%x"`, md5.Sum([]byte(text+b.header.Get("X-Amz-Server-Side-Encryption"))))
 		var sums []byte
@@ -108,18 +114,20 @@ func (b *bucket) put(objects map[string]string) {
 			sums, text = append(sums, sum[:]...), text[size:]
 			b.etags[key] = fmt.Sprintf(`"%x-%d"`, md5.Sum(sums), n+1)
 		}
+		b.etags[key] = cmp.Or(b.etag, b.etags[key])
 	}
 }
 
 func (b *bucket) ServeHTTP(out http.ResponseWriter, in *http.Request) {
 	b.Lock()
-	objects, etags := b.objects, b.etags
+	objects, etags, modified := b.objects, b.etags, b.modified
 	b.Unlock()
-	key, query := strings.TrimPrefix(in.URL.Path, "/bucket/"), in.URL.Query()
+	_, key, _ := strings.Cut(in.URL.Path[1:], "/")
+	query := in.URL.Query()
 	text, found := objects[key]
 	switch {
 	case key == "":
-		listObjects(out, query, objects, etags)
+		listObjects(out, query, objects, etags, modified)
 	case !found:
 		http.Error(out, "<Error><Code>NoSuchKey</Code></Error>", http.StatusNotFound)
 	default:
@@ -127,16 +135,20 @@ func (b *bucket) ServeHTTP(out http.ResponseWriter, in *http.Request) {
 			text = text[:b.parts[number-1]]
 		}
 		maps.Copy(out.Header(), b.header)
+		if in.Header.Get("X-Amz-Checksum-Mode") == "ENABLED" && in.Header.Get("Range") == "" {
+			maps.Copy(out.Header(), b.checksums)
+		}
 		out.Header().Set("ETag", etags[key])
-		http.ServeContent(out, in, "", time.Time{}, strings.NewReader(text))
+		http.ServeContent(out, in, "", modified, strings.NewReader(text))
 	}
 }
 
 // listObjects gives two keys a page.
-func listObjects(out http.ResponseWriter, query url.Values, objects, etags map[string]string) {
+func listObjects(out http.ResponseWriter, query url.Values, objects, etags map[string]string, modified time.Time) {
 	type item struct {
-		Key, ETag string
-		Size      int
+		Key, ETag    string
+		Size         int
+		LastModified time.Time
 	}
 	page := struct {
 		XMLName                             xml.Name `xml:"ListBucketResult"`
@@ -151,7 +163,7 @@ func listObjects(out http.ResponseWriter, query url.Values, objects, etags map[s
 		if page.IsTruncated = len(page.Contents) == 2; page.IsTruncated {
 			break
 		}
-		page.Contents = append(page.Contents, item{url.QueryEscape(key), etags[key], len(objects[key])})
+		page.Contents = append(page.Contents, item{url.QueryEscape(key), etags[key], len(objects[key]), modified})
 		page.NextContinuationToken = key
 	}
 	_ = xml.NewEncoder(out).Encode(page) // the client may have left

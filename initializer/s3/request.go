@@ -26,6 +26,8 @@ const (
 type call struct {
 	method, key, byteRange string
 	query                  url.Values
+	// checksum asks for the object's checksum among the headers.
+	checksum bool
 }
 
 // do signs and sends a call. A bucket that says it lies in another region is asked again there.
@@ -36,6 +38,16 @@ func (b *bucket) do(ctx context.Context, client *source.Client, c call) (*http.R
 			return nil, err
 		}
 		request := source.NewRequest(ctx, c.method, b.address(region, c), c.byteRange)
+		if c.checksum {
+			request.Header.Set("X-Amz-Checksum-Mode", "ENABLED")
+		}
+		if b.settings.requesterPays() {
+			request.Header.Set("X-Amz-Request-Payer", "requester")
+		}
+		if b.zone() != "" && identity.HasKeys() {
+			request.Header.Set("X-Amz-S3session-Token", identity.SessionToken)
+			identity.SessionToken = ""
+		}
 		if err := b.sign(request, identity, region); err != nil {
 			return nil, err
 		}
@@ -64,7 +76,11 @@ func (b *bucket) sign(request *http.Request, identity aws.Credentials, region st
 	defer request.Header.Set("Accept-Encoding", request.Header.Get("Accept-Encoding"))
 	request.Header.Del("Accept-Encoding")
 	request.Header.Set("X-Amz-Content-Sha256", emptySHA256)
-	return b.signer.SignHTTP(request.Context(), identity, request, emptySHA256, "s3", region, time.Now())
+	service := "s3"
+	if b.zone() != "" {
+		service = "s3express"
+	}
+	return b.signer.SignHTTP(request.Context(), identity, request, emptySHA256, service, region, time.Now())
 }
 
 // validLabel keeps out of a host name whatever would change its domain.
@@ -80,6 +96,9 @@ func explain(err error, status int, code string, anonymous bool) error {
 	case denied && anonymous:
 		return fmt.Errorf("%w; no credentials were found: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, "+
 			"or AWS_EC2_METADATA_DISABLED=false to use this instance's role", err)
+	case denied && (code == "AccessDenied" || code == ""):
+		return fmt.Errorf("%w; check that the keys are current and may list and read this bucket; "+
+			"if it is a requester-pays bucket, accept its charges with AWS_REQUEST_PAYER=requester", err)
 	case denied, code == "ExpiredToken":
 		return fmt.Errorf("%w; check that the keys are current, and may list and read this bucket", err)
 	case status == http.StatusNotFound:
@@ -89,9 +108,13 @@ func explain(err error, status int, code string, anonymous bool) error {
 }
 
 func (b *bucket) address(region string, c call) *url.URL {
-	address, byHost := awsAddress("s3", region), !strings.Contains(b.name, ".") && strings.ToLower(b.name) == b.name
+	service := "s3"
+	if b.zone() != "" {
+		service = "s3express-" + b.zone()
+	}
+	address, byHost := awsAddress(service, region), !strings.Contains(b.name, ".") && strings.ToLower(b.name) == b.name
 	if b.endpoint != nil {
-		address, byHost = *b.endpoint, b.settings.profile(b.settings.profileName)["s3.addressing_style"] == "virtual"
+		address, byHost = *b.endpoint, b.settings.nested["addressing_style"] == "virtual"
 	}
 	if byHost {
 		address.Host = b.name + "." + address.Host
@@ -115,23 +138,30 @@ func awsAddress(service, region string) url.URL {
 func (b *bucket) signAs(ctx context.Context, client *source.Client) (aws.Credentials, string, error) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	if b.identity != nil && (!b.identity.CanExpire || time.Until(b.identity.Expires) > time.Minute) {
-		return *b.identity, b.region, nil
-	}
-	sts := awsAddress("sts", b.region)
-	if b.endpoint != nil {
-		sts = *b.endpoint // keys made for another server are not shown to AWS
-	}
-	bounded := *client.HTTP
-	bounded.Timeout = client.Policy.ResponseTimeout
-	identity, err := finder{b.settings, &bounded, cmp.Or(b.settings.endpoint("sts"), sts.String()), b.region}.identity(ctx)
-	if err != nil {
-		err = fmt.Errorf("finding credentials: %w", err)
-		if isOutage(err) {
-			err = &source.Unavailable{Err: err}
+	if !current(b.keys) {
+		chain := credentialChain{b.settings, b.region, b.settings.endpoint("STS"), client.Policy.ResponseTimeout}
+		if chain.stsEndpoint == "" && b.endpoint != nil {
+			chain.stsEndpoint = b.endpoint.String() // keys made for another server are not shown to AWS
 		}
-		return identity, "", err
+		keys, err := chain.retrieve(ctx)
+		if err != nil {
+			return keys, "", chain.explain(err)
+		}
+		b.keys = &keys
 	}
-	b.identity = &identity
-	return identity, b.region, nil
+	if b.zone() == "" || !b.keys.HasKeys() {
+		return *b.keys, b.region, nil
+	}
+	if !current(b.session) {
+		session, err := b.createSession(ctx, client, *b.keys, b.region)
+		if err != nil {
+			return session, "", err
+		}
+		b.session = &session
+	}
+	return *b.session, b.region, nil
+}
+
+func current(keys *aws.Credentials) bool {
+	return keys != nil && (!keys.CanExpire || time.Until(keys.Expires) > time.Minute)
 }

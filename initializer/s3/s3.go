@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
@@ -32,9 +33,10 @@ type bucket struct {
 	origin   source.Origin
 	signer   *v4.Signer
 
-	mutex    sync.Mutex // guards the rest
-	region   string
-	identity *aws.Credentials
+	mutex  sync.Mutex // guards the rest
+	region string
+	// keys are the user's, and session those that a directory bucket gave for them.
+	keys, session *aws.Credentials
 }
 
 // Scheme is s3://.
@@ -59,11 +61,11 @@ func newBucket(target source.Target) (source.Source, error) {
 	}
 	b := &bucket{name: name, key: key, settings: settings, region: settings.region()}
 	b.signer = v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true }) // S3 escapes a path once
-	b.origin = source.Origin{URI: "s3://" + text, Host: "Amazon S3", Key: "s3://" + text, Connections: 128}
+	b.origin = source.Origin{URI: "s3://" + text, Host: "Amazon S3", Key: "s3://" + text, Connections: 128, CABundle: settings.caBundle()}
 	if !validLabel(b.region) {
 		return nil, fmt.Errorf("the region is %q; it should look like %s", b.region, defaultRegion)
 	}
-	if endpoint := cmp.Or(env.Own("ENDPOINT"), settings.endpoint("s3")); endpoint != "" {
+	if endpoint := cmp.Or(env.Own("ENDPOINT"), settings.endpoint("S3")); endpoint != "" {
 		if b.endpoint, err = source.ParseEndpoint("the S3 endpoint", endpoint); err != nil {
 			return nil, err
 		}
@@ -96,7 +98,7 @@ func (b *bucket) List(ctx context.Context, client *source.Client, _ source.Listi
 	if mayBeObject && len(found) == 0 && (err == nil || source.StatusOf(err) == http.StatusForbidden) {
 		switch response, headErr := b.describe(ctx, client, call{method: http.MethodHead, key: b.key}); {
 		case headErr == nil && !isMarker(response):
-			found, err = []source.File{object(path.Base(b.key), b.key, response.size, response.Get("ETag"))}, nil
+			found, err = []source.File{{Path: path.Base(b.key), Key: b.key, Size: response.size, Version: versionIn(response.Header)}}, nil
 		case source.StatusOf(headErr) != http.StatusNotFound:
 			err = cmp.Or(err, headErr)
 		}
@@ -114,10 +116,6 @@ func (b *bucket) List(ctx context.Context, client *source.Client, _ source.Listi
 
 func isMarker(m metadata) bool { return strings.Contains(m.Get("Content-Type"), "directory") }
 
-func object(path, key string, size int64, etag string) source.File {
-	return source.File{Path: path, Key: key, Size: size, Version: strings.Trim(etag, `"`)}
-}
-
 func (b *bucket) under(ctx context.Context, client *source.Client, prefix string) (found []source.File, err error) {
 	query := url.Values{"list-type": {"2"}, "prefix": {prefix}, "encoding-type": {"url"}}
 	for {
@@ -132,8 +130,8 @@ func (b *bucket) under(ctx context.Context, client *source.Client, prefix string
 			IsTruncated                         bool
 			NextContinuationToken, EncodingType string
 			Contents                            []struct {
-				Key, ETag string
-				Size      int64
+				Key, ETag, LastModified string
+				Size                    int64
 			}
 		}
 		if xml.Unmarshal(body, &page) != nil {
@@ -146,10 +144,13 @@ func (b *bucket) under(ctx context.Context, client *source.Client, prefix string
 				}
 			}
 			if name, inside := strings.CutPrefix(item.Key, prefix); inside && !strings.HasSuffix(item.Key, "/") {
-				found = append(found, object(name, item.Key, item.Size, item.ETag))
+				modified, _ := time.Parse(time.RFC3339, item.LastModified) // it matters only without an ETag
+				found = append(found, source.File{Path: name, Key: item.Key, Size: item.Size, Version: version(item.ETag, modified)})
 			}
 		}
 		if !page.IsTruncated {
+			// A directory bucket lists in no order.
+			slices.SortStableFunc(found, func(a, b source.File) int { return strings.Compare(a.Key, b.Key) })
 			return withoutMarkers(found), nil
 		}
 		if page.NextContinuationToken == "" || page.NextContinuationToken == query.Get("continuation-token") {
@@ -186,24 +187,4 @@ func (b *bucket) describe(ctx context.Context, client *source.Client, c call) (m
 		return false, response.Body.Close()
 	})
 	return m, err
-}
-
-func (b *bucket) Open(ctx context.Context, client *source.Client, _ string, file source.File) (source.Remote, error) {
-	check := &etagCheck{bucket: b, client: client, file: file}
-	remote := source.Remote{Get: func(ctx context.Context, byteRange string) (*http.Response, error) {
-		response, err := b.do(ctx, client, call{method: http.MethodGet, key: file.Key, byteRange: byteRange})
-		if source.StatusOf(err) == http.StatusNotFound {
-			return nil, fmt.Errorf("it is listed but gone: %w", source.ErrChanged)
-		}
-		if err != nil {
-			return nil, err
-		}
-		if etag := strings.Trim(strings.TrimPrefix(response.Header.Get("ETag"), "W/"), `"`); etag != "" && etag != file.Version {
-			response.Body.Close()
-			return nil, source.ErrChanged
-		}
-		check.headers.Store(&response.Header)
-		return response, nil
-	}}
-	return remote, check.arm(ctx, &remote)
 }

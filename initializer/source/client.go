@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -11,20 +12,20 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 )
 
 // Client makes requests to sources.
 type Client struct {
-	// HTTP is for libraries that make requests of their own.
-	HTTP   *http.Client
+	http   *http.Client
 	Policy RetryPolicy
 	Log    *log.Logger
 }
 
 // NewClient returns a client that takes its proxies from the environment.
-func NewClient(policy RetryPolicy, log *log.Logger) *Client {
+func NewClient(origin Origin, policy RetryPolicy, log *log.Logger) (*Client, error) {
 	// HTTP/2 would put every range on one connection, and so under one connection's limits.
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
@@ -35,8 +36,21 @@ func NewClient(policy RetryPolicy, log *log.Logger) *Client {
 		MaxIdleConnsPerHost: 256,
 		ReadBufferSize:      16 << 10,
 	}
-	return &Client{&http.Client{Transport: transport, CheckRedirect: dropCredentialsOffOrigin}, policy, log}
+	if origin.CABundle != "" {
+		bundle, err := os.ReadFile(origin.CABundle)
+		if err != nil {
+			return nil, fmt.Errorf("the bundle of certificate authorities: %w", err)
+		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(bundle) {
+			return nil, fmt.Errorf("%s holds no certificate authority; give a PEM file", origin.CABundle)
+		}
+	}
+	return &Client{&http.Client{Transport: transport, CheckRedirect: dropCredentialsOffOrigin}, policy, log}, nil
 }
+
+// Close ends the connections that wait for another request.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 var errRedirectLoop = errors.New("too many redirects")
 
@@ -75,7 +89,7 @@ func (c *Client) Do(request *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(parent)
 	watch := &watchedBody{parent: parent, ctx: ctx, cancel: cancel, host: host, stall: c.Policy.StallTimeout}
 	watch.timer = time.AfterFunc(c.Policy.ResponseTimeout, cancel)
-	response, err := c.HTTP.Do(request.WithContext(ctx))
+	response, err := c.http.Do(request.WithContext(ctx))
 	watch.timer.Stop()
 	if err != nil {
 		defer cancel()

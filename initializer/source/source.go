@@ -40,6 +40,8 @@ type Origin struct {
 	Fixed bool
 	// OfflineBy names a setting that forbids connections to this source.
 	OfflineBy string
+	// CABundle names a file of the only certificate authorities to trust, in place of the system's.
+	CABundle string
 	// Connections is the number of files to fetch at once.
 	Connections int
 	// RepeatsWeights is set where a model is commonly published in several formats side by side.
