@@ -69,34 +69,10 @@ func needsPip(word string) bool {
 	return strings.HasPrefix(word, "-") || strings.Contains(word, "$") || strings.Contains(word, "/workspace")
 }
 
-// quotedCredential matches NAME="VALUE" and 'NAME': 'VALUE' in Python, for a value that is long and
-// plain enough to be a key. A tokenizer's pad_token is neither.
-var quotedCredential = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(\w+)["'\]]*\s*[:=]\s*["']([\w+/=.-]{16,})["']`)
-})
-
-// learnFunction takes in the credentials that a function's source or its arguments spell out.
-func (r *Redactor) learnFunction(job Job) {
-	source := job.Function
-	for _, word := range job.Command {
-		if strings.Contains(word, " SCRIPT << EOM\n") { // the Kubeflow SDK's bash script
-			source += "\n" + word
-		}
-	}
-	if source == "" {
-		return
-	}
-	for _, match := range quotedCredential().FindAllStringSubmatch(source, -1) {
-		if IsCredential(match[1]) && strings.ContainsAny(match[2], "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") {
-			r.learn(match[2])
-		}
-	}
-}
-
 // SubmittersCredentials returns a function's credentials, which the script or notebook that submitted it may spell out.
 func SubmittersCredentials(job Job) []string {
 	if job.Function == "" {
 		return nil
 	}
-	return NewRedactor(job, nil).values
+	return Credentials(job, nil).Values()
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"handcar/spec"
+	"handcar/spec/secret"
 )
 
 func functionDoc(source, command string) string {
@@ -29,7 +30,7 @@ func TestAFunctionNeedsAPlainFileNameInItsCommand(t *testing.T) {
 func TestKeysInAFunctionAreWithheldAndOrdinaryValuesAreNot(t *testing.T) {
 	const kept = "train(**{'pad_token': '<|reserved_special_0|>', 'text_key': 'question_and_answer'})\n"
 	job := spec.Job{Function: `os.environ["HF_TOKEN"] = "hf_0123456789abcdef"` + "\n" + kept}
-	assert.Equal(t, `os.environ["HF_TOKEN"] = "`+spec.Withheld+`"`+"\n"+kept, spec.NewRedactor(job, nil).String(job.Function))
+	assert.Equal(t, `os.environ["HF_TOKEN"] = "`+secret.Withheld+`"`+"\n"+kept, spec.NewRedactor(job, nil).String(job.Function))
 }
 
 func TestKeysInAGeneratedScriptAreWithheld(t *testing.T) {

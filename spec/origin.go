@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"handcar/spec/secret"
 )
 
 // origin remembers where each field of an object came from, so that an error can point at it.
@@ -32,7 +34,7 @@ func (o origin) invalid(path, format string, args ...any) error {
 			break
 		}
 	}
-	message := append(place, maskURLs(fmt.Sprintf(format, args...)))
+	message := append(place, new(secret.Set).Mask(fmt.Sprintf(format, args...)))
 	return Invalid("%s", strings.Join(slices.DeleteFunc(message, func(s string) bool { return s == "" }), ": "))
 }
 

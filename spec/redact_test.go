@@ -10,19 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"handcar/spec"
+	"handcar/spec/secret"
 )
 
-func TestCredentialsAreKnownByName(t *testing.T) {
-	for _, name := range []string{"HF_TOKEN", "client_secret", "PGPASSWORD", "WANDB_API_KEY", "ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} {
-		assert.True(t, spec.IsCredential(name), name)
-	}
-	for _, name := range []string{"TOKENIZERS_PARALLELISM", "MAX_TOKENS", "MONKEY", "PWD", "ENDPOINT"} {
-		assert.False(t, spec.IsCredential(name), name)
-	}
-}
-
 func TestTextLosesCredentialsAndNothingElse(t *testing.T) {
-	const w = spec.Withheld
+	const w = secret.Withheld
 	r := spec.NewRedactor(spec.Job{Model: &spec.Initializer{Env: []spec.EnvVar{{Name: "X", Value: "hunter2\n", Secret: true}}}},
 		[]string{"A_TOKEN=hunter2-and-more", "USE_TOKEN=true", "SORT_KEY=length", "B_KEY=1", "HOME=/home/someone"})
 	for text, want := range map[string]string{
@@ -62,12 +54,12 @@ func TestStoredObjectsLoseCredentialsButKeepTheirIdentity(t *testing.T) {
 
 	safe := redacted(t, r, job)
 	assert.Equal(t, []any{job.ID, job.Runtime.ID, job.After, job.Resources}, []any{safe.ID, safe.Runtime.ID, safe.After, safe.Resources})
-	assert.Equal(t, []string{"python", "train.py", "--key=" + spec.Withheld, spec.Withheld}, safe.Command)
+	assert.Equal(t, []string{"python", "train.py", "--key=" + secret.Withheld, secret.Withheld}, safe.Command)
 	assert.Equal(t, []spec.EnvVar{
-		{Name: "PLAIN", Value: spec.Withheld, Secret: true}, {Name: "DB_PASSWORD", Value: spec.Withheld},
-		{Name: "API_KEY", Value: spec.Withheld}, {Name: "LR", Value: "0.1"},
+		{Name: "PLAIN", Value: secret.Withheld, Secret: true}, {Name: "DB_PASSWORD", Value: secret.Withheld},
+		{Name: "API_KEY", Value: secret.Withheld}, {Name: "LR", Value: "0.1"},
 	}, safe.Env)
-	assert.Equal(t, map[string]string{"PLAIN": spec.Withheld}, redacted(t, r, bundle.Secrets[0]).Data)
+	assert.Equal(t, map[string]string{"PLAIN": secret.Withheld}, redacted(t, r, bundle.Secrets[0]).Data)
 
 	again, err := spec.ResolveWith(redacted(t, r, m), redacted(t, spec.NewRedactor(spec.Job{}, nil), job.Runtime), bundle.Over(nil))
 	require.NoError(t, err)
@@ -90,6 +82,13 @@ func TestCredentialsTypedAsArgumentsAreWithheld(t *testing.T) {
 	} {
 		job := spec.Job{Command: strings.Split(typed, "|")}
 		masked := redacted(t, spec.NewRedactor(job, nil), job).Command
-		assert.Equal(t, cmp.Or(strings.ReplaceAll(want, "*", spec.Withheld), typed), strings.Join(masked, "|"))
+		assert.Equal(t, cmp.Or(strings.ReplaceAll(want, "*", secret.Withheld), typed), strings.Join(masked, "|"))
 	}
+}
+
+func TestProvenanceKeepsItsPathsAndLosesWhatIsInURLs(t *testing.T) {
+	r := spec.NewRedactor(spec.Job{}, []string{"DB_PASSWORD=resnet50_v2"})
+	data, err := r.Provenance(map[string]string{"rel": "runs/resnet50_v2", "uri": "https://host/resnet50_v2/data"})
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"rel": "runs/resnet50_v2", "uri": "https://host/`+secret.Withheld+`/data"}`, string(data))
 }

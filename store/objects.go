@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"handcar/spec"
+	"handcar/spec/secret"
 	"handcar/store/files"
 )
 
@@ -48,7 +49,7 @@ func (tx *Tx) PutRuntime(runtime spec.Runtime) error {
 		return err
 	}
 	path := tx.Home.private(runtime.Kind, runtime.ID)
-	if !bytes.Contains(public, []byte(spec.Withheld)) {
+	if !bytes.Contains(public, []byte(secret.Withheld)) {
 		return os.RemoveAll(path)
 	}
 	return files.SaveJSON(path, runtime)

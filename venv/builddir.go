@@ -107,12 +107,13 @@ func (w *buildDir) layOut(store *files.Store, r recipe, folders map[string]strin
 }
 
 // write makes an input for uv. One with credentials is a link to an open file that has no name,
-// so that not even a killed build leaves them on disk.
+// so that not even a killed build leaves them on disk. A pyproject.toml cannot be such a link, since uv
+// resolves its real path: it is a private file, which goes with the build's folder.
 func (w *buildDir) write(path, text string) error {
 	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.RemoveAll(path)); err != nil {
 		return err
 	}
-	if w.vars.hide(text) == text {
+	if w.vars.hide(text) == text || filepath.Base(path) == "pyproject.toml" {
 		return os.WriteFile(path, []byte(text), 0o600)
 	}
 	file, err := os.CreateTemp(w.dir, "private-")

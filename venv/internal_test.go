@@ -53,14 +53,14 @@ func TestTheLogHidesCredentialsHoweverWritesSplitThem(t *testing.T) {
 			require.NoError(t, err)
 		}
 		log.flush()
-		assert.Equal(t, "error: `https://host/simple` refused ****\nand ssh://git@host/repo\n", output.String())
+		assert.Equal(t, "error: `https://host/simple` refused **withheld**\nand ssh://git@host/repo\n", output.String())
 	})
 }
 
 func TestATokenInAnAddressIsStoredAsItsVariable(t *testing.T) {
-	vars := variables{"INDEX_TOKEN": "postgres"}
-	const text = "https://host/postgres/postgres-1.whl file:///home/postgres/a.whl"
-	assert.Equal(t, "https://host/${INDEX_TOKEN}/postgres-1.whl file:///home/postgres/a.whl", vars.hide(text))
+	vars := variables{"INDEX_TOKEN": "postgres9"}
+	const text = "https://host/postgres9/postgres9-1.whl file:///home/postgres9/a.whl"
+	assert.Equal(t, "https://host/${INDEX_TOKEN}/postgres9-1.whl file:///home/postgres9/a.whl", vars.hide(text))
 	assert.Equal(t, text, vars.expand(vars.hide(text)))
 }
 

@@ -3,10 +3,14 @@ package venv
 import (
 	"bytes"
 	"io"
+	"maps"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
+
+	"handcar/spec/secret"
 )
 
 var (
@@ -14,19 +18,7 @@ var (
 	reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{[A-Z0-9_]+\}`) })
 )
 
-// shortestSecret keeps a value such as "1" or "true" from being taken for a secret wherever it occurs.
-const shortestSecret = 8
-
-func isSecretName(name string) bool {
-	for _, suffix := range []string{"TOKEN", "SECRET", "PASSWORD", "_KEY"} {
-		if strings.HasSuffix(name, suffix) {
-			return true
-		}
-	}
-	return false
-}
-
-// hide makes text fit to store: URLs lose their user and password, and a secret variable's value
+// hide makes text fit to store: URLs lose their user and password, and a variable's credential
 // elsewhere in a URL becomes ${NAME}, which expand reverses.
 func (v variables) hide(text string) string {
 	if !strings.Contains(text, "://") {
@@ -35,8 +27,9 @@ func (v variables) hide(text string) string {
 	if strings.Contains(text, "@") {
 		text = loginURL().ReplaceAllString(text, "$1$3")
 	}
-	for name, value := range v {
-		if len(value) >= shortestSecret && isSecretName(name) && strings.Contains(text, value) {
+	// In the order of their names, so that the same one is chosen whenever two have the same value.
+	for _, name := range slices.Sorted(maps.Keys(v)) {
+		if value := v[name]; secret.IsDistinctive(value) && strings.Contains(text, value) && secret.IsCredential(name, value) {
 			// Only a whole path segment or query value of a web address: a weak password is also an ordinary word.
 			part := regexp.MustCompile(`(https?://[^\s"'/]+[^\s"']*[/=])` + regexp.QuoteMeta(value) + `([/&#\s"']|$)`)
 			text = part.ReplaceAllString(text, "${1}$${"+name+"}${2}")
@@ -103,30 +96,23 @@ func (l logins) authorize(address string) string {
 
 // maskedLog passes on whole lines without their credentials, and keeps them for the error message.
 type maskedLog struct {
-	to      io.Writer
-	vars    variables
-	values  *strings.Replacer
-	pending []byte
-	lines   []string
+	to          io.Writer
+	vars        variables
+	credentials secret.Set
+	pending     []byte
+	lines       []string
 }
 
 func newMaskedLog(to io.Writer, vars variables, known logins) *maskedLog {
-	var pairs []string
-	mask := func(value string) {
-		if len(value) >= shortestSecret {
-			pairs = append(pairs, value, "****")
-		}
-	}
+	m := &maskedLog{to: to, vars: vars}
 	for name, value := range vars {
-		if isSecretName(name) {
-			mask(value)
-		}
+		m.credentials.AddVariable(name, value)
 	}
 	for _, login := range known {
 		password, _ := login.User.Password()
-		mask(password)
+		m.credentials.Add("an index's password", password)
 	}
-	return &maskedLog{to: to, vars: vars, values: strings.NewReplacer(pairs...)}
+	return m
 }
 
 func (m *maskedLog) Write(data []byte) (int, error) {
@@ -137,7 +123,7 @@ func (m *maskedLog) Write(data []byte) (int, error) {
 			return len(data), nil
 		}
 		m.pending = rest
-		masked := m.values.Replace(m.vars.hide(string(line)))
+		masked := m.credentials.Mask(m.vars.hide(string(line)))
 		m.lines = append(m.lines, masked)
 		if _, err := io.WriteString(m.to, masked+"\n"); err != nil {
 			return 0, err

@@ -62,7 +62,7 @@ func New(job spec.Job, environ []string, text string) *Scrubber {
 			}
 		}
 	}
-	for _, value := range spec.TypedCredentials(job) {
+	for _, value := range spec.Credentials(job, nil).Values() {
 		learn(value)
 	}
 	// The manifest that declared a Secret may be one of the project's files.

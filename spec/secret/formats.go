@@ -136,7 +136,7 @@ func findPrivateKeys(found []Match, text []byte) []Match {
 		if end := start + len(body); bytes.HasPrefix(text[end:], []byte("-----END ")) {
 			last = len(bytes.TrimRight(bytes.TrimSuffix(body, []byte(`\n`)), " \t\r\n\"'")) // the last line may be short
 		}
-		found = append(found, Match{start + first, start + last, "a private key", Certain})
+		found = append(found, Match{start + first, start + last, "a private key", Certain, true})
 	}
 	return found
 }

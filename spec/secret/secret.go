@@ -40,4 +40,6 @@ type Match struct {
 	// Kind describes it to the user, as in "a GitHub token", and never quotes it.
 	Kind      string
 	Certainty Certainty
+	// Generated is set for a random value. One that a person chose may also be an ordinary word.
+	Generated bool
 }

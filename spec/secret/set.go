@@ -15,33 +15,41 @@ type Set struct{ known []knownValue }
 
 type knownValue struct {
 	text, kind string
+	certainty  Certainty
 	// A generated value is a credential wherever it stands. One that a person chose may also be part of a word.
 	generated bool
 }
 
 // Add makes a credential known, as it is and as programs commonly encode it. name says where it came from.
-// Short values, words and numbers, such as "admin" or "4096", are passed over: ordinary text holds them too.
-func (s *Set) Add(name, value string) {
+// A value that is not distinctive is passed over.
+func (s *Set) Add(name, value string) { s.add(name, value, Certain) }
+
+func (s *Set) add(name, value string, certainty Certainty) {
 	value = strings.TrimSpace(value)
-	if len(value) < 6 || len(value) < 9 && (every(value, isLetter) || isNumber(value)) || isPlaceholder(value) {
+	if !IsDistinctive(value) {
 		return
 	}
 	quoted, _ := json.Marshal(value)        // a string always encodes
 	unescaped, _ := url.PathUnescape(value) // one that is not escaped properly is known as typed
 	generated := looksRandom(value)
+	if !generated && (every(value, isLetter) || isNumber(value)) { // any large text has the word or number too
+		certainty = Likely
+	}
 	for _, form := range []string{
 		value, unescaped, url.QueryEscape(value), string(quoted[1 : len(quoted)-1]),
 		base64.StdEncoding.EncodeToString([]byte(value)), strings.ReplaceAll(value, "$", "$$"),
 	} {
 		if len(form) >= 6 && !slices.ContainsFunc(s.known, func(k knownValue) bool { return k.text == form }) {
-			s.known = append(s.known, knownValue{form, "the value of " + name, generated})
+			s.known = append(s.known, knownValue{form, "the value of " + name, certainty, generated})
 		}
 	}
 }
 
 // AddVariable makes a variable's value known if it is a credential, and otherwise the credentials that it holds.
 func (s *Set) AddVariable(name, value string) {
-	if IsCredential(name, value) {
+	if certainty := Judge(name, value); certainty == Possible {
+		s.add(name, value, Likely)
+	} else if certainty != None {
 		s.Add(name, value)
 	}
 	s.AddText(name, value)
@@ -78,7 +86,7 @@ func (s *Set) Find(text []byte, atLeast Certainty) []Match {
 			end := at + len(k.text)
 			inWord := at > 0 && isAlphanumeric(text[at-1]) && !endsEscape(text[:at]) && (at < 2 || text[at-2] != '\\') || end < len(text) && isAlphanumeric(text[end])
 			if k.generated || !inWord {
-				found = append(found, Match{at, end, k.kind, Certain})
+				found = append(found, Match{at, end, k.kind, k.certainty, k.generated})
 			}
 		}
 	}
@@ -91,7 +99,8 @@ func (s *Set) Find(text []byte, atLeast Certainty) []Match {
 	joined := found[:0]
 	for _, match := range found {
 		if last := len(joined) - 1; last >= 0 && match.Start < joined[last].End {
-			joined[last].End, joined[last].Certainty = max(joined[last].End, match.End), max(joined[last].Certainty, match.Certainty)
+			both := &joined[last]
+			both.End, both.Certainty, both.Generated = max(both.End, match.End), max(both.Certainty, match.Certainty), both.Generated || match.Generated
 		} else {
 			joined = append(joined, match)
 		}

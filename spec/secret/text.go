@@ -68,7 +68,7 @@ func findKeys(found []Match, text []byte) []Match {
 				continue
 			}
 			if kind, length := matchFormat(text[i:end]); length > 0 {
-				found = append(found, Match{i, i + length, kind, Certain})
+				found = append(found, Match{i, i + length, kind, Certain, true})
 				i += length
 			}
 			if end-start > longestPath && i > start+4 {
@@ -79,7 +79,7 @@ func findKeys(found []Match, text []byte) []Match {
 			continue
 		}
 		if name, certainty := judgeContext(text[:start], text[start:end], text[end:]); certainty != None {
-			found = append(found, Match{start, start + len(bytes.TrimRight(text[start:end], ".")), "the value of " + name, certainty})
+			found = append(found, Match{start, start + len(bytes.TrimRight(text[start:end], ".")), "the value of " + name, certainty, true})
 		}
 	}
 	return found
@@ -172,7 +172,7 @@ func findPasswords(found []Match, text []byte) []Match {
 			isExpression := strings.ContainsAny(value, "([{") || isNumber(value) || every(value, func(c byte) bool { return isLetter(c) || isOneOf(c, "._-") }) ||
 				operator == "=" && isLower(name[0]) && every(value, func(c byte) bool { return isAlphanumeric(c) || isOneOf(c, "._") })
 			if len(value) >= 6 && (quoted || !isExpression) && !isSample(value) && Judge(string(name), value) != None {
-				found = append(found, Match{start, end, "the value of " + string(name), Likely})
+				found = append(found, Match{start, end, "the value of " + string(name), Likely, looksRandom(value)})
 			}
 		}
 	}

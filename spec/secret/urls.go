@@ -24,7 +24,8 @@ func findInURLs(found []Match, text []byte) []Match {
 		isHTTP := bytes.Contains(bytes.ToLower(text[max(at-5, 0):at]), []byte("http"))
 		rest := string(text[start:end])
 		for _, match := range append(findLogin(rest, isHTTP), findInQuery(rest)...) {
-			found = append(found, Match{start + match.Start, start + match.End, match.Kind, match.Certainty})
+			match.Start, match.End, match.Generated = start+match.Start, start+match.End, looksRandom(rest[match.Start:match.End])
+			found = append(found, match)
 		}
 	}
 	return found
@@ -38,7 +39,7 @@ func findLogin(rest string, isHTTP bool) []Match {
 		return nil
 	}
 	user, password, _ := strings.Cut(rest[:end], ":")
-	match, value, atLeast := Match{len(user) + 1, end, "a password in a URL", Certain}, password, Likely
+	match, value, atLeast := Match{Start: len(user) + 1, End: end, Kind: "a password in a URL", Certainty: Certain}, password, Likely
 	if password == "" || password == "x-oauth-basic" {
 		match.Start, value, atLeast = 0, user, Possible
 	}
@@ -85,7 +86,7 @@ func findInQuery(rest string) (found []Match) {
 		if looksRandom(value) {
 			certainty = Likely
 		}
-		found = append(found, Match{start, start + len(value), "a key in a URL", certainty})
+		found = append(found, Match{Start: start, End: start + len(value), Kind: "a key in a URL", Certainty: certainty})
 	}
 	return found
 }

@@ -27,6 +27,12 @@ func isHex(text string) bool {
 	return every(text, func(c byte) bool { return isDigit(c) || isOneOf(c, "abcdef-") })
 }
 
+// IsDistinctive reports whether a value can be searched for. Short values, words and numbers, such as
+// "admin" or "4096", cannot: ordinary text holds them too.
+func IsDistinctive(value string) bool {
+	return (len(value) >= 9 || len(value) >= 6 && !every(value, isLetter) && !isNumber(value)) && !isPlaceholder(value)
+}
+
 // isPlaceholder reports whether a value only stands for a credential, as ${TOKEN}, {token}, <your key> and xxxx do.
 func isPlaceholder(value string) bool {
 	if value == "" || value == "%s" || strings.Contains(value, Withheld) || len(value) > 2 && strings.Trim(value, "*xX.") == "" {
