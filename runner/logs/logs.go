@@ -1,4 +1,5 @@
-// Package logs reads the ends of log files, at a cost that does not depend on their size.
+// Package logs reads log files, in memory that does not depend on their size: their last lines, and
+// all their lines as JSON.
 package logs
 
 import (
@@ -7,8 +8,6 @@ import (
 	"os"
 	"strings"
 	"unicode"
-
-	"github.com/acarl005/stripansi"
 )
 
 // TailOffset returns where the file's last count lines begin.
@@ -45,7 +44,7 @@ func LastLines(path string, count int) []string {
 
 // PlainLines is LastLines for all of a text.
 func PlainLines(text string) (lines []string) {
-	for line := range strings.Lines(stripansi.Strip(text)) {
+	for line := range strings.Lines(StripEscapes(text)) {
 		line = strings.TrimRightFunc(line, unicode.IsSpace)
 		if line = Printable(line[strings.LastIndexByte(line, '\r')+1:]); line != "" {
 			lines = append(lines, line)

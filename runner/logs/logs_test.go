@@ -1,6 +1,8 @@
 package logs_test
 
 import (
+	"bytes"
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -47,4 +49,52 @@ func TestOnlyALogWithAnOpenLineEndsMidLine(t *testing.T) {
 	for text, want := range map[string]bool{"": false, "done\n": false, "done\n50%": true} {
 		assert.Equal(t, want, logs.EndsMidLine(logOf(t, text)), text)
 	}
+}
+
+func TestEscapeSequencesAreStrippedAndTextIsKept(t *testing.T) {
+	for text, want := range map[string]string{
+		"plain é [0m":                               "plain é [0m",
+		"\x1b[1;38;5;196mloss\x1b[0m 0.5":           "loss 0.5",
+		"\x1b[?25l\x1b[2K\x1b[A\x1b(B\x1b=up":       "up",
+		"\x1b]0;a title\a1":                         "1",
+		"\x1b]8;;file:///a\x1b\\link\x1b]8;;\x1b\\": "link",
+		"\x1b]never ended\nnext":                    "\nnext",
+		"cut \x1b[3":                                "cut ",
+		"\x1bé":                                     "é",
+	} {
+		assert.Equal(t, want, logs.StripEscapes(text), "%q", text)
+	}
+}
+
+func TestJSONHoldsEachLineWhereverPiecesEnd(t *testing.T) {
+	const piece = 64 << 10
+	parts := rapid.SliceOfN(rapid.SampledFrom([]string{
+		"\n", "\r\n", `"<\`, "€", "😀", "\xf0\x9f", strings.Repeat("x", piece-2), strings.Repeat("x", piece-1), strings.Repeat("x", piece),
+	}), 0, 8)
+	for seed := range 150 {
+		text := strings.Join(parts.Example(seed), "")
+		want := []string{}
+		for line := range strings.Lines(text) {
+			want = append(want, string([]rune(line)))
+		}
+		var printed bytes.Buffer
+		require.NoError(t, logs.CopyAsJSON(&printed, strings.NewReader(text)))
+		var got []string
+		require.NoError(t, json.Unmarshal(printed.Bytes(), &got), "seed %d", seed)
+		require.True(t, slices.Equal(want, got), "seed %d", seed)
+	}
+}
+
+// longestWrite discards what is written to it.
+type longestWrite int
+
+func (w *longestWrite) Write(data []byte) (int, error) {
+	*w = max(*w, longestWrite(len(data)))
+	return len(data), nil
+}
+
+func TestAHugeLineIsPassedOnInPieces(t *testing.T) {
+	var longest longestWrite
+	require.NoError(t, logs.CopyAsJSON(&longest, strings.NewReader(strings.Repeat("x", 20<<20))))
+	assert.Less(t, int(longest), 1<<20)
 }
