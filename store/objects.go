@@ -20,6 +20,7 @@ func (h Home) private(kind string, id spec.ID) string {
 }
 
 func (tx *Tx) putObject(kind string, id spec.ID, body []byte) error {
+	tx.changed.settings = true
 	_, err := tx.exec(`INSERT OR REPLACE INTO objects VALUES (?, ?, ?, ?)`, kind, id.Namespace, id.Name, string(body))
 	return err
 }
@@ -74,6 +75,7 @@ func (r Reader) Runtimes(namespace string) ([]spec.Runtime, error) {
 
 // DeleteRuntime removes a stored runtime.
 func (tx *Tx) DeleteRuntime(runtime spec.Runtime) error {
+	tx.changed.settings = true
 	if _, err := tx.exec(`DELETE FROM objects WHERE kind = ? AND namespace = ? AND name = ?`,
 		runtime.Kind, runtime.Namespace, runtime.Name); err != nil {
 		return err
@@ -142,6 +144,7 @@ func (r Reader) Settings() (map[string]string, error) {
 
 // SetSetting stores a setting; an empty value removes it.
 func (tx *Tx) SetSetting(key, value string) (err error) {
+	tx.changed.settings = true
 	if value == "" {
 		_, err = tx.exec(`DELETE FROM settings WHERE key = ?`, key)
 	} else {

@@ -3,6 +3,9 @@
 //
 // Jobs is the one query that yields job records. Every change happens inside Update, which takes a
 // file lock first: writers then queue in the kernel, and none ever sees "database is locked".
+//
+// The records outlive the database: each job's folder has a backup of its rows, from which Repair
+// builds a new one.
 package store
 
 import (
@@ -10,11 +13,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
+	"strings"
 
 	"github.com/gofrs/flock"
-	_ "github.com/mattn/go-sqlite3" // the driver
 
 	"handcar/store/files"
 )
@@ -27,6 +29,8 @@ type Store struct {
 	Reader
 	Files *files.Store
 	db    *sql.DB
+	// writeLock is the file that writers queue on.
+	writeLock string
 }
 
 // Reader holds the queries, which work the same inside and outside a transaction.
@@ -42,8 +46,10 @@ type Reader struct {
 // Tx is a write transaction. Everything in it happens at the one instant Now.
 type Tx struct {
 	Reader
-	Now   Time
-	wrote bool
+	Now Time
+	// wrote is set by a change that watchers should see, and needsRoom by any.
+	wrote, needsRoom bool
+	changed          changes
 }
 
 // Open opens the home, creating or upgrading it as needed.
@@ -51,17 +57,21 @@ func Open(home Home) (*Store, error) {
 	if err := home.create(); err != nil {
 		return nil, err
 	}
-	home.makeRoom()
-	address := url.URL{Scheme: "file", Path: home.Database(), RawQuery: "_busy_timeout=60000&_foreign_keys=1&_txlock=immediate&_stmt_cache_size=32"}
-	db, err := sql.Open("sqlite3", address.String())
-	if err != nil {
-		return nil, err
+	home.makeRoomToOpen()
+	s := newStore(home, home.Database())
+	if err := s.upgrade(); err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", home.Database(), err), s.Close())
 	}
-	s := &Store{Reader: Reader{home, db}, Files: home.Files(), db: db}
-	if err := s.migrate(); err != nil {
-		return nil, errors.Join(fmt.Errorf("open %s: %w", home.Database(), err), db.Close())
+	if missing(home.settingsBackup()) && !home.DiskFull() {
+		_ = s.BackUpMissing() // the settings come last, so the next command goes on after a kill
 	}
 	return s, nil
+}
+
+func newStore(home Home, database string) *Store {
+	db := connect(home, database)
+	lock := home.Lock("database" + strings.TrimPrefix(database, home.Database()))
+	return &Store{Reader: Reader{home, db}, Files: home.Files(), db: db, writeLock: lock}
 }
 
 // Close closes the database.
@@ -74,38 +84,18 @@ const (
 	// Synced survives a power cut. It is for what acknowledges, admits or ends a job.
 	Synced Durability = "FULL"
 	// Unsynced survives the death of any process. A power cut may undo it, but harms nothing else.
+	// A full disk may refuse it, with ErrDiskFull.
 	Unsynced Durability = "NORMAL"
 )
 
 // Update runs change as one transaction, and then wakes those who watch Home.Changed.
 func (s *Store) Update(durability Durability, change func(*Tx) error) error {
-	unlock, err := s.lockForWriting()
+	tx, err := s.commit(durability, change)
 	if err != nil {
 		return err
 	}
-	defer unlock()
-	s.Home.makeRoom()
-
-	ctx := context.Background()
-	conn, err := s.db.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	if _, err := conn.ExecContext(ctx, "PRAGMA synchronous = "+string(durability)); err != nil {
-		return err
-	}
-	inner, err := conn.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	tx := &Tx{Reader: Reader{s.Home, inner}, Now: Now()}
-	if err := change(tx); err != nil {
-		_ = inner.Rollback() // the first error is the one to report
-		return err
-	}
-	if err := inner.Commit(); err != nil {
-		return fmt.Errorf("write %s: %w", s.Home.Database(), err)
+	if durability == Synced {
+		_ = s.backUp(tx.changed) // the change stands, even if the disk has no room for a second copy
 	}
 	if tx.wrote {
 		s.announce()
@@ -113,8 +103,42 @@ func (s *Store) Update(durability Durability, change func(*Tx) error) error {
 	return nil
 }
 
+func (s *Store) commit(durability Durability, change func(*Tx) error) (*Tx, error) {
+	unlock, err := s.lockForWriting()
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+
+	ctx := context.Background()
+	conn, err := s.db.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	if _, err := conn.ExecContext(ctx, "PRAGMA synchronous = "+string(durability)); err != nil {
+		return nil, err
+	}
+	inner, err := conn.BeginTx(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	tx := &Tx{Reader: Reader{s.Home, inner}, Now: Now()}
+	if err = change(tx); err == nil && tx.needsRoom {
+		err = s.Home.makeRoomToCommit(durability)
+	}
+	if err != nil {
+		_ = inner.Rollback() // the first error is the one to report
+		return nil, err
+	}
+	if err := inner.Commit(); err != nil {
+		return nil, fmt.Errorf("write %s: %w", s.Home.Database(), err)
+	}
+	return tx, nil
+}
+
 func (s *Store) lockForWriting() (unlock func(), err error) {
-	lock := flock.New(s.Home.Lock("database"))
+	lock := flock.New(s.writeLock)
 	if err := lock.Lock(); err != nil {
 		return nil, err
 	}
@@ -136,7 +160,9 @@ func (tx *Tx) exec(query string, args ...any) (int64, error) {
 		return 0, err
 	}
 	changed, err := result.RowsAffected()
-	tx.wrote = tx.wrote || changed > 0
+	if changed > 0 {
+		tx.wrote, tx.needsRoom = true, true
+	}
 	return changed, err
 }
 
@@ -169,9 +195,10 @@ func collect[T any](r Reader, fields func(*T) []any, query string, args ...any) 
 
 func whole[T any](value *T) []any { return []any{value} }
 
-// Check returns what SQLite's own checks find wrong with the database.
+// Check returns what SQLite's checks find wrong with the database.
 func (s *Store) Check() ([]string, error) {
 	return collect(s.Reader, whole[string], `
 		SELECT integrity_check FROM pragma_integrity_check WHERE integrity_check != 'ok'
-		UNION ALL SELECT 'a row of ' || "table" || ' refers to nothing' FROM pragma_foreign_key_check`)
+		UNION ALL SELECT 'a row of ' || "table" || ' refers to nothing' FROM pragma_foreign_key_check
+		UNION ALL SELECT 'the record of ' || name || ' is garbled' FROM jobs WHERE NOT (json_valid(detail) AND json_valid(steps))`)
 }

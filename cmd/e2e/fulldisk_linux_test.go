@@ -76,9 +76,10 @@ func (d *smallDisk) assertWhole() {
 func TestFullDiskFailsTheJobAndHoldsTheQueueUntilThereIsRoom(t *testing.T) {
 	t.Parallel()
 	for filledBy, script := range map[string]string{
-		"its log":                   `cat /dev/zero`,
-		"its checkpoint":            `cat /dev/zero >checkpoint`,
-		"a write that says nothing": `cat /dev/zero 2>/dev/null >checkpoint; handcar list >/dev/null; exit 1`,
+		"its log":                             `cat /dev/zero`,
+		"its checkpoint":                      `cat /dev/zero >checkpoint`,
+		"writes that go on while others read": `(trap "" TERM; while :; do echo 0123456789; done >>checkpoint 2>/dev/null) & cat /dev/zero >>checkpoint; for i in 1 2 3 4 5 6 7 8 9 10; do handcar list; handcar config get cpus; done >/dev/null; kill -9 $!; exit 1`,
+		"a write that says nothing":           `cat /dev/zero 2>/dev/null >checkpoint; handcar list >/dev/null; exit 1`,
 	} {
 		t.Run(filledBy, func(t *testing.T) {
 			t.Parallel()
@@ -104,13 +105,14 @@ func TestJobsEndIsRecordedOnceTheDatabaseHasRoomAgain(t *testing.T) {
 	d.handcar(0, d.shellJob("job", `echo $$ >$OUTSIDE/pid; until [ -e $OUTSIDE/go ]; do sleep 0.05; done`, "-d")...)
 	trainer := d.awaitPID("pid")
 	d.handcar(0, "wait", "job", "--for", "Running")
-	// The first filling spends the reserve, and the second takes that room too.
+	require.Zero(t, d.inside("rm", d.mount+"/home/reserve").code)
 	d.fill()
-	d.handcar(0, "list")
-	d.fill()
+	// Large changes use up the room that the database has of its own, and small ones the rest.
 	var refusal result
-	for i := 0; refusal.code == 0; i++ {
-		refusal = d.inside(binary, "config", "set", "notify", fmt.Sprint(": ", strings.Repeat("x", 4000*i)))
+	for _, size := range []int{100_000, 1} {
+		for i := 0; i == 0 || refusal.code == 0; i++ {
+			refusal = d.inside(binary, "config", "set", "notify", ": "+strings.Repeat(fmt.Sprint(i%10), size))
+		}
 	}
 	assert.Contains(t, refusal.stderr, "full")
 	d.write(d.outside("go"), "go")
@@ -120,4 +122,31 @@ func TestJobsEndIsRecordedOnceTheDatabaseHasRoomAgain(t *testing.T) {
 	d.empty()
 	d.handcar(0, "wait", "job")
 	d.assertWhole()
+}
+
+func TestAJobThatKeepsTheDiskFullCanBeStopped(t *testing.T) {
+	t.Parallel()
+	d := newSmallDisk(t)
+	d.handcar(0, d.shellJob("greedy", `while :; do cat /dev/zero >>checkpoint; echo full >$OUTSIDE/full; done 2>/dev/null`, "-d")...)
+	d.awaitFile(d.outside("full"))
+	for range 12 {
+		d.handcar(0, "list")
+	}
+	d.handcar(0, "stop", "greedy")
+	assert.Equal(t, store.Stopped, d.job("greedy").Status)
+	d.handcar(0, "delete", "greedy")
+	d.handcar(0, d.shellJob("next", "true")...)
+	d.assertWhole()
+}
+
+func TestAnIdleHomeCanBeClearedOnADiskThatOthersFilled(t *testing.T) {
+	t.Parallel()
+	d := newSmallDisk(t)
+	d.handcar(0, d.shellJob("old", `head -c 6000000 /dev/zero >checkpoint`)...)
+	d.eventually("the database is closed", func() bool { return d.inside("test", "-e", d.mount+"/home/handcar.db-wal").code != 0 })
+	d.fill()
+	d.handcar(0, "list")
+	d.fill()
+	d.handcar(0, "delete", "old")
+	d.handcar(0, d.shellJob("next", "true")...)
 }

@@ -114,9 +114,12 @@ func TestResultsOutliveALostDatabase(t *testing.T) {
 	}
 	s.close()
 	databases, _ := filepath.Glob(filepath.Join(s.home, "handcar.db*"))
-	for _, path := range databases {
+	backups, _ := filepath.Glob(filepath.Join(s.home, "jobs/*/*/private/record.jsonl"))
+	for _, path := range append(databases, backups...) {
 		require.NoError(t, os.Remove(path))
 	}
+	_, err := store.Repair(store.Home(s.home))
+	require.NoError(t, err)
 	jobs := filepath.Join(s.home, "jobs/default")
 	s.write(filepath.Join(jobs, "half-deleted/private/deleted"), "")
 
