@@ -1,5 +1,9 @@
 // Package commands is Handcar's command line: parsing and presentation, and no job logic. Results go
 // to standard output and remarks to standard error.
+//
+// Each command has three parts: an options struct, a declaration that ties each flag and argument to
+// a field of it, and a run function that takes a context, streams, a connection and the options.
+// logs.go is a short example.
 package commands
 
 import (
@@ -33,10 +37,14 @@ func (e exitWith) Error() string { return fmt.Sprintf("exit status %d", int(e)) 
 
 // Main runs one command, and returns its exit code.
 func Main(args []string) int {
-	app := newApp()
-	args, err := arrange(app, args)
-	if err == nil {
-		err = app.Run(args)
+	return execute(context.Background(), newStreams(os.Stdin, os.Stdout, os.Stderr), args)
+}
+
+// execute is the one place that turns a command's error into a message and an exit code.
+func execute(ctx context.Context, ios *streams, args []string) int {
+	err := runApp(ctx, newApp(ios), args)
+	if flushErr := ios.out.Flush(); err == nil {
+		err = flushErr
 	}
 	if code := new(exitWith); errors.As(err, code) {
 		return int(*code)
@@ -44,7 +52,7 @@ func Main(args []string) int {
 	if err == nil {
 		return 0
 	}
-	remark("%v", err)
+	ios.remark("%v", err)
 	switch {
 	case errors.As(err, new(*spec.InputError)):
 		return exitBadInput
@@ -56,13 +64,18 @@ func Main(args []string) int {
 	return exitFailed
 }
 
-func remark(format string, args ...any) {
-	fmt.Fprintf(os.Stderr, "handcar: "+format+"\n", args...)
+func runApp(ctx context.Context, app *cli.App, args []string) error {
+	args, err := arrange(app, args)
+	if err != nil {
+		return err
+	}
+	return app.RunContext(ctx, args)
 }
 
-func newApp() *cli.App {
+func newApp(ios *streams) *cli.App {
 	app := &cli.App{
 		Name: "handcar", HelpName: "handcar", Usage: "run training jobs on this machine", Version: Version,
+		Writer: ios.stdout, ErrWriter: ios.stderr,
 		// Values arrive literally, commas included.
 		DisableSliceFlagSeparator: true,
 		ExitErrHandler:            func(*cli.Context, error) {},
@@ -72,28 +85,32 @@ func newApp() *cli.App {
 		category string
 		commands []*cli.Command
 	}{
-		{"Begin", []*cli.Command{runCommand(), rerunCommand(), sweepCommand(), applyCommand()}},
-		{"Look", []*cli.Command{listCommand(), getCommand(), eventsCommand(), logsCommand(), metricsCommand(), waitCommand(), outputsCommand(), copyCommand(), uiCommand()}},
-		{"Control", []*cli.Command{attachCommand(), stopCommand(), suspendCommand(), resumeCommand(), deleteCommand()}},
-		{"Keep", keepingCommands()},
-		{"Set up", []*cli.Command{runtimeCommand(), secretCommand(), configCommand(), completionCommand(), completeCommand()}},
+		{"Begin", []*cli.Command{runCommand(ios), rerunCommand(ios), sweepCommand(ios), applyCommand(ios)}},
+		{"Look", []*cli.Command{listCommand(ios), getCommand(ios), eventsCommand(ios), logsCommand(ios), metricsCommand(ios), waitCommand(ios), outputsCommand(ios), copyCommand(ios), uiCommand(ios)}},
+		{"Control", []*cli.Command{attachCommand(ios), stopCommand(ios), suspendCommand(ios), resumeCommand(ios), deleteCommand(ios)}},
+		{"Keep", []*cli.Command{diffCommand(ios), exportCommand(ios), importCommand(ios), gcCommand(ios), doctorCommand(ios)}},
+		{"Set up", []*cli.Command{runtimeCommand(ios), secretCommand(ios), configCommand(ios), completionCommand(ios), completeCommand(ios)}},
 	} {
 		for _, command := range group.commands {
-			command.Category, command.Flags = group.category, append(command.Flags, clusterFlags(command.Name)...)
-			settle(command)
+			command.Category = group.category
+			applyConventions(command)
 		}
 		app.Commands = append(app.Commands, group.commands...)
 	}
 	return app
 }
 
-// settle makes a misused flag bad input, and keeps a job named "help" or "h" from being taken for a request for help.
-func settle(command *cli.Command) {
+// applyConventions makes a misused flag or a surplus argument bad input, and keeps a job named "help" or "h"
+// from being taken for a request for help.
+func applyConventions(command *cli.Command) {
 	command.HideHelpCommand = true
+	if command.Before == nil && len(command.Subcommands) == 0 {
+		command.Before = operands()
+	}
 	command.OnUsageError = func(c *cli.Context, err error, _ bool) error {
 		return spec.Invalid("%v; see `%s --help`", err, c.Command.HelpName)
 	}
 	for _, sub := range command.Subcommands {
-		settle(sub)
+		applyConventions(sub)
 	}
 }

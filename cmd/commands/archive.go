@@ -1,7 +1,6 @@
 package commands
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -26,42 +25,50 @@ const standardStream = "-"
 // leanGCPercent trades a little time for memory, which an archive of very many files needs for their names.
 const leanGCPercent = 20
 
-func exportCommand() *cli.Command {
+type exportOptions struct {
+	connectOptions
+	name, to string
+	outputs  bool
+}
+
+func exportCommand(ios *streams) *cli.Command {
+	opts := &exportOptions{}
 	return &cli.Command{
 		Name: "export", Usage: "write a job, with all that a rerun needs, as one tar file", ArgsUsage: "NAME --to FILE",
 		Description: "The archive holds the code, lock, wheels, installer, dataset, model, logs and metrics, and no credentials.",
 		Flags: []cli.Flag{
-			namespaceFlag(), textFlag("to", "write the archive to `FILE`, or - for standard output"),
-			switchFlag("outputs", "also include the files that the job wrote"),
+			opts.namespaceFlag(), textFlag(&opts.to, "to", "write the archive to `FILE`, or - for standard output"),
+			switchFlag(&opts.outputs, "outputs", "also include the files that the job wrote"),
 		},
-		Action: action(1, 1, (*call).export),
+		Before: operands(&opts.name),
+		Action: action(ios, opts, runExport),
 	}
 }
 
-func (c *call) export() error {
+func runExport(ctx context.Context, ios *streams, conn *connection, opts *exportOptions) error {
 	debug.SetGCPercent(leanGCPercent)
-	dest := c.cli.String("to")
-	if dest == "" || dest == standardStream && isTerminal(os.Stdout) {
-		return spec.Invalid("say where the archive goes, as in `handcar export %s --to job.tar`", c.cli.Args().First())
+	dest := opts.to
+	if dest == "" || dest == standardStream && isTerminal(ios.stdout) {
+		return spec.Invalid("say where the archive goes, as in `handcar export %s --to job.tar`", opts.name)
 	}
-	job, err := c.job()
+	job, err := conn.job(opts.name)
 	if err != nil {
 		return err
 	}
 	var summary runner.Exported
 	write := func(to io.Writer) (err error) {
-		options := runner.ExportOptions{Outputs: c.cli.Bool("outputs"), Environ: os.Environ(), Log: os.Stderr}
-		summary, err = c.runner.Export(c.cli.Context, job, options, to)
+		options := runner.ExportOptions{Outputs: opts.outputs, Environ: os.Environ(), Log: ios.stderr}
+		summary, err = conn.runner.Export(ctx, job, options, to)
 		return err
 	}
 	if dest == standardStream {
-		dest, err = "standard output", write(os.Stdout)
+		dest, err = "standard output", write(ios.stdout)
 	} else {
 		err = replaceFile(dest, write)
 	}
 	if err == nil {
-		remarkEach(summary.Notices)
-		remark("exported %s to %s: %s, %s", reference(job.ID), dest, english.Plural(summary.Files, "file", ""), size(summary.Bytes))
+		ios.remarkEach(summary.Notices)
+		ios.remark("exported %s to %s: %s, %s", reference(job.ID), dest, english.Plural(summary.Files, "file", ""), size(summary.Bytes))
 	}
 	return err
 }
@@ -84,7 +91,13 @@ func replaceFile(path string, write func(io.Writer) error) error {
 		return spec.Invalid("--to %s: cannot write in %s: %v", path, filepath.Dir(path), (*cause).Err)
 	}
 	done := make(chan error, 1)
-	go func() { done <- cmp.Or(write(file), file.Sync(), file.Close()) }()
+	go func() {
+		err := write(file)
+		if err == nil {
+			err = file.Sync()
+		}
+		done <- errors.Join(err, file.Close())
+	}()
 	select {
 	case <-signals:
 		return exitWith(exitInterrupted)
@@ -96,19 +109,27 @@ func replaceFile(path string, write func(io.Writer) error) error {
 	}
 }
 
-func importCommand() *cli.Command {
+type importOptions struct {
+	connectOptions
+	file, name string
+	format     format
+}
+
+func importCommand(ios *streams) *cli.Command {
+	opts := &importOptions{}
 	return &cli.Command{
 		Name: "import", Usage: "check an archive, record its job and print the job's name", ArgsUsage: "FILE",
 		Description: "FILE may be - for standard input. Nothing runs until `handcar rerun NAME`.",
-		Flags:       []cli.Flag{namespaceFlag(), textFlag("name", "call the job `NAME` (default: the name that it had)"), outputFlag()},
-		Action:      action(1, 1, (*call).importArchive),
+		Flags:       []cli.Flag{opts.namespaceFlag(), textFlag(&opts.name, "name", "call the job `NAME` (default: the name that it had)"), outputFlag(&opts.format)},
+		Before:      operands(&opts.file),
+		Action:      action(ios, opts, runImport),
 	}
 }
 
-func (c *call) importArchive() error {
+func runImport(ctx context.Context, ios *streams, conn *connection, opts *importOptions) error {
 	debug.SetGCPercent(leanGCPercent)
-	input := os.Stdin
-	if path := c.cli.Args().First(); path != standardStream {
+	input := ios.stdin
+	if path := opts.file; path != standardStream {
 		var err error
 		if input, err = os.Open(path); err != nil {
 			return spec.Invalid("%v; name a file that `handcar export` wrote", err)
@@ -119,7 +140,7 @@ func (c *call) importArchive() error {
 		}
 	}
 	// Through a pipe of its own, a signal ends even a read that is stuck, and the import then clears up.
-	ctx, stop := signal.NotifyContext(c.cli.Context, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	from, to := io.Pipe()
 	context.AfterFunc(ctx, func() { to.CloseWithError(exitWith(exitInterrupted)) })
@@ -127,9 +148,9 @@ func (c *call) importArchive() error {
 		_, err := io.Copy(to, input)
 		to.CloseWithError(err)
 	}()
-	job, err := c.runner.Import(from, spec.ID{Namespace: c.namespace(), Name: c.cli.String("name")})
+	job, err := conn.runner.Import(from, spec.ID{Namespace: conn.namespace, Name: opts.name})
 	if err != nil {
 		return err
 	}
-	return c.show(job, func() { c.printf("%s\n", job.Name) })
+	return ios.show(opts.format, job, func() { ios.printf("%s\n", job.Name) })
 }

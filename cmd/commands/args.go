@@ -17,7 +17,8 @@ const endOfFlags = "--"
 func ownsTail(command *cli.Command) bool { return command.Name == "run" || command.Name == "sweep" }
 
 // arrange puts a command line in the order that urfave/cli needs: commands, flags, then arguments.
-// Users may write flags anywhere. The command keeps only the flags that were given, so none has a default.
+// Users may write flags anywhere. The command keeps only the flags that were given, so a default
+// stands in the options struct and not in the flag.
 func arrange(app *cli.App, args []string) ([]string, error) {
 	command := &cli.Command{Name: app.Name, Subcommands: app.Commands}
 	path, words := []string{app.Name}, args[1:]
@@ -92,7 +93,7 @@ func commandNames(command *cli.Command) (names []string) {
 func readFlag(command *cli.Command, path []string, word string, next []string) (flag string, taken int, err error) {
 	known := command.Flags
 	if len(command.Subcommands) > 0 {
-		known = []cli.Flag{namespaceFlag()}
+		known = []cli.Flag{new(connectOptions).namespaceFlag()}
 	}
 	name, value, hasValue := strings.Cut(strings.TrimLeft(word, "-"), "=")
 	found := findFlag(known, name)

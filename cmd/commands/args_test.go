@@ -22,14 +22,14 @@ func TestFlagsMayStandAnywhereButAfterAJobsOwnWords(t *testing.T) {
 		"run --priority -1 -- ls -l":     "run --priority=-1 -- -- ls -l",
 		"run -eA=b -f -":                 "run --env=A=b --file=- --",
 	} {
-		arranged, err := arrange(newApp(), strings.Fields("handcar "+typed))
+		arranged, err := arrange(newApp(&streams{}), strings.Fields("handcar "+typed))
 		require.NoError(t, err, typed)
 		assert.Equal(t, "handcar "+want, strings.Join(arranged, " "))
 	}
 }
 
 func TestAMisspeltFlagIsNamedWithoutItsValue(t *testing.T) {
-	_, err := arrange(newApp(), []string{"handcar", "run", "--evn=TOKEN=hidden"})
+	_, err := arrange(newApp(&streams{}), []string{"handcar", "run", "--evn=TOKEN=hidden"})
 	require.ErrorContains(t, err, "--evn")
 	assert.NotContains(t, err.Error(), "hidden")
 }

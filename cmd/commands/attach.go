@@ -23,60 +23,73 @@ import (
 // attachTail is how many lines `attach` shows of what came before.
 const attachTail = 20
 
-func attachCommand() *cli.Command {
+type attachOptions struct {
+	connectOptions
+	name string
+}
+
+func attachCommand(ios *streams) *cli.Command {
+	opts := &attachOptions{}
 	return &cli.Command{
 		Name: "attach", Usage: "connect this terminal to a job", ArgsUsage: "NAME",
 		Description: "Keys and the window's size reach the trainer. Ctrl-C stops the job; Ctrl-\\ leaves it running.",
-		Flags:       []cli.Flag{namespaceFlag()},
-		Action: action(1, 1, func(c *call) error {
-			job, err := c.job()
-			if err != nil {
-				return err
-			}
-			return c.newAttachment(attachTail).to([]store.Job{job})
-		}),
+		Flags:       []cli.Flag{opts.namespaceFlag()},
+		Before:      operands(&opts.name),
+		Action:      action(ios, opts, runAttach),
 	}
 }
 
+func runAttach(ctx context.Context, ios *streams, conn *connection, opts *attachOptions) error {
+	job, err := conn.job(opts.name)
+	if err != nil {
+		return err
+	}
+	return newAttachment(ios, conn, attachTail).followJobs(ctx, []store.Job{job})
+}
+
+// startOptions say what a command does once it has submitted.
+type startOptions struct {
+	detach bool
+	format format
+}
+
 // start submits, and then either prints the names or stays with the jobs until they end.
-func (c *call) start(s runner.Submission, submit func(runner.Submission) ([]store.Job, error)) error {
-	s.Console.Window = windowSize()
-	if c.cli.Bool("detach") || c.wantsJSON() {
+func start(ctx context.Context, ios *streams, conn *connection, opts startOptions, s runner.Submission, submit func(runner.Submission) ([]store.Job, error)) error {
+	s.Console.Window = ios.windowSize()
+	if opts.detach || opts.format == formatJSON {
 		jobs, err := submit(s)
 		if err != nil {
 			return err
 		}
-		return c.announce(jobs)
+		return announce(ios, conn, opts.format, jobs)
 	}
 	// Signals are caught from here, so that a Ctrl-C just after the submit still stops the job.
-	a := c.newAttachment(runner.AllLines)
+	a := newAttachment(ios, conn, runner.AllLines)
 	if len(s.Bundle.Jobs) == 1 {
 		s.Console.Keyboard = a.keyboard
-		if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice == 0 {
-			s.Console.Input = os.Stdin
+		if info, err := ios.stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice == 0 {
+			s.Console.Input = ios.stdin
 		}
 	}
 	jobs, err := submit(s)
 	if err != nil {
 		return err
 	}
-	return a.to(jobs)
+	return a.followJobs(ctx, jobs)
 }
 
-func windowSize() terminal.Size { return terminal.SizeOf(os.Stdout, os.Stderr, os.Stdin) }
-
 // announce prints the names of jobs submitted detached, with what the user should know of each.
-func (c *call) announce(jobs []store.Job) error {
+func announce(ios *streams, conn *connection, as format, jobs []store.Job) error {
 	for _, job := range jobs {
-		if err := (&narrator{place: c.place, say: remark}).tell(job); err != nil {
+		if err := (&narrator{place: conn.place, say: ios.remark}).tell(job); err != nil {
 			return err
 		}
-		if c.wantsJSON() {
-			if err := c.printJSON(job); err != nil {
+		if as == formatJSON {
+			if err := ios.printJSON(job); err != nil {
 				return err
 			}
 		} else {
-			c.printf("%s\n", job.Name)
+			ios.printf("%s\n", job.Name)
 		}
 	}
 	return nil
@@ -85,7 +98,8 @@ func (c *call) announce(jobs []store.Job) error {
 // attachment is this terminal, joined to jobs. The supervisor never waits for it: output comes by
 // way of the log file, so a stalled or closed terminal cannot stall training.
 type attachment struct {
-	*call
+	ios      *streams
+	conn     *connection
 	tail     int
 	keyboard bool
 	signals  chan os.Signal
@@ -96,8 +110,8 @@ type attachment struct {
 	restore     func()
 }
 
-func (c *call) newAttachment(tail int) *attachment {
-	a := &attachment{call: c, tail: tail, keyboard: !c.onCluster() && terminal.InForeground(os.Stdin), signals: make(chan os.Signal, 8), restore: func() {}}
+func newAttachment(ios *streams, conn *connection, tail int) *attachment {
+	a := &attachment{ios: ios, conn: conn, tail: tail, keyboard: !conn.onCluster && terminal.InForeground(ios.stdin), signals: make(chan os.Signal, 8), restore: func() {}}
 	signal.Notify(a.signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGWINCH)
 	// With this caught, a closed pipe is an error from a write, and the terminal gets restored.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -109,15 +123,15 @@ type leftRunning struct{ signal syscall.Signal }
 
 func (leftRunning) Error() string { return "detached" }
 
-// to shows the jobs one after another, and exits as the first that failed.
-func (a *attachment) to(jobs []store.Job) (result error) {
-	ctx, leave := context.WithCancelCause(a.cli.Context)
+// followJobs shows the jobs one after another, and exits as the first that failed.
+func (a *attachment) followJobs(ctx context.Context, jobs []store.Job) (result error) {
+	ctx, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
 	go a.obeySignals(ctx, jobs, leave)
 	for _, submitted := range jobs {
 		job, err := a.follow(ctx, submitted)
 		if left := new(leftRunning); errors.As(context.Cause(ctx), left) || errors.Is(err, syscall.EPIPE) {
-			remark("left job %s running; `%s` returns to it", reference(submitted.ID), a.wayBack(submitted.ID))
+			a.ios.remark("left job %s running; `%s` returns to it", reference(submitted.ID), a.conn.reattachCommand(submitted.ID))
 			if left.signal == syscall.SIGTERM {
 				return exitWith(128 + syscall.SIGTERM)
 			}
@@ -126,7 +140,7 @@ func (a *attachment) to(jobs []store.Job) (result error) {
 		if err != nil {
 			return err
 		}
-		a.reportEnd(job)
+		reportEnd(a.ios, a.conn, job)
 		if code := exitCodeOf(job); code != 0 && result == nil && submitted.Status != store.Suspended {
 			result = exitWith(code)
 		}
@@ -154,13 +168,13 @@ func (a *attachment) obeySignals(ctx context.Context, jobs []store.Job, leave co
 			}
 			go func() {
 				// The command may see the job end, and close the store, before this does.
-				if err := a.place.Halt(ctx, ids, store.Stopped, grace); err != nil && !notFound(err) && ctx.Err() == nil {
-					remark("%v", err)
+				if err := a.conn.place.Halt(ctx, ids, store.Stopped, grace); err != nil && !notFound(err) && ctx.Err() == nil {
+					a.ios.remark("%v", err)
 				}
 			}()
 			// Saying so comes second, and aside: the terminal may be stalled.
 			if !again {
-				go remark("stopping; press Ctrl-C again to kill it at once")
+				go a.ios.remark("stopping; press Ctrl-C again to kill it at once")
 			}
 		default:
 			leave(leftRunning{received.(syscall.Signal)})
@@ -170,7 +184,7 @@ func (a *attachment) obeySignals(ctx context.Context, jobs []store.Job, leave co
 
 func (a *attachment) showWindow() {
 	if dir, known := a.current.Load().(store.JobDir); known && a.keyboard {
-		_ = attempt.ShowWindow(dir, windowSize()) // the job does as well with the old size
+		_ = attempt.ShowWindow(dir, a.ios.windowSize()) // the job does as well with the old size
 	}
 }
 
@@ -179,13 +193,13 @@ func (a *attachment) follow(ctx context.Context, job store.Job) (store.Job, erro
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer func() { a.restore() }()
-	dir := a.runner.Home.Job(job.ID)
+	dir := a.conn.runner.Home.Job(job.ID)
 	a.current.Store(dir)
-	bars := &preparationBars{dir: dir}
+	bars := &preparationBars{ios: a.ios, dir: dir}
 	defer bars.close()
-	story := &narrator{place: a.place, say: bars.remark}
+	story := &narrator{place: a.conn.place, say: bars.remark}
 	if a.tail == runner.AllLines {
-		remark("submitted job %s", reference(job.ID))
+		a.ios.remark("submitted job %s", reference(job.ID))
 	} else if err := story.skipPast(job); err != nil {
 		return job, err
 	}
@@ -195,7 +209,7 @@ func (a *attachment) follow(ctx context.Context, job store.Job) (store.Job, erro
 		go func() {
 			defer close(copied)
 			options := runner.LogOptions{Step: attempt.NodeStep(0), Tail: a.tail, Follow: true}
-			if copyErr = a.place.Logs(ctx, job.ID, options, os.Stdout); copyErr != nil {
+			if copyErr = a.conn.place.Logs(ctx, job.ID, options, a.ios.stdout); copyErr != nil {
 				cancel(copyErr)
 			}
 		}()
@@ -203,11 +217,11 @@ func (a *attachment) follow(ctx context.Context, job store.Job) (store.Job, erro
 	takeKeys := sync.OnceFunc(a.takeKeys)
 	a.showWindow()
 	var now store.Job
-	err := a.place.Watch(ctx, func() (done bool, err error) {
-		if now, err = a.place.Job(job.ID); err != nil {
+	err := a.conn.place.Watch(ctx, func() (done bool, err error) {
+		if now, err = a.conn.place.Job(job.ID); err != nil {
 			return false, err
 		}
-		if !a.onCluster() {
+		if !a.conn.onCluster {
 			bars.update(now)
 		}
 		if err := story.tell(now); err != nil {
@@ -237,11 +251,11 @@ func (a *attachment) takeKeys() {
 	if !a.keyboard {
 		return
 	}
-	a.restore, _ = terminal.PassKeys(os.Stdin) // keys then pass a line at a time
+	a.restore, _ = terminal.PassKeys(a.ios.stdin) // keys then pass a line at a time
 	a.passKeys.Do(func() {
 		go func() {
 			keys := make([]byte, 1024)
-			for n, err := os.Stdin.Read(keys); err == nil; n, err = os.Stdin.Read(keys) {
+			for n, err := a.ios.stdin.Read(keys); err == nil; n, err = a.ios.stdin.Read(keys) {
 				attempt.SendKeys(a.current.Load().(store.JobDir), keys[:n])
 			}
 		}()

@@ -2,7 +2,6 @@ package commands
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -26,6 +25,7 @@ const (
 // The cursor rests on a blank line above the bars. So whatever else reaches the terminal, such as the
 // remark after a Ctrl-C, lands there, and is never erased with them.
 type preparationBars struct {
+	ios *streams
 	dir store.JobDir
 
 	mutex   sync.Mutex
@@ -52,7 +52,7 @@ func (p *preparationBars) update(job store.Job) {
 	}
 	if len(p.running) == 0 {
 		p.paint("")
-	} else if p.redraw == nil && isTerminal(os.Stderr) {
+	} else if p.redraw == nil && isTerminal(p.ios.stderr) {
 		p.redraw, p.recent = time.AfterFunc(barDelay, p.draw), map[string][]fetchedBy{}
 	}
 }
@@ -64,7 +64,7 @@ func (p *preparationBars) remark(format string, args ...any) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	p.paint("")
-	remark(format, args...)
+	p.ios.remark(format, args...)
 }
 
 func (p *preparationBars) draw() {
@@ -76,7 +76,7 @@ func (p *preparationBars) draw() {
 	}
 	p.redraw.Reset(barRefresh)
 	// In the background, the screen is the shell's.
-	if !terminal.InForeground(os.Stderr) {
+	if !terminal.InForeground(p.ios.stderr) {
 		p.drawn = false
 		return
 	}
@@ -85,7 +85,7 @@ func (p *preparationBars) draw() {
 		t.add(step.Name, p.describe(step))
 	}
 	var lines strings.Builder
-	t.write(&lines, widthOf(os.Stderr))
+	t.write(&lines, tableStyle{width: widthOf(p.ios.stderr)})
 	p.paint(lines.String())
 }
 
@@ -93,9 +93,9 @@ func (p *preparationBars) draw() {
 func (p *preparationBars) paint(lines string) {
 	const eraseBelow, upBy = "\x1b[J", "\r\x1b[%dA"
 	if lines != "" {
-		fmt.Fprintf(os.Stderr, eraseBelow+"\n%s"+upBy, strings.TrimSuffix(lines, "\n"), strings.Count(lines, "\n"))
+		fmt.Fprintf(p.ios.stderr, eraseBelow+"\n%s"+upBy, strings.TrimSuffix(lines, "\n"), strings.Count(lines, "\n"))
 	} else if p.drawn {
-		fmt.Fprint(os.Stderr, eraseBelow)
+		fmt.Fprint(p.ios.stderr, eraseBelow)
 	}
 	p.drawn = lines != ""
 }

@@ -2,7 +2,7 @@ package commands
 
 import (
 	"cmp"
-	"fmt"
+	"context"
 	"slices"
 	"strings"
 
@@ -37,47 +37,58 @@ complete -c handcar -f -a '(__handcar)'
 `
 )
 
-func completionCommand() *cli.Command {
+func completionCommand(ios *streams) *cli.Command {
+	var shell string
 	return &cli.Command{
 		Name: "completion", Usage: "print a shell's completion script", ArgsUsage: "bash|zsh|fish",
 		Description: "In bash or zsh: source <(handcar completion bash). In fish: handcar completion fish | source.",
-		Action: func(c *cli.Context) error {
-			script, known := map[string]string{"bash": bashCompletion, "zsh": zshCompletion, "fish": fishCompletion}[c.Args().First()]
+		Before:      operands(&shell),
+		Action: func(*cli.Context) error {
+			script, known := map[string]string{"bash": bashCompletion, "zsh": zshCompletion, "fish": fishCompletion}[shell]
 			if !known {
-				return spec.Invalid("there is no completion for the shell %q; name bash, zsh or fish", c.Args().First())
+				return spec.Invalid("there is no completion for the shell %q; name bash, zsh or fish", shell)
 			}
-			_, err := fmt.Print(script)
-			return err
+			ios.printf("%s", script)
+			return nil
 		},
 	}
 }
 
-func completeCommand() *cli.Command {
+type completeOptions struct {
+	connectOptions
+	words []string
+}
+
+func completeCommand(ios *streams) *cli.Command {
+	opts := &completeOptions{}
 	return &cli.Command{
 		Name: "_complete", Hidden: true, SkipFlagParsing: true,
-		Action: action(1, anyNumber, func(c *call) error {
-			words := c.cli.Args().Slice()
-			if words[len(words)-1] == "=" {
-				words = append(words, "")
-			}
-			typed := words[len(words)-1]
-			candidates, err := c.candidates(words[:len(words)-1], typed)
-			for _, candidate := range candidates {
-				if strings.HasPrefix(candidate, typed) {
-					c.printf("%s\n", candidate)
-				}
-			}
-			return err
-		}),
+		Before: someOperands(&opts.words),
+		Action: action(ios, opts, runComplete),
 	}
 }
 
+func runComplete(_ context.Context, ios *streams, conn *connection, opts *completeOptions) error {
+	words := opts.words
+	if words[len(words)-1] == "=" {
+		words = append(words, "")
+	}
+	typed := words[len(words)-1]
+	found, err := candidates(conn, newApp(ios).Commands, words[:len(words)-1], typed)
+	for _, candidate := range found {
+		if strings.HasPrefix(candidate, typed) {
+			ios.printf("%s\n", candidate)
+		}
+	}
+	return err
+}
+
 // candidates lists what may follow the words before the one being typed.
-func (c *call) candidates(before []string, typed string) ([]string, error) {
-	command, parent := &cli.Command{Subcommands: c.cli.App.Commands}, ""
-	namespace, awaiting, operands := spec.DefaultNamespace, "", 0
+func candidates(conn *connection, commands []*cli.Command, before []string, typed string) ([]string, error) {
+	command, parent := &cli.Command{Subcommands: commands}, ""
+	namespace, awaiting, arguments := spec.DefaultNamespace, "", 0
 	for _, word := range before {
-		flag := findFlag(append([]cli.Flag{namespaceFlag()}, command.Flags...), strings.TrimLeft(word, "-"))
+		flag := findFlag(append([]cli.Flag{new(connectOptions).namespaceFlag()}, command.Flags...), strings.TrimLeft(word, "-"))
 		switch {
 		// Bash makes three words of --for=Failed, and of KEY=VALUE.
 		case word == "=":
@@ -96,38 +107,38 @@ func (c *call) candidates(before []string, typed string) ([]string, error) {
 		case ownsTail(command):
 			return nil, nil
 		default:
-			operands++
+			arguments++
 		}
 	}
 	switch {
 	case awaiting != "":
-		return c.valuesOf(awaiting, namespace)
+		return valuesOf(conn, awaiting, namespace)
 	case strings.HasPrefix(typed, "-"):
 		return flagNames(command.Flags), nil
 	case len(command.Subcommands) > 0:
 		return commandNames(command), nil
-	case operands > 0 && !strings.Contains(command.ArgsUsage, "NAME...") && !strings.HasSuffix(command.ArgsUsage, " NAME"):
+	case arguments > 0 && !strings.Contains(command.ArgsUsage, "NAME...") && !strings.HasSuffix(command.ArgsUsage, " NAME"):
 		return nil, nil
 	case parent == "runtime" || parent == "config":
-		return c.valuesOf(parent, namespace)
+		return valuesOf(conn, parent, namespace)
 	case command.Name == "completion":
 		return []string{"bash", "zsh", "fish"}, nil
 	case parent != "secret" && strings.HasPrefix(command.ArgsUsage, "NAME"):
-		return c.valuesOf("job", namespace)
+		return valuesOf(conn, "job", namespace)
 	}
 	return nil, nil
 }
 
-func (c *call) valuesOf(kind, namespace string) (values []string, err error) {
+func valuesOf(conn *connection, kind, namespace string) (values []string, err error) {
 	const newest = 1000
 	switch kind {
 	case "job", "after", "from":
-		err = c.runner.EachJob(store.Filter{Namespace: namespace, Limit: newest}, func(job store.Job) error {
+		err = conn.runner.EachJob(store.Filter{Namespace: namespace, Limit: newest}, func(job store.Job) error {
 			values = append(values, job.Name)
 			return nil
 		})
 	case "namespace":
-		err = c.runner.EachJob(store.Filter{Limit: newest}, func(job store.Job) error {
+		err = conn.runner.EachJob(store.Filter{Limit: newest}, func(job store.Job) error {
 			values = append(values, job.Namespace)
 			return nil
 		})
@@ -135,7 +146,7 @@ func (c *call) valuesOf(kind, namespace string) (values []string, err error) {
 		values = slices.Compact(values)
 	case "runtime":
 		var runtimes []spec.Runtime
-		runtimes, err = c.runner.UsableRuntimes(namespace)
+		runtimes, err = conn.runner.UsableRuntimes(namespace)
 		for _, runtime := range runtimes {
 			values = append(values, runtime.Name)
 		}

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"context"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -10,100 +11,66 @@ import (
 	"handcar/store"
 )
 
-func stopCommand() *cli.Command {
-	return controlCommand("stop", "stop jobs, and return when their processes are gone", runner.Unfinished, halt(store.Stopped))
+// controlOptions are those of stop, suspend and delete.
+type controlOptions struct {
+	connectOptions
+	jobs selection
+	// grace is nil for each job's own.
+	grace *time.Duration
 }
 
-func suspendCommand() *cli.Command {
-	return controlCommand("suspend", "end jobs' processes, to continue later with resume", runner.Unfinished, halt(store.Suspended))
+const selectionUsage = "NAME... | --all | -l KEY=VALUE"
+
+func (o *controlOptions) flags() []cli.Flag {
+	return []cli.Flag{
+		o.namespaceFlag(), labelFilterFlag(&o.jobs.labels), switchFlag(&o.jobs.all, "all", "every job in the namespace"),
+		durationFlag(&o.grace, "grace", "allow `TIME` between SIGTERM and SIGKILL (default: the job's own, normally 30s)"),
+	}
 }
 
-func deleteCommand() *cli.Command {
-	command := controlCommand("delete", "stop jobs, and remove them with their logs and outputs", func(all store.Filter) store.Filter { return all },
-		func(c *call, ids []spec.ID, grace *time.Duration) error {
-			if err := c.place.Delete(c.cli.Context, ids, grace); err != nil {
-				return err
-			}
-			for _, id := range ids {
-				c.printf("%s deleted\n", reference(id))
-			}
-			return nil
-		})
-	command.Aliases, command.Flags = []string{"rm"}, append(command.Flags, listFlag("status", "every job with this `STATUS`"))
-	return command
+type haltOptions struct {
+	controlOptions
+	to store.Status
 }
 
-// controlCommand acts on the jobs that are named, or on those that the flags select within narrow.
-func controlCommand(name, usage string, narrow func(store.Filter) store.Filter, act func(*call, []spec.ID, *time.Duration) error) *cli.Command {
+func stopCommand(ios *streams) *cli.Command {
+	opts := &haltOptions{to: store.Stopped}
 	return &cli.Command{
-		Name: name, Usage: usage, ArgsUsage: "NAME... | --all | -l KEY=VALUE",
-		Flags: []cli.Flag{
-			namespaceFlag(), labelFilterFlag(), switchFlag("all", "every job in the namespace"),
-			textFlag("grace", "allow `TIME` between SIGTERM and SIGKILL (default: the job's own, normally 30s)"),
-		},
-		Action: action(0, anyNumber, func(c *call) error {
-			grace, err := c.duration("grace")
-			if err != nil {
-				return err
-			}
-			ids, err := c.chosen(narrow)
-			if err != nil {
-				return err
-			}
-			return act(c, ids, grace)
-		}),
+		Name: "stop", Usage: "stop jobs, and return when their processes are gone", ArgsUsage: selectionUsage,
+		Flags:  append(opts.flags(), opts.clusterFlag()),
+		Before: operandsThen(&opts.jobs.names),
+		Action: action(ios, opts, runHalt),
 	}
 }
 
-func (c *call) chosen(narrow func(store.Filter) store.Filter) (ids []spec.ID, err error) {
-	if selects, err := c.selects(); err != nil || !selects {
-		return c.ids(), err
+func suspendCommand(ios *streams) *cli.Command {
+	opts := &haltOptions{to: store.Suspended}
+	return &cli.Command{
+		Name: "suspend", Usage: "end jobs' processes, to continue later with resume", ArgsUsage: selectionUsage,
+		Flags:  opts.flags(),
+		Before: operandsThen(&opts.jobs.names),
+		Action: action(ios, opts, runHalt),
 	}
-	filter, err := c.filter()
+}
+
+func runHalt(ctx context.Context, ios *streams, conn *connection, opts *haltOptions) error {
+	ids, err := opts.jobs.resolve(ios, conn, runner.Unfinished)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	err = c.place.EachJob(narrow(filter), func(job store.Job) error {
-		ids = append(ids, job.ID)
-		return nil
-	})
-	if err == nil && len(ids) == 0 {
-		remark("no jobs match")
+	if err := conn.place.Halt(ctx, ids, opts.to, opts.grace); err != nil {
+		return err
 	}
-	return ids, err
+	return printStatuses(ios, conn, ids)
 }
 
-func halt(to store.Status) func(*call, []spec.ID, *time.Duration) error {
-	return func(c *call, ids []spec.ID, grace *time.Duration) error {
-		if err := c.place.Halt(c.cli.Context, ids, to, grace); err != nil {
-			return err
-		}
-		return c.printStatuses(ids)
-	}
-}
-
-func (c *call) printStatuses(ids []spec.ID) error {
+func printStatuses(ios *streams, conn *connection, ids []spec.ID) error {
 	for _, id := range ids {
-		if job, err := c.place.Job(id); err == nil {
-			c.printf("%s is %s\n", reference(id), job.Status)
+		if job, err := conn.place.Job(id); err == nil {
+			ios.printf("%s is %s\n", reference(id), job.Status)
 		} else if !notFound(err) {
 			return err
 		}
 	}
 	return nil
-}
-
-func resumeCommand() *cli.Command {
-	return &cli.Command{
-		Name: "resume", Usage: "continue suspended, stopped or failed jobs in their workspaces", ArgsUsage: "NAME...",
-		Flags: []cli.Flag{namespaceFlag()},
-		Action: action(1, anyNumber, func(c *call) error {
-			for _, id := range c.ids() {
-				if err := c.runner.Resume(id); err != nil {
-					return err
-				}
-			}
-			return c.printStatuses(c.ids())
-		}),
-	}
 }

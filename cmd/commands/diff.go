@@ -1,7 +1,7 @@
 package commands
 
 import (
-	"os"
+	"context"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -15,38 +15,50 @@ import (
 // mostFilesShown bounds the data files that the readable form lists.
 const mostFilesShown = 50
 
-func diffCommand() *cli.Command {
+type diffOptions struct {
+	connectOptions
+	a, b   string
+	format format
+}
+
+func diffCommand(ios *streams) *cli.Command {
+	opts := &diffOptions{}
 	return &cli.Command{
 		Name: "diff", Usage: "show what differs between two jobs", ArgsUsage: "A B",
 		Description: "It compares arguments, variables, settings, packages, data and model files, final metrics and code.",
-		Flags:       []cli.Flag{namespaceFlag(), outputFlag()},
-		Action: action(2, 2, func(c *call) (err error) {
-			var jobs [2]store.Job
-			for i, id := range c.ids() {
-				if jobs[i], err = c.runner.Job(id); err != nil {
-					return err
-				}
-			}
-			report, err := compare.Jobs(c.runner.Store, jobs[0], jobs[1])
-			if err != nil {
-				return err
-			}
-			return c.show(report, func() { c.printDiff(report) })
-		}),
+		Flags:       []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format)},
+		Before:      operands(&opts.a, &opts.b),
+		Action:      action(ios, opts, runDiff),
 	}
+}
+
+func runDiff(_ context.Context, ios *streams, conn *connection, opts *diffOptions) error {
+	a, err := conn.job(opts.a)
+	if err != nil {
+		return err
+	}
+	b, err := conn.job(opts.b)
+	if err != nil {
+		return err
+	}
+	report, err := compare.Jobs(conn.runner.Store, a, b)
+	if err != nil {
+		return err
+	}
+	return ios.show(opts.format, report, func() { printDiff(ios, report) })
 }
 
 // diffView prints a table for each kind of difference, with a column for each job.
 type diffView struct {
-	*call
+	*streams
 	a, b string
 }
 
-func (c *call) printDiff(report compare.Report) {
-	if remarkEach(report.Notices); report.Same() {
-		remark("no differences; the shell's variables are not compared")
+func printDiff(ios *streams, report compare.Report) {
+	if ios.remarkEach(report.Notices); report.Same() {
+		ios.remark("no differences; the shell's variables are not compared")
 	}
-	v := diffView{c, reference(report.A), reference(report.B)}
+	v := diffView{ios, reference(report.A), reference(report.B)}
 	if command := report.Command; command != nil {
 		t := newTable("COMMAND")
 		t.add(v.a, quoteWords(*command.A))
@@ -64,19 +76,19 @@ func (c *call) printDiff(report compare.Report) {
 	printChanges(v, "METRIC", report.Metrics, store.Value.String)
 	v.printFiles("CODE", report.Code, len(report.Code))
 	// In a pipe the patch stays exact, so that it applies.
-	onTerminal := isTerminal(os.Stdout)
+	onTerminal := isTerminal(ios.stdout)
 	for _, file := range report.Code {
 		for line := range strings.Lines(file.Patch) {
 			if onTerminal {
 				line = logs.Printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    ")) + "\n"
 			}
-			c.printf("%s", line)
+			ios.printf("%s", line)
 		}
 	}
 }
 
 func (v diffView) print(t *table) {
-	t.writeTo(v.out)
+	v.printTable(t)
 	v.printf("\n")
 }
 

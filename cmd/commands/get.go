@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,48 +20,63 @@ import (
 	"handcar/venv"
 )
 
-func getCommand() *cli.Command {
+// showOptions serve each command that takes no more than a name and a format.
+type showOptions struct {
+	connectOptions
+	name   string
+	format format
+}
+
+func getCommand(ios *streams) *cli.Command {
+	opts := &showOptions{}
 	return &cli.Command{
 		Name: "get", Usage: "show one job", ArgsUsage: "NAME",
-		Flags: []cli.Flag{namespaceFlag(), outputFlag()},
-		Action: action(1, 1, func(c *call) error {
-			job, err := c.job()
-			if err != nil {
-				return err
-			}
-			if c.wantsJSON() {
-				return c.printJSON(job)
-			}
-			return c.describe(job)
-		}),
+		Flags:  []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format), opts.clusterFlag()},
+		Before: operands(&opts.name),
+		Action: action(ios, opts, runGet),
 	}
 }
 
-func eventsCommand() *cli.Command {
+func runGet(_ context.Context, ios *streams, conn *connection, opts *showOptions) error {
+	job, err := conn.job(opts.name)
+	if err != nil {
+		return err
+	}
+	if opts.format == formatJSON {
+		return ios.printJSON(job)
+	}
+	return describeJob(ios, conn, job)
+}
+
+func eventsCommand(ios *streams) *cli.Command {
+	opts := &showOptions{}
 	return &cli.Command{
 		Name: "events", Usage: "show a job's history", ArgsUsage: "NAME",
-		Flags: []cli.Flag{namespaceFlag(), outputFlag()},
-		Action: action(1, 1, func(c *call) error {
-			job, err := c.job()
-			if err != nil {
-				return err
-			}
-			events, err := c.place.Events(job)
-			if err != nil {
-				return err
-			}
-			return c.show(events, func() {
-				t := newTable("TIME", "STATUS", "REASON", "MESSAGE")
-				for _, event := range events {
-					t.add(event.Time.Time().Format("2006-01-02 15:04:05.000"), string(event.Status), event.Reason, event.Message)
-				}
-				t.writeTo(c.out)
-			})
-		}),
+		Flags:  []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format), opts.clusterFlag()},
+		Before: operands(&opts.name),
+		Action: action(ios, opts, runEvents),
 	}
 }
 
-func (c *call) describe(job store.Job) error {
+func runEvents(_ context.Context, ios *streams, conn *connection, opts *showOptions) error {
+	job, err := conn.job(opts.name)
+	if err != nil {
+		return err
+	}
+	events, err := conn.place.Events(job)
+	if err != nil {
+		return err
+	}
+	return ios.show(opts.format, events, func() {
+		t := newTable("TIME", "STATUS", "REASON", "MESSAGE")
+		for _, event := range events {
+			t.add(event.Time.Time().Format("2006-01-02 15:04:05.000"), string(event.Status), event.Reason, event.Message)
+		}
+		ios.printTable(t)
+	})
+}
+
+func describeJob(ios *streams, conn *connection, job store.Job) error {
 	pinned, err := runner.ProvenanceOf(job)
 	if err != nil {
 		return err
@@ -102,7 +118,7 @@ func (c *call) describe(job store.Job) error {
 	for _, notice := range job.Notices {
 		t.add("Notice:", notice)
 	}
-	t.writeTo(c.out)
+	ios.printTable(t)
 
 	steps := newTable("STEP", "STATUS", "EXIT", "TOOK", "DETAIL")
 	for _, step := range job.Steps {
@@ -112,11 +128,11 @@ func (c *call) describe(job store.Job) error {
 		}
 		steps.add(step.Name, string(step.Status), code, span(step.StartedAt, step.FinishedAt), step.Message)
 	}
-	c.printf("\n")
-	steps.writeTo(c.out)
+	ios.printf("\n")
+	ios.printTable(steps)
 	if job.Status == store.Failed && job.FailedStep != "" {
-		c.printf("\n")
-		c.printLastLines(c.out, job)
+		ios.printf("\n")
+		printLastLines(conn, ios.out, job)
 	}
 	return nil
 }

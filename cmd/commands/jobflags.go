@@ -1,93 +1,107 @@
 package commands
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"handcar/runner"
+	"handcar/runner/cluster"
 	"handcar/spec"
 )
 
-// jobFlag ties a flag that shapes a job to its field of spec.Flags: a *string, *[]string or *bool.
-type jobFlag struct {
-	name, alias, usage string
-	field              any
+// submitOptions are those of every command that makes a job: run, rerun and sweep.
+type submitOptions struct {
+	connectOptions
+	startOptions
+	job    spec.Flags
+	dryRun bool
+	// shipping has a meaning only on a cluster.
+	shipping cluster.Options
 }
 
-func jobFlagTable(f *spec.Flags) []jobFlag {
-	return []jobFlag{
-		{"name", "", "call the job `NAME`", &f.Name},
-		{"runtime", "", "use the runtime `NAME` (default: python)", &f.Runtime},
-		{"env", "e", "set a variable, as `KEY=VALUE`", &f.Env},
-		{"label", "l", "label the job, as `KEY=VALUE`", &f.Labels},
+// jobFlags shape a job. A new one needs a line here, and a field of spec.Flags.
+func (o *submitOptions) jobFlags() []cli.Flag {
+	f := &o.job
+	return []cli.Flag{
+		o.namespaceFlag(),
+		textFlag(&f.Name, "name", "call the job `NAME`"),
+		textFlag(&f.Runtime, "runtime", "use the runtime `NAME` (default: python)"),
+		listFlag(&f.Env, "env", "set a variable, as `KEY=VALUE`", "e"),
+		listFlag(&f.Labels, "label", "label the job, as `KEY=VALUE`", "l"),
 
-		{"with", "", "also install `PACKAGE`", &f.With},
-		{"requirements", "r", "install the requirements in `FILE`", &f.Requirements},
-		{"index-url", "", "take packages from the index at `URL`; any after the first are extra", &f.IndexURLs},
-		{"find-links", "", "also look for packages in `DIR`", &f.FindLinks},
-		{"extra", "", "install the project's extra `NAME`", &f.Extras},
-		{"group", "", "install the project's dependency group `NAME`", &f.Groups},
-		{"python", "", "use the Python of this `VERSION` or path", &f.Python},
-		{"base-env", "", "layer over the conda or venv environment in `DIR`", &f.BaseEnv},
+		listFlag(&f.With, "with", "also install `PACKAGE`"),
+		listFlag(&f.Requirements, "requirements", "install the requirements in `FILE`", "r"),
+		listFlag(&f.IndexURLs, "index-url", "take packages from the index at `URL`; any after the first are extra"),
+		listFlag(&f.FindLinks, "find-links", "also look for packages in `DIR`"),
+		listFlag(&f.Extras, "extra", "install the project's extra `NAME`"),
+		listFlag(&f.Groups, "group", "install the project's dependency group `NAME`"),
+		textFlag(&f.Python, "python", "use the Python of this `VERSION` or path"),
+		textFlag(&f.BaseEnv, "base-env", "layer over the conda or venv environment in `DIR`"),
 
-		{"dataset", "", "fill $HANDCAR_DATASET from `URI`: hf://, s3://, https://, job:// or a path", &f.Dataset},
-		{"model", "", "fill $HANDCAR_MODEL from `URI`", &f.Model},
-		{"ignore", "", "leave out dataset and model files that match `PATTERN`", &f.Ignore},
-		{"from", "", "start with the outputs of the job `NAME` in the working directory", &f.From},
-		{"prepare-only", "", "build the environment and fetch the files, but do not train", &f.PrepareOnly},
-		{"offline", "", "make no connection, and fail at once if something is not cached", &f.Offline},
-		{"refresh", "", "resolve packages anew, and insist on the sources' answers", &f.Refresh},
-		{"project", "", "copy `DIR` as the project (default: the git root, else this folder)", &f.Project},
-		{"in-place", "", "run in the project itself, not in a copy", &f.InPlace},
+		textFlag(&f.Dataset, "dataset", "fill $HANDCAR_DATASET from `URI`: hf://, s3://, https://, job:// or a path"),
+		textFlag(&f.Model, "model", "fill $HANDCAR_MODEL from `URI`"),
+		listFlag(&f.Ignore, "ignore", "leave out dataset and model files that match `PATTERN`"),
+		textFlag(&f.From, "from", "start with the outputs of the job `NAME` in the working directory"),
+		switchFlag(&f.PrepareOnly, "prepare-only", "build the environment and fetch the files, but do not train"),
+		switchFlag(&f.Offline, "offline", "make no connection, and fail at once if something is not cached"),
+		switchFlag(&f.Refresh, "refresh", "resolve packages anew, and insist on the sources' answers"),
+		textFlag(&f.Project, "project", "copy `DIR` as the project (default: the git root, else this folder)"),
+		switchFlag(&f.InPlace, "in-place", "run in the project itself, not in a copy"),
 
-		{"metric", "", "pick `NAME` out of the output, as in loss=0.41, or give NAME=REGEX", &f.Metrics},
+		listFlag(&f.Metrics, "metric", "pick `NAME` out of the output, as in loss=0.41, or give NAME=REGEX"),
 
-		{"nodes", "", "run `N` nodes on this machine", &f.Nodes},
-		{"procs", "", "run `N` processes on each node", &f.Procs},
-		{"gpus", "", "give each node `N` GPUs, or a share such as 0.5 (default: 1, where there are any)", &f.GPUs},
-		{"cpus", "", "count `N` CPUs for each node", &f.CPUs},
-		{"memory", "", "give each node `SIZE` of memory, such as 8Gi, and no more", &f.Memory},
+		textFlag(&f.Nodes, "nodes", "run `N` nodes on this machine"),
+		textFlag(&f.Procs, "procs", "run `N` processes on each node"),
+		textFlag(&f.GPUs, "gpus", "give each node `N` GPUs, or a share such as 0.5 (default: 1, where there are any)"),
+		textFlag(&f.CPUs, "cpus", "count `N` CPUs for each node"),
+		textFlag(&f.Memory, "memory", "give each node `SIZE` of memory, such as 8Gi, and no more"),
 
-		{"priority", "", "start before jobs whose priority is below `N`", &f.Priority},
-		{"after", "", "start once the job `NAME` is Complete", &f.After},
-		{"suspend", "", "submit the job as suspended", &f.Suspend},
-		{"deadline", "", "fail the job this `TIME` after it is admitted, such as 8h", &f.Deadline},
-		{"grace", "", "allow `TIME` between SIGTERM and SIGKILL (default: 30s)", &f.Grace},
-		{"retries", "", "try again up to `N` times after a failure", &f.Retries},
-		{"resume-args", "", "add `ARGS` to the command from the second attempt on", &f.ResumeArgs},
+		textFlag(&f.Priority, "priority", "start before jobs whose priority is below `N`"),
+		listFlag(&f.After, "after", "start once the job `NAME` is Complete"),
+		switchFlag(&f.Suspend, "suspend", "submit the job as suspended"),
+		textFlag(&f.Deadline, "deadline", "fail the job this `TIME` after it is admitted, such as 8h"),
+		textFlag(&f.Grace, "grace", "allow `TIME` between SIGTERM and SIGKILL (default: 30s)"),
+		textFlag(&f.Retries, "retries", "try again up to `N` times after a failure"),
+		textFlag(&f.ResumeArgs, "resume-args", "add `ARGS` to the command from the second attempt on"),
 	}
 }
 
-func jobFlags() []cli.Flag {
-	flags := []cli.Flag{namespaceFlag()}
-	for _, flag := range jobFlagTable(&spec.Flags{}) {
-		declare := textFlag
-		switch flag.field.(type) {
-		case *[]string:
-			declare = listFlag
-		case *bool:
-			declare = switchFlag
-		}
-		flags = append(flags, declare(flag.name, flag.usage, strings.Fields(flag.alias)...))
+func (o *submitOptions) detachFlag() cli.Flag {
+	return switchFlag(&o.detach, "detach", "print the job's name and return", "d")
+}
+
+func (o *submitOptions) shippingFlags() []cli.Flag {
+	return []cli.Flag{
+		textFlag(&o.cluster, "cluster", "send the job to Kubeflow Trainer, on the cluster of the kubeconfig's `CONTEXT`"),
+		textFlag(&o.shipping.Image, "image", "on a cluster, run the nodes in `IMAGE`"),
+		textFlag(&o.shipping.Storage, "storage", "on a cluster, claim a volume of `SIZE` for /workspace, or 0 for none (default: 20Gi)"),
+		textFlag(&o.shipping.StorageClass, "storage-class", "on a cluster, take that volume from the class `NAME`"),
 	}
+}
+
+// settings are what the flags say about the job.
+func (o *submitOptions) settings() spec.Flags {
+	flags := o.job
+	flags.Namespace = o.namespace
 	return flags
 }
 
-func (c *call) jobFlags() spec.Flags {
-	flags := spec.Flags{Namespace: c.cli.String("namespace")}
-	for _, flag := range jobFlagTable(&flags) {
-		switch field := flag.field.(type) {
-		case *string:
-			*field = c.cli.String(flag.name)
-		case *[]string:
-			*field = c.cli.StringSlice(flag.name)
-		case *bool:
-			*field = c.cli.Bool(flag.name)
-		}
+// connect starts a supervisor early when a job is about to run on this machine.
+func (o *submitOptions) connect(ios *streams) (*connection, error) {
+	if o.cluster != "" {
+		return o.connectWith(ios, runner.Open, o.dryRun)
 	}
-	return flags
+	if flag := cmp.Or(when(o.shipping.Image != "", "image"), when(o.shipping.Storage != "", "storage"), when(o.shipping.StorageClass != "", "storage-class")); flag != "" {
+		return nil, spec.Invalid("--%s has a meaning only on a cluster; add --cluster CONTEXT, or drop it", flag)
+	}
+	if o.dryRun {
+		return o.connectOptions.connect(ios)
+	}
+	return o.connectWith(ios, runner.OpenToSubmit, false)
 }
 
 // fromHere makes the paths among the flags absolute, for a job whose own are relative to another folder.

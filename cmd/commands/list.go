@@ -2,7 +2,7 @@ package commands
 
 import (
 	"cmp"
-	"os"
+	"context"
 	"slices"
 	"strings"
 	"time"
@@ -18,118 +18,86 @@ import (
 // tableLimit is how many jobs a table shows unless asked for all.
 const tableLimit = 50
 
-func listCommand() *cli.Command {
+type listOptions struct {
+	connectOptions
+	filter     store.Filter
+	all, watch bool
+	metrics    []string
+	format     format
+}
+
+func listCommand(ios *streams) *cli.Command {
+	opts := &listOptions{}
 	return &cli.Command{
 		Name: "list", Aliases: []string{"ls"}, Usage: "list jobs, newest first",
 		Flags: []cli.Flag{
-			namespaceFlag(), allNamespacesFlag(), outputFlag("name"),
-			switchFlag("all", "show every match, not only the newest 50", "a"),
-			listFlag("status", "only jobs with this `STATUS`"),
-			textFlag("runtime", "only jobs of the runtime `NAME`"),
-			labelFilterFlag(),
-			textFlag("search", "only jobs with `TEXT` in their name, command or labels"),
-			listFlag("metric", "show the last value of the metric `NAME` (default: the two likeliest to matter)", "m"),
-			textFlag("sort", "order by the last value of the metric `NAME`, lowest first"),
-			switchFlag("desc", "with --sort, put the highest first"),
-			switchFlag("watch", "keep showing changes", "w"),
+			opts.namespaceFlag(), opts.allNamespacesFlag(), outputFlag(&opts.format, formatName),
+			switchFlag(&opts.all, "all", "show every match, not only the newest 50", "a"),
+			statusFlag(&opts.filter.Statuses, "status", "only jobs with this `STATUS`"),
+			textFlag(&opts.filter.Runtime, "runtime", "only jobs of the runtime `NAME`"),
+			labelFilterFlag(&opts.filter.Labels),
+			textFlag(&opts.filter.Search, "search", "only jobs with `TEXT` in their name, command or labels"),
+			listFlag(&opts.metrics, "metric", "show the last value of the metric `NAME` (default: the two likeliest to matter)", "m"),
+			textFlag(&opts.filter.SortBy, "sort", "order by the last value of the metric `NAME`, lowest first"),
+			switchFlag(&opts.filter.Descending, "desc", "with --sort, put the highest first"),
+			switchFlag(&opts.watch, "watch", "keep showing changes", "w"),
+			opts.clusterFlag(),
 		},
-		Action: action(0, 0, (*call).list),
+		Action: action(ios, opts, runList),
 	}
 }
 
-func allNamespacesFlag() cli.Flag {
-	return switchFlag("all-namespaces", "look in every namespace", "A")
-}
-func labelFilterFlag() cli.Flag { return listFlag("label", "only jobs labelled `KEY=VALUE`", "l") }
-
-// scope is the namespace to look in, or "" for all.
-func (c *call) scope() string {
-	if c.cli.Bool("all-namespaces") {
-		return ""
-	}
-	return c.namespace()
-}
-
-// filter reads whichever of the filtering flags the command has.
-func (c *call) filter() (filter store.Filter, err error) {
-	filter = store.Filter{Namespace: c.scope(), Runtime: c.cli.String("runtime")}
-	if filter.Statuses, err = c.statuses("status"); err != nil {
-		return filter, err
-	}
-	filter.Labels, err = c.labels()
-	return filter, err
-}
-
-// statuses reads a flag that may be repeated, or hold several names with commas. extra are names that
-// it takes besides a job's statuses.
-func (c *call) statuses(flag string, extra ...store.Status) (statuses []store.Status, err error) {
-	for _, value := range c.cli.StringSlice(flag) {
-		for name := range strings.SplitSeq(value, ",") {
-			status, err := store.ParseStatus(name, extra...)
-			if err != nil {
-				return nil, err
-			}
-			statuses = append(statuses, status)
-		}
-	}
-	return statuses, nil
-}
-
-func (c *call) list() error {
-	filter, err := c.filter()
-	if err != nil {
-		return err
-	}
-	filter.Search, filter.SortBy, filter.Descending = c.cli.String("search"), c.cli.String("sort"), c.cli.Bool("desc")
+func runList(ctx context.Context, ios *streams, conn *connection, opts *listOptions) error {
+	filter := opts.filter
+	filter.Namespace = conn.scope
 	if filter.Descending && filter.SortBy == "" {
 		return spec.Invalid("--desc turns round the order of --sort; add --sort METRIC")
 	}
-	format := c.cli.String("output")
-	if format != "json" && format != "name" && !c.cli.Bool("all") {
+	if opts.format != formatJSON && opts.format != formatName && !opts.all {
 		filter.Limit = tableLimit + 1
 	}
 	switch {
-	case c.cli.Bool("watch"):
-		return c.watchJobs(filter)
-	case format == "json":
-		return c.printJobsJSON(filter)
+	case opts.watch:
+		return watchJobs(ctx, ios, conn, opts, filter)
+	case opts.format == formatJSON:
+		return printJobsJSON(ios, conn, filter)
 	}
-	jobs, err := c.place.Jobs(filter)
+	jobs, err := conn.place.Jobs(filter)
 	if err == nil {
-		c.printJobs(jobs, filter)
+		printJobs(ios, opts, jobs, filter)
 	}
 	return err
 }
 
 // printJobsJSON streams one record to a line, so that memory does not grow with the list.
-func (c *call) printJobsJSON(filter store.Filter) error {
+func printJobsJSON(ios *streams, conn *connection, filter store.Filter) error {
 	// Reading and printing take about as long as each other, so they get a core each.
 	jobs := make(chan *store.Job, 256)
 	var readErr error
 	go func() {
 		defer close(jobs)
-		readErr = c.place.EachJob(filter, func(job store.Job) error {
+		readErr = conn.place.EachJob(filter, func(job store.Job) error {
 			jobs <- &job
 			return nil
 		})
 	}()
-	encoder, separator := c.jsonEncoder(), "["
+	encoder, separator := ios.jsonEncoder(), "["
 	var err error
 	for job := range jobs {
 		if err == nil {
-			c.printf("%s", separator)
+			ios.printf("%s", separator)
 			separator, err = ",", encoder.Encode(job)
 		}
 	}
 	if err = cmp.Or(readErr, err); err == nil {
-		c.printf("%s]\n", strings.TrimSuffix(separator, ","))
+		ios.printf("%s]\n", strings.TrimSuffix(separator, ","))
 	}
 	return err
 }
 
-func (c *call) printJobs(jobs []store.Job, filter store.Filter) {
+func printJobs(ios *streams, opts *listOptions, jobs []store.Job, filter store.Filter) {
 	if len(jobs) == 0 {
-		remark("no jobs match")
+		ios.remark("no jobs match")
 		return
 	}
 	if filter.Limit > 0 && len(jobs) == filter.Limit {
@@ -138,16 +106,16 @@ func (c *call) printJobs(jobs []store.Job, filter store.Filter) {
 		if filter.SortBy != "" {
 			which = "first"
 		}
-		defer remark("these are the %s %d; --all shows the rest", which, tableLimit)
+		defer ios.remark("these are the %s %d; --all shows the rest", which, tableLimit)
 	}
-	columns, reported := c.reportColumns(jobs), metricsOf(jobs)
+	columns, reported := opts.reportColumns(jobs), metricsOf(jobs)
 	for _, name := range columns.metrics {
 		if !slices.Contains(reported, name) {
-			defer remark("none of these jobs has reported %q%s", name, when(len(reported) > 0, "; "+logs.Printable(spec.Suggest(name, slices.Clone(reported)))))
+			defer ios.remark("none of these jobs has reported %q%s", name, when(len(reported) > 0, "; "+logs.Printable(spec.Suggest(name, slices.Clone(reported)))))
 		}
 	}
-	c.printRows(jobs, columns, true)
-	_ = c.out.Flush() // so that the remark comes last; a failure shows at the final flush
+	printRows(ios, opts, jobs, columns, true)
+	_ = ios.out.Flush() // so that the remark comes last; a failure shows at the final flush
 }
 
 // reportColumns says what a table shows of jobs' own reports.
@@ -156,17 +124,17 @@ type reportColumns struct {
 	metrics        []string
 }
 
-func (c *call) reportColumns(jobs []store.Job) (columns reportColumns) {
+func (opts *listOptions) reportColumns(jobs []store.Job) (columns reportColumns) {
 	const unasked = 2
 	for _, job := range jobs {
 		columns.progress, columns.left = columns.progress || job.Progress != nil, columns.left || timeLeft(job) != ""
 	}
-	names := c.cli.StringSlice("metric")
+	names := opts.metrics
 	if len(names) == 0 {
 		names = metricsOf(jobs)
 		names = names[:min(len(names), unasked)]
 	}
-	if sortBy := c.cli.String("sort"); sortBy != "" && !slices.Contains(names, sortBy) {
+	if sortBy := opts.filter.SortBy; sortBy != "" && !slices.Contains(names, sortBy) {
 		names = append([]string{sortBy}, names...)
 	}
 	columns.metrics = names
@@ -186,14 +154,14 @@ func (r reportColumns) cells(progress, left string, metric func(name string) str
 	return cells
 }
 
-func (c *call) printRows(jobs []store.Job, columns reportColumns, header bool) {
-	qualified := c.scope() == ""
-	if c.cli.String("output") == "name" {
+func printRows(ios *streams, opts *listOptions, jobs []store.Job, columns reportColumns, header bool) {
+	qualified := opts.allNamespaces
+	if opts.format == formatName {
 		for _, job := range jobs {
 			if qualified {
-				c.printf("%s/", job.Namespace)
+				ios.printf("%s/", job.Namespace)
 			}
-			c.printf("%s\n", job.Name)
+			ios.printf("%s\n", job.Name)
 		}
 		return
 	}
@@ -216,7 +184,7 @@ func (c *call) printRows(jobs []store.Job, columns reportColumns, header bool) {
 		row([]string{job.Namespace, job.Name, string(job.Status), job.Runtime.Name, span(job.CreatedAt, 0), ranFor(job)},
 			columns.cells(progressOf(job), timeLeft(job), last), detailOf(job))
 	}
-	t.writeFitted(c.out)
+	ios.printFitted(t)
 }
 
 // detailOf is what matters most about a job in its present status.
@@ -237,37 +205,37 @@ func detailOf(job store.Job) string {
 }
 
 // watchJobs redraws the table on a terminal. Elsewhere it prints each job whenever its status changes.
-func (c *call) watchJobs(filter store.Filter) error {
+func watchJobs(ctx context.Context, ios *streams, conn *connection, opts *listOptions, filter store.Filter) error {
 	const fastest = 100 * time.Millisecond
-	redraw := isTerminal(os.Stdout) && !c.cli.IsSet("output")
+	redraw := isTerminal(ios.stdout) && opts.format == ""
 	shown, first := map[int64]string{}, true
-	return c.place.Watch(c.cli.Context, func() (bool, error) {
+	return conn.place.Watch(ctx, func() (bool, error) {
 		defer time.Sleep(fastest)
-		jobs, err := c.place.Jobs(filter)
+		jobs, err := conn.place.Jobs(filter)
 		if err != nil {
 			return false, err
 		}
 		if redraw {
-			c.printf("\x1b[H\x1b[J")
-			jobs = jobs[:min(len(jobs), max(1, int(windowSize().Rows)-2))]
-			c.printRows(jobs, c.reportColumns(jobs), true)
-			return false, c.out.Flush()
+			ios.printf("\x1b[H\x1b[J")
+			jobs = jobs[:min(len(jobs), max(1, int(ios.windowSize().Rows)-2))]
+			printRows(ios, opts, jobs, opts.reportColumns(jobs), true)
+			return false, ios.out.Flush()
 		}
 		jobs = slices.DeleteFunc(jobs, func(job store.Job) bool {
 			state, before := string(job.Status)+job.Message, shown[job.Serial]
 			shown[job.Serial] = state
 			return state == before
 		})
-		if c.wantsJSON() {
+		if opts.format == formatJSON {
 			for _, job := range jobs {
-				if err := c.jsonEncoder().Encode(job); err != nil {
+				if err := ios.jsonEncoder().Encode(job); err != nil {
 					return false, err
 				}
 			}
 		} else {
-			c.printRows(jobs, c.reportColumns(nil), first) // rows that come later must fit the first header
+			printRows(ios, opts, jobs, opts.reportColumns(nil), first) // rows that come later must fit the first header
 		}
 		first = false
-		return false, c.out.Flush()
+		return false, ios.out.Flush()
 	})
 }

@@ -2,10 +2,9 @@ package commands
 
 import (
 	"bufio"
-	"cmp"
+	"context"
 	"errors"
 	"io"
-	"os"
 
 	"github.com/urfave/cli/v2"
 
@@ -13,52 +12,58 @@ import (
 	"handcar/spec"
 )
 
-func logsCommand() *cli.Command {
+type logsOptions struct {
+	connectOptions
+	name   string
+	log    runner.LogOptions
+	format format
+}
+
+func logsCommand(ios *streams) *cli.Command {
+	opts := &logsOptions{log: runner.LogOptions{Tail: runner.AllLines}}
 	return &cli.Command{
 		Name: "logs", Usage: "print what a step of a job wrote", ArgsUsage: "NAME",
 		Flags: []cli.Flag{
-			namespaceFlag(), outputFlag(),
-			switchFlag("follow", "go on until the job ends", "f"),
-			textFlag("step", "the log of `STEP` (default: node-0, or the step that failed)"),
-			&cli.IntFlag{Name: "tail", Usage: "only the last `N` lines", DefaultText: "all"},
+			opts.namespaceFlag(), outputFlag(&opts.format),
+			switchFlag(&opts.log.Follow, "follow", "go on until the job ends", "f"),
+			textFlag(&opts.log.Step, "step", "the log of `STEP` (default: node-0, or the step that failed)"),
+			&cli.IntFlag{Name: "tail", Usage: "only the last `N` lines", DefaultText: "all", Destination: &opts.log.Tail},
+			opts.clusterFlag(),
 		},
-		Action: action(1, 1, (*call).logs),
+		Before: operands(&opts.name),
+		Action: action(ios, opts, runLogs),
 	}
 }
 
-func (c *call) logs() error {
-	options := runner.LogOptions{Step: c.cli.String("step"), Tail: runner.AllLines, Follow: c.cli.Bool("follow")}
-	if c.cli.IsSet("tail") {
-		options.Tail = c.cli.Int("tail")
+func runLogs(ctx context.Context, ios *streams, conn *connection, opts *logsOptions) error {
+	if opts.log.Tail < runner.AllLines {
+		return spec.Invalid("--tail %d is not a number of lines; give 0 or more", opts.log.Tail)
 	}
-	if options.Tail < runner.AllLines {
-		return spec.Invalid("--tail %d is not a number of lines; give 0 or more", options.Tail)
-	}
-	id := c.id(c.cli.Args().First())
-	if !c.wantsJSON() {
-		return c.place.Logs(c.cli.Context, id, options, os.Stdout)
+	id := conn.id(opts.name)
+	if opts.format != formatJSON {
+		return conn.place.Logs(ctx, id, opts.log, ios.stdout)
 	}
 	reader, writer := io.Pipe()
 	defer reader.Close()
-	go func() { writer.CloseWithError(c.place.Logs(c.cli.Context, id, options, writer)) }()
-	return c.printLinesJSON(bufio.NewReader(reader))
+	go func() { writer.CloseWithError(conn.place.Logs(ctx, id, opts.log, writer)) }()
+	return printLinesJSON(ios, bufio.NewReader(reader))
 }
 
 // printLinesJSON prints an array of the lines as they come, each with its own ending.
-func (c *call) printLinesJSON(lines *bufio.Reader) error {
-	encoder := c.jsonEncoder()
+func printLinesJSON(ios *streams, lines *bufio.Reader) error {
+	encoder := ios.jsonEncoder()
 	for separator := "["; ; separator = "," {
 		line, err := lines.ReadString('\n')
 		if line == "" && errors.Is(err, io.EOF) {
-			c.printf("%s]\n", when(separator == "[", separator))
+			ios.printf("%s]\n", when(separator == "[", separator))
 			return nil
 		}
 		if line == "" {
 			return err
 		}
-		c.printf("%s", separator)
-		if err = encoder.Encode(line); lines.Buffered() == 0 {
-			err = cmp.Or(err, c.out.Flush())
+		ios.printf("%s", separator)
+		if err = encoder.Encode(line); err == nil && lines.Buffered() == 0 {
+			err = ios.out.Flush()
 		}
 		if err != nil {
 			return err

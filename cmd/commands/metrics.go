@@ -2,6 +2,7 @@ package commands
 
 import (
 	"cmp"
+	"context"
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
@@ -22,76 +23,86 @@ import (
 // unaskedCharts is how many metrics get a chart when none is named.
 const unaskedCharts = 2
 
-func metricsCommand() *cli.Command {
+type metricsOptions struct {
+	connectOptions
+	name    string
+	metrics []string
+	system  bool
+	format  format
+}
+
+func metricsCommand(ios *streams) *cli.Command {
+	opts := &metricsOptions{}
 	return &cli.Command{
 		Name: "metrics", Usage: "chart or print what a job has reported", ArgsUsage: "NAME [METRIC...]",
-		Flags:  []cli.Flag{namespaceFlag(), outputFlag("csv"), switchFlag("system", "show the job's use of CPU, memory and GPU")},
-		Action: action(1, anyNumber, (*call).metrics),
+		Flags:  []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format, formatCSV), switchFlag(&opts.system, "system", "show the job's use of CPU, memory and GPU")},
+		Before: operandsThen(&opts.metrics, &opts.name),
+		Action: action(ios, opts, runMetrics),
 	}
 }
 
-func (c *call) metrics() error {
-	job, err := c.job()
+func runMetrics(_ context.Context, ios *streams, conn *connection, opts *metricsOptions) error {
+	job, err := conn.job(opts.name)
 	if err != nil {
 		return err
 	}
-	known, err := c.runner.MetricNames(job)
+	known, err := conn.runner.MetricNames(job)
 	if err != nil {
 		return err
 	}
-	names := slices.Clone(c.cli.Args().Tail())
+	names := slices.Clone(opts.metrics)
 	for _, name := range names {
 		if !slices.Contains(known, name) {
 			return fmt.Errorf("metric %q %w in job %s%s", name, store.ErrNotFound, job.Name, when(len(known) > 0, "; "+logs.Printable(spec.Suggest(name, known))))
 		}
 	}
-	if c.cli.Bool("system") {
+	if opts.system {
 		names = append(names, slices.DeleteFunc(known, func(name string) bool { return !strings.HasPrefix(name, store.SystemPrefix) })...)
 	}
 	charts := len(names)
-	if charts == 0 && !c.cli.Bool("system") {
+	if charts == 0 && !opts.system {
 		names, charts = metricsOf([]store.Job{job}), unaskedCharts
 	}
-	switch sorted := slices.Compact(slices.Sorted(slices.Values(names))); c.cli.String("output") {
-	case "csv":
-		return c.printPointsCSV(job, sorted)
-	case "json":
-		return c.printPointsJSON(job, sorted)
+	switch sorted := slices.Compact(slices.Sorted(slices.Values(names))); opts.format {
+	case formatCSV:
+		return printPointsCSV(ios, conn, job, sorted)
+	case formatJSON:
+		return printPointsJSON(ios, conn, job, sorted)
 	}
-	return c.printCharts(job, names, charts)
+	return printCharts(ios, conn, opts, job, names, charts)
 }
 
 // printPointsJSON streams, so that memory does not grow with the history.
-func (c *call) printPointsJSON(job store.Job, names []string) error {
-	c.printf("{")
+func printPointsJSON(ios *streams, conn *connection, job store.Job, names []string) error {
+	ios.printf("{")
 	for i, name := range names {
 		key, _ := json.Marshal(name) // any string will do
-		c.printf("%s%s:[", when(i > 0, ",\n"), key)
+		ios.printf("%s%s:[", when(i > 0, ",\n"), key)
 		separator := ""
-		if err := c.runner.EachRun(job, func(run store.History) error {
+		if err := conn.runner.EachRun(job, func(run store.History) error {
 			for _, point := range run.Points {
 				value, _ := point.Value.MarshalJSON() // neither fails
 				at, _ := point.Time.MarshalJSON()
-				c.printf(`%s{"step":%d,"value":%s,"time":%s}`, separator, point.Step, value, at)
+				ios.printf(`%s{"step":%d,"value":%s,"time":%s}`, separator, point.Step, value, at)
 				separator = ","
 			}
 			return nil
 		}, name); err != nil {
 			return err
 		}
-		c.printf("]")
+		ios.printf("]")
 	}
-	c.printf("}\n")
+	ios.printf("}\n")
 	return nil
 }
 
-func (c *call) printPointsCSV(job store.Job, names []string) error {
-	out := csv.NewWriter(c.out)
+func printPointsCSV(ios *streams, conn *connection, job store.Job, names []string) error {
+	out := csv.NewWriter(ios.out)
 	defer out.Flush()
 	if err := out.Write([]string{"metric", "step", "value", "time"}); err != nil || len(names) == 0 {
 		return err
 	}
-	return c.runner.EachRun(job, func(run store.History) error {
+	return conn.runner.EachRun(job, func(run store.History) error {
 		for _, point := range run.Points {
 			at, _ := point.Time.MarshalJSON() // it never fails
 			if err := out.Write([]string{cellText(run.Name), strconv.FormatInt(point.Step, 10), point.Value.String(), strings.Trim(string(at), `"`)}); err != nil {
@@ -111,19 +122,19 @@ func cellText(text string) string {
 }
 
 // printCharts draws the first of the metrics, and sums up all of them.
-func (c *call) printCharts(job store.Job, names []string, charts int) error {
-	if len(names) == 0 && c.cli.Bool("system") {
-		remark("job %s has no samples of its usage; they begin a second or two into training", reference(job.ID))
+func printCharts(ios *streams, conn *connection, opts *metricsOptions, job store.Job, names []string, charts int) error {
+	if len(names) == 0 && opts.system {
+		ios.remark("job %s has no samples of its usage; they begin a second or two into training", reference(job.ID))
 		return nil
 	}
 	if len(names) == 0 {
-		remark("job %s has reported no metrics; `run --metric loss` picks one out of a job's output, and $HANDCAR_METRICS takes JSON lines", reference(job.ID))
+		ios.remark("job %s has reported no metrics; `run --metric loss` picks one out of a job's output, and $HANDCAR_METRICS takes JSON lines", reference(job.ID))
 		return nil
 	}
 	t, drawn := newTable("METRIC", "LAST", "LOWEST", "HIGHEST", "POINTS"), 0
-	width := min(cmp.Or(int(windowSize().Columns), 80), 120)
+	width := min(cmp.Or(int(ios.windowSize().Columns), 80), 120)
 	for _, name := range names {
-		curve, err := c.runner.Curve(job, name, 8*width)
+		curve, err := conn.runner.Curve(job, name, 8*width)
 		if err != nil {
 			return err
 		}
@@ -131,13 +142,13 @@ func (c *call) printCharts(job store.Job, names []string, charts int) error {
 			continue
 		}
 		if drawn < charts && curve.Count > 1 && curve.Lowest.Finite() {
-			c.printf("%s\n%s\n", logs.Printable(name), chart(curve, width))
+			ios.printf("%s\n%s\n", logs.Printable(name), chart(curve, width))
 			drawn++
 		}
 		t.add(name, figure(curve.Points[len(curve.Points)-1].Value), figure(curve.Lowest), figure(curve.Highest),
 			strconv.Itoa(curve.Count)+when(curve.NotFinite > 0, fmt.Sprintf(" (%d not finite)", curve.NotFinite)))
 	}
-	t.writeTo(c.out)
+	ios.printTable(t)
 	return nil
 }
 

@@ -3,7 +3,6 @@ package commands
 import (
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 
@@ -68,26 +67,26 @@ func (n *narrator) tell(job store.Job) error {
 }
 
 // reportEnd says how an attached job ended, and names what it wrote.
-func (c *call) reportEnd(job store.Job) {
-	if !c.onCluster() && sameFile(os.Stdout, os.Stderr) && logs.EndsMidLine(c.runner.Home.Job(job.ID).Log(attempt.NodeStep(0))) {
-		fmt.Fprintln(os.Stderr)
+func reportEnd(ios *streams, conn *connection, job store.Job) {
+	if !conn.onCluster && ios.merged() && logs.EndsMidLine(conn.runner.Home.Job(job.ID).Log(attempt.NodeStep(0))) {
+		fmt.Fprintln(ios.stderr)
 	}
 	if job.Status == store.Complete {
-		remark("job %s is Complete after %s", reference(job.ID), ranFor(job))
+		ios.remark("job %s is Complete after %s", reference(job.ID), ranFor(job))
 	} else {
-		remark("%s", outcomeOf(job))
+		ios.remark("%s", outcomeOf(job))
 	}
 	// What node 0 wrote is on the screen already, unless it went elsewhere.
-	if job.FailedStep != attempt.NodeStep(0) || !sameFile(os.Stdout, os.Stderr) {
-		c.printLastLines(os.Stderr, job)
+	if job.FailedStep != attempt.NodeStep(0) || !ios.merged() {
+		printLastLines(conn, ios.stderr, job)
 	}
-	if c.onCluster() {
+	if conn.onCluster {
 		return // a notice has said where the outputs are
 	}
-	c.hintAtPackages(job)
-	written, err := c.runner.Outputs(job)
+	hintAtPackages(ios, conn, job)
+	written, err := conn.runner.Outputs(job)
 	if err != nil {
-		remark("could not list its outputs: %v", err)
+		ios.remark("could not list its outputs: %v", err)
 	}
 	if len(written) == 0 {
 		return
@@ -104,20 +103,20 @@ func (c *call) reportEnd(job store.Job) {
 	if len(written) > named {
 		names = append(names, fmt.Sprintf("%d more", len(written)-named))
 	}
-	remark("outputs (%s): %s", size(total), english.WordSeries(names, "and"))
+	ios.remark("outputs (%s): %s", size(total), english.WordSeries(names, "and"))
 	var folders []string
 	for _, place := range [][2]string{{outputs.InOutputDir, job.OutputDir}, {outputs.InWorkDir, job.WorkDir}} {
 		if slices.ContainsFunc(written, func(file outputs.File) bool { return file.Kind == place[0] }) {
 			folders = append(folders, place[1])
 		}
 	}
-	remark("fetch them with `handcar cp %s DEST`%s", reference(job.ID), when(len(folders) > 0, ", or find them in "+strings.Join(folders, " and ")))
+	ios.remark("fetch them with `handcar cp %s DEST`%s", reference(job.ID), when(len(folders) > 0, ", or find them in "+strings.Join(folders, " and ")))
 }
 
 // hintAtPackages names no package: a module's name is often not its package's, and may be a stranger's.
-func (c *call) hintAtPackages(job store.Job) {
-	if job.FailedStep != "" && slices.ContainsFunc(c.lastLines(job, 3), func(line string) bool { return strings.Contains(line, "ModuleNotFoundError: ") }) {
-		remark("a job has only the packages that it asks for; add one with `handcar rerun %s --with PACKAGE`, "+
+func hintAtPackages(ios *streams, conn *connection, job store.Job) {
+	if job.FailedStep != "" && slices.ContainsFunc(conn.lastLines(job, 3), func(line string) bool { return strings.Contains(line, "ModuleNotFoundError: ") }) {
+		ios.remark("a job has only the packages that it asks for; add one with `handcar rerun %s --with PACKAGE`, "+
 			"list it in the project's requirements, or run over an existing environment with --base-env DIR", reference(job.ID))
 	}
 }
@@ -130,19 +129,13 @@ func outcomeOf(job store.Job) string {
 	return fmt.Sprintf("job %s is %s: %s", reference(job.ID), status, logs.Printable(job.Message))
 }
 
-func sameFile(a, b *os.File) bool {
-	first, err := a.Stat()
-	second, otherErr := b.Stat()
-	return err == nil && otherErr == nil && os.SameFile(first, second)
-}
-
 // printLastLines shows the end of the log of the step that failed.
-func (c *call) printLastLines(out io.Writer, job store.Job) {
+func printLastLines(conn *connection, out io.Writer, job store.Job) {
 	const count = 12
 	if job.Status != store.Failed || job.FailedStep == "" {
 		return
 	}
-	lines := c.lastLines(job, count)
+	lines := conn.lastLines(job, count)
 	// A step that Handcar runs itself ends its log with the cause, which the job's message has given.
 	if last := len(lines) - 1; last >= 0 {
 		if _, cause, _ := strings.Cut(lines[last], ": "); cause != "" && strings.HasSuffix(job.Message, ": "+cause) {

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path"
@@ -13,50 +14,61 @@ import (
 	"handcar/runner/outputs"
 )
 
-func outputsCommand() *cli.Command {
+func outputsCommand(ios *streams) *cli.Command {
+	opts := &showOptions{}
 	return &cli.Command{
 		Name: "outputs", Usage: "list the files that a job wrote", ArgsUsage: "NAME",
-		Flags: []cli.Flag{namespaceFlag(), outputFlag()},
-		Action: action(1, 1, func(c *call) error {
-			written, err := c.outputsOf(c.cli.Args().First())
-			if err != nil {
-				return err
-			}
-			return c.show(written, func() {
-				if len(written) == 0 {
-					remark("the job has written no files")
-					return
-				}
-				t := newTable("PATH", "SIZE", "MODIFIED", "IN")
-				for _, file := range written {
-					t.add(file.Path, size(file.Size), clock(file.Modified), file.Kind)
-				}
-				t.writeTo(c.out)
-			})
-		}),
+		Flags:  []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format)},
+		Before: operands(&opts.name),
+		Action: action(ios, opts, runOutputs),
 	}
 }
 
-func (c *call) outputsOf(name string) ([]outputs.File, error) {
-	job, err := c.runner.Job(c.id(name))
+func runOutputs(_ context.Context, ios *streams, conn *connection, opts *showOptions) error {
+	written, err := outputsOf(conn, opts.name)
+	if err != nil {
+		return err
+	}
+	return ios.show(opts.format, written, func() {
+		if len(written) == 0 {
+			ios.remark("the job has written no files")
+			return
+		}
+		t := newTable("PATH", "SIZE", "MODIFIED", "IN")
+		for _, file := range written {
+			t.add(file.Path, size(file.Size), clock(file.Modified), file.Kind)
+		}
+		ios.printTable(t)
+	})
+}
+
+func outputsOf(conn *connection, name string) ([]outputs.File, error) {
+	job, err := conn.runner.Job(conn.id(name))
 	if err != nil {
 		return nil, err
 	}
-	return c.runner.Outputs(job)
+	return conn.runner.Outputs(job)
 }
 
-func copyCommand() *cli.Command {
+type copyOptions struct {
+	connectOptions
+	source, dest string
+}
+
+func copyCommand(ios *streams) *cli.Command {
+	opts := &copyOptions{}
 	return &cli.Command{
 		Name: "cp", Usage: "copy a job's outputs, or one file or folder of them", ArgsUsage: "NAME[:PATH] DEST",
-		Flags:  []cli.Flag{namespaceFlag()},
-		Action: action(2, 2, (*call).copyOutputs),
+		Flags:  []cli.Flag{opts.namespaceFlag()},
+		Before: operands(&opts.source, &opts.dest),
+		Action: action(ios, opts, runCopy),
 	}
 }
 
-// copyOutputs places things as cp -r does: inside DEST if that is a folder, and otherwise as DEST.
-func (c *call) copyOutputs() error {
-	name, wanted, _ := strings.Cut(c.cli.Args().First(), ":")
-	written, err := c.outputsOf(name)
+// runCopy places things as cp -r does: inside DEST if that is a folder, and otherwise as DEST.
+func runCopy(_ context.Context, ios *streams, conn *connection, opts *copyOptions) error {
+	name, wanted, _ := strings.Cut(opts.source, ":")
+	written, err := outputsOf(conn, name)
 	if err != nil {
 		return err
 	}
@@ -64,7 +76,7 @@ func (c *call) copyOutputs() error {
 	if err != nil {
 		return fmt.Errorf("%w in job %s; `handcar outputs %[2]s` lists what it wrote", err, name)
 	}
-	dest := c.cli.Args().Get(1)
+	dest := opts.dest
 	if info, err := os.Stat(dest); err == nil && info.IsDir() || strings.HasSuffix(dest, "/") {
 		dest = filepath.Join(dest, path.Base(path.Clean("/"+wanted)))
 	}
@@ -74,7 +86,7 @@ func (c *call) copyOutputs() error {
 		err = outputs.CopyInto(selected, dest)
 	}
 	if err == nil {
-		remark("copied %s to %s", english.Plural(len(selected), "file", ""), dest)
+		ios.remark("copied %s to %s", english.Plural(len(selected), "file", ""), dest)
 	}
 	return err
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,34 +22,36 @@ import (
 	"handcar/store"
 )
 
-// toSweeps stays with the sweeps until their trials have ended, unless told to detach. It fails if one has no winner.
-func (a *attachment) toSweeps(ids []spec.ID) (result error) {
-	if a.cli.Bool("detach") {
-		for _, id := range ids {
-			if a.wantsJSON() {
-				ranking, err := sweep.Rank(a.runner.Reader, id, "")
-				result = cmp.Or(result, err, a.printJSON(ranking))
-			}
-		}
-		return result
+// followSweeps stays with the sweeps until their trials have ended, unless told to detach. It fails if one has no winner.
+func (a *attachment) followSweeps(ctx context.Context, opts startOptions, ids []spec.ID) (result error) {
+	if opts.detach && opts.format != formatJSON {
+		return nil
 	}
 	var trials []store.Job
 	for _, id := range ids {
-		ranking, err := sweep.Rank(a.runner.Reader, id, "")
+		ranking, err := sweep.Rank(a.conn.runner.Reader, id, "")
 		if err != nil {
 			return err
+		}
+		if opts.detach {
+			if err := a.ios.printJSON(ranking); err != nil {
+				return err
+			}
 		}
 		for _, trial := range ranking.Trials {
 			trials = append(trials, trial.Job)
 		}
 	}
-	ctx, leave := context.WithCancelCause(a.cli.Context)
+	if opts.detach {
+		return nil
+	}
+	ctx, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
 	go a.obeySignals(ctx, trials, leave)
 	for _, id := range ids {
-		ranking, err := a.watchRanking(ctx, id, &a.interrupted)
+		ranking, err := watchRanking(ctx, a.ios, a.conn, opts.format, id, "", &a.interrupted)
 		if left := new(leftRunning); errors.As(context.Cause(ctx), left) || errors.Is(err, syscall.EPIPE) {
-			remark("left sweep %s running; `handcar sweep rank --watch %[1]s` returns to it", reference(id))
+			a.ios.remark("left sweep %s running; `handcar sweep rank --watch %[1]s` returns to it", reference(id))
 			if left.signal == syscall.SIGTERM {
 				return exitWith(128 + syscall.SIGTERM)
 			}
@@ -60,10 +61,10 @@ func (a *attachment) toSweeps(ids []spec.ID) (result error) {
 			return err
 		}
 		if ranking.Winner == nil && ranking.Finished {
-			result = cmp.Or(a.out.Flush(), error(exitWith(exitFailed)))
+			result = cmp.Or(a.ios.out.Flush(), error(exitWith(exitFailed)))
 			if i := slices.IndexFunc(ranking.Trials, func(trial sweep.Trial) bool { return trial.Status == store.Failed }); i >= 0 {
-				remark("%s", outcomeOf(ranking.Trials[i].Job))
-				a.printLastLines(os.Stderr, ranking.Trials[i].Job)
+				a.ios.remark("%s", outcomeOf(ranking.Trials[i].Job))
+				printLastLines(a.conn, a.ios.stderr, ranking.Trials[i].Job)
 			}
 		}
 	}
@@ -75,48 +76,48 @@ func (a *attachment) toSweeps(ids []spec.ID) (result error) {
 
 // watchRanking prints the ranking once no trial is queued or active. Until then it redraws the top
 // of it on a terminal, and elsewhere remarks on each trial that ends.
-func (c *call) watchRanking(ctx context.Context, id spec.ID, interrupted *atomic.Bool) (ranking sweep.Ranking, err error) {
-	redraw, drawn, told := isTerminal(os.Stdout) && !c.wantsJSON(), 0, map[string]bool{}
-	err = c.runner.Watch(ctx, func() (bool, error) {
+func watchRanking(ctx context.Context, ios *streams, conn *connection, as format, id spec.ID, use string, interrupted *atomic.Bool) (ranking sweep.Ranking, err error) {
+	redraw, drawn, told := isTerminal(ios.stdout) && as != formatJSON, 0, map[string]bool{}
+	err = conn.runner.Watch(ctx, func() (bool, error) {
 		began := time.Now()
-		if ranking, err = sweep.Rank(c.runner.Reader, id, c.cli.String("use")); err != nil {
+		if ranking, err = sweep.Rank(conn.runner.Reader, id, use); err != nil {
 			return false, err
 		}
 		// Ctrl-C and its remark have moved the cursor.
 		if drawn > 0 && !interrupted.Load() {
-			c.printf("\r\x1b[%dA\x1b[J", drawn)
+			ios.printf("\r\x1b[%dA\x1b[J", drawn)
 		}
 		if !slices.ContainsFunc(ranking.Trials, func(trial sweep.Trial) bool { return !trial.Status.Settled() }) {
 			return true, nil
 		}
 		if redraw && !interrupted.Load() {
 			var text bytes.Buffer
-			writeRanking(&text, ranking, max(3, int(windowSize().Rows)-8))
+			writeRanking(&text, ios.fitted(), ranking, max(3, int(ios.windowSize().Rows)-8))
 			drawn = bytes.Count(text.Bytes(), []byte("\n"))
-			c.printf("\x1b[?7l%s\x1b[?7h", text.Bytes()) // a line that wrapped would spoil the count
+			ios.printf("\x1b[?7l%s\x1b[?7h", text.Bytes()) // a line that wrapped would spoil the count
 		}
 		for _, trial := range ranking.Trials {
 			if !redraw && trial.Status.Finished() && !told[trial.Name] {
 				told[trial.Name] = true
-				remark("%s is %s (%d of %d)", trial.Name, trial.Status, len(told), len(ranking.Trials))
+				ios.remark("%s is %s (%d of %d)", trial.Name, trial.Status, len(told), len(ranking.Trials))
 			}
 		}
 		// However many trials there are, watching them takes little from them.
-		pause, err := max(100*time.Millisecond, min(10*time.Since(began), time.Second)), c.out.Flush()
+		pause, err := max(100*time.Millisecond, min(10*time.Since(began), time.Second)), ios.out.Flush()
 		time.Sleep(pause)
 		return false, err
 	})
 	if err != nil {
 		return ranking, err
 	}
-	return ranking, c.printRanking(ranking)
+	return ranking, printRanking(ios, as, ranking)
 }
 
-func (c *call) printRanking(r sweep.Ranking) error {
-	return c.show(r, func() { writeRanking(c.out, r, len(r.Trials)) })
+func printRanking(ios *streams, as format, r sweep.Ranking) error {
+	return ios.show(as, r, func() { writeRanking(ios.out, ios.fitted(), r, len(r.Trials)) })
 }
 
-func writeRanking(out io.Writer, r sweep.Ranking, rows int) {
+func writeRanking(out io.Writer, style tableStyle, r sweep.Ranking, rows int) {
 	header, shown := []string{"RANK", "TRIAL", "STATUS", r.Objective.Metric}, slices.Clone(r.Trials)
 	for _, p := range r.Parameters {
 		header = append(header, p.Name)
@@ -143,7 +144,7 @@ func writeRanking(out io.Writer, r sweep.Ranking, rows int) {
 	}
 	fmt.Fprintf(out, "Sweep %s: %s; %s\n", reference(r.ID), describeSearch(r.Sweep.Sweep), describeCounts(r.Summary))
 	fmt.Fprintf(out, "Ranked by each trial's %s.\n\n", logs.Printable(describeObjective(r.Objective)))
-	t.writeFitted(out)
+	t.write(out, style)
 	fmt.Fprintf(out, "\n%s\n", logs.Printable(describeWinner(r.Summary, digits)))
 }
 
@@ -205,20 +206,20 @@ func describeWinner(s sweep.Summary, digits int) string {
 	return fmt.Sprintf("%s: %s, with %s %s at %s", title, s.Winner.Name, s.Objective.Metric, figureWith(*s.Winner.Value, digits), pairs(s.Winner.Parameters))
 }
 
-func (c *call) listSweeps() error {
-	summaries, err := sweep.List(c.runner.Reader, c.scope())
+func runSweepList(_ context.Context, ios *streams, conn *connection, opts *sweepVerbOptions) error {
+	summaries, err := sweep.List(conn.runner.Reader, conn.scope)
 	if err != nil {
 		return err
 	}
-	return c.show(summaries, func() {
+	return ios.show(opts.format, summaries, func() {
 		if len(summaries) == 0 {
-			remark("there are no sweeps")
+			ios.remark("there are no sweeps")
 			return
 		}
 		t := newTable("NAME", "AGE", "RANKED BY", "BEST", "VALUE", "TRIALS")
 		for _, s := range summaries {
 			name, best, value := s.Name, "-", "-"
-			if c.scope() == "" {
+			if conn.scope == "" {
 				name = s.Namespace + "/" + s.Name
 			}
 			if s.Winner != nil {
@@ -226,6 +227,6 @@ func (c *call) listSweeps() error {
 			}
 			t.add(name, span(s.CreatedAt, 0), describeObjective(s.Objective), best, value, describeCounts(s))
 		}
-		t.writeFitted(c.out)
+		ios.printFitted(t)
 	})
 }

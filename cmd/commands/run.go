@@ -1,9 +1,8 @@
 package commands
 
 import (
-	"cmp"
+	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -18,56 +17,68 @@ import (
 	"handcar/spec"
 )
 
-func runCommand() *cli.Command {
+type runOptions struct {
+	submitOptions
+	file string
+	// words are the script and its arguments, or -- and a command.
+	words []string
+}
+
+func runCommand(ios *streams) *cli.Command {
+	opts := &runOptions{}
 	return &cli.Command{
 		Name: "run", Usage: "submit a job and show its output",
 		UsageText: "handcar run [flags] SCRIPT.py [ARG...]\nhandcar run [flags] -- COMMAND...\nhandcar run [flags] -f FILE",
 		Description: "All that follows the script, or --, belongs to the job.\n" +
 			"Ctrl-C stops the job. Ctrl-\\, or closing the terminal, leaves it running.",
-		Flags: append(jobFlags(),
-			textFlag("file", "run the TrainJobs in a YAML or JSON `FILE`, or - for standard input", "f"),
-			switchFlag("dry-run", "print the job's manifest, and submit nothing"),
-			detachFlag(), outputFlag()),
-		Action: action(0, anyNumber, (*call).run),
+		Flags: slices.Concat(opts.jobFlags(), []cli.Flag{
+			textFlag(&opts.file, "file", "run the TrainJobs in a YAML or JSON `FILE`, or - for standard input", "f"),
+			switchFlag(&opts.dryRun, "dry-run", "print the job's manifest, and submit nothing"),
+			opts.detachFlag(), outputFlag(&opts.format),
+		}, opts.shippingFlags()),
+		Before: operandsThen(&opts.words),
+		Action: action(ios, opts, runRun),
 	}
 }
 
-func detachFlag() cli.Flag { return switchFlag("detach", "print the job's name and return", "d") }
-
-func (c *call) run() error {
-	submission, err := c.submission()
+func runRun(ctx context.Context, ios *streams, conn *connection, opts *runOptions) error {
+	submission, err := opts.submission(ios)
 	if err != nil {
 		return err
 	}
-	if c.onCluster() {
-		return c.runOnCluster(submission)
+	if conn.onCluster {
+		return ship(ctx, ios, conn, &opts.submitOptions, submission, func(to runner.Destination) error {
+			return conn.runner.Pack(ctx, submission, to, ios.stderr)
+		})
 	}
-	if c.cli.Bool("dry-run") {
-		return c.printManifests(submission)
+	if opts.dryRun {
+		return printManifests(ios, conn, opts.format, submission)
 	}
 	if len(submission.Bundle.Sweeps) > 0 {
-		return c.startSweeps(submission)
+		return startSweeps(ctx, ios, conn, opts.startOptions, submission)
 	}
-	return c.start(submission, c.runner.Submit)
+	return start(ctx, ios, conn, opts.startOptions, submission, conn.runner.Submit)
 }
 
 // submission reads the jobs from a file or from the command line, and lays the flags over them.
-func (c *call) submission() (s runner.Submission, err error) {
-	flags := c.jobFlags()
-	if s, err = submissionFrom(c.cli.String("file"), flags.Namespace); err != nil {
+func (opts *runOptions) submission(ios *streams) (s runner.Submission, err error) {
+	flags := opts.settings()
+	if s, err = submissionFrom(ios, opts.file, flags.Namespace); err != nil {
 		return s, err
 	}
-	if c.cli.IsSet("file") {
-		if c.cli.NArg() > 0 {
-			return s, spec.Invalid("%q cannot follow -f; a manifest holds its own command and arguments", strings.Join(c.cli.Args().Slice(), " "))
+	if opts.file != "" {
+		if len(opts.words) > 0 {
+			return s, spec.Invalid("%q cannot follow -f; a manifest holds its own command and arguments", strings.Join(opts.words, " "))
 		}
 		if len(s.Bundle.Jobs) == 0 {
-			return s, spec.Invalid("%s holds no TrainJob to run; `handcar apply -f` stores runtimes and Secrets", c.cli.String("file"))
+			return s, spec.Invalid("%s holds no TrainJob to run; `handcar apply -f` stores runtimes and Secrets", opts.file)
 		}
-		err = cmp.Or(fromHere(&flags), nameSweep(&flags, s.Bundle))
+		if err = fromHere(&flags); err == nil {
+			err = nameSweep(&flags, s.Bundle)
+		}
 	} else {
 		var manifest *spec.Manifest
-		manifest, err = typedJob(c.cli.Args().Slice())
+		manifest, err = typedJob(opts.words)
 		s.Bundle.Jobs = []*spec.Manifest{manifest}
 	}
 	if err != nil {
@@ -77,12 +88,12 @@ func (c *call) submission() (s runner.Submission, err error) {
 }
 
 // submissionFrom reads a manifest file, if there is one. Its jobs start in its folder.
-func submissionFrom(file, namespace string) (s runner.Submission, err error) {
+func submissionFrom(ios *streams, file, namespace string) (s runner.Submission, err error) {
 	s.Environ = os.Environ()
 	if s.Dir, err = os.Getwd(); err != nil || file == "" {
 		return s, err
 	}
-	var input io.Reader = os.Stdin
+	var input io.Reader = ios.stdin
 	source := "standard input"
 	if file != "-" {
 		opened, err := os.Open(file)
@@ -143,27 +154,30 @@ func applyFlags(flags spec.Flags, s runner.Submission) error {
 		return err
 	}
 	for _, manifest := range s.Bundle.Jobs {
-		err = cmp.Or(err, flags.Apply(manifest))
+		if err := flags.Apply(manifest); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
-func (c *call) printManifests(s runner.Submission) error {
-	manifests, err := c.runner.Preview(s)
+func printManifests(ios *streams, conn *connection, as format, s runner.Submission) error {
+	manifests, err := conn.runner.Preview(s)
 	if err != nil {
 		return err
 	}
 	for i, manifest := range manifests {
-		if c.wantsJSON() {
-			err = cmp.Or(err, c.printJSON(manifest))
+		if as == formatJSON {
+			if err := ios.printJSON(manifest); err != nil {
+				return err
+			}
 			continue
 		}
-		if i > 0 {
-			fmt.Fprintln(c.out, "---")
+		text, err := manifest.YAML()
+		if err != nil {
+			return err
 		}
-		text, yamlErr := manifest.YAML()
-		c.printf("%s", text)
-		err = cmp.Or(err, yamlErr)
+		ios.printf("%s%s", when(i > 0, "---\n"), text)
 	}
-	return err
+	return nil
 }

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"cmp"
+	"context"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -11,35 +12,38 @@ import (
 	"handcar/store"
 )
 
-func runtimeCommand() *cli.Command {
+func runtimeCommand(ios *streams) *cli.Command {
+	opts := &showOptions{}
 	return &cli.Command{
 		Name: "runtime", Aliases: []string{"runtimes"}, Usage: "list, show and delete runtimes",
 		Subcommands: []*cli.Command{
 			{
 				Name: "list", Usage: "list the runtimes that jobs can use",
-				Flags:  []cli.Flag{namespaceFlag(), allNamespacesFlag(), outputFlag()},
-				Action: action(0, 0, (*call).listRuntimes),
+				Flags:  []cli.Flag{opts.namespaceFlag(), opts.allNamespacesFlag(), outputFlag(&opts.format)},
+				Action: action(ios, opts, runRuntimeList),
 			},
 			{
 				Name: "get", Usage: "show the namespace's runtime of this name, else the cluster-wide one", ArgsUsage: "NAME",
-				Flags:  []cli.Flag{namespaceFlag(), outputFlag("yaml")},
-				Action: action(1, 1, (*call).getRuntime),
+				Flags:  []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format, formatYAML)},
+				Before: operands(&opts.name),
+				Action: action(ios, opts, runRuntimeGet),
 			},
 			{
 				Name: "delete", Usage: "delete a runtime; jobs already submitted keep it", ArgsUsage: "NAME",
-				Flags:  []cli.Flag{namespaceFlag()},
-				Action: action(1, 1, (*call).deleteRuntime),
+				Flags:  []cli.Flag{opts.namespaceFlag()},
+				Before: operands(&opts.name),
+				Action: action(ios, opts, runRuntimeDelete),
 			},
 		},
 	}
 }
 
-func (c *call) listRuntimes() error {
-	runtimes, err := c.runner.UsableRuntimes(c.scope())
+func runRuntimeList(_ context.Context, ios *streams, conn *connection, opts *showOptions) error {
+	runtimes, err := conn.runner.UsableRuntimes(conn.scope)
 	if err != nil {
 		return err
 	}
-	return c.show(runtimes, func() { runtimeTable(runtimes...).writeFitted(c.out) })
+	return ios.show(opts.format, runtimes, func() { ios.printFitted(runtimeTable(runtimes...)) })
 }
 
 func runtimeTable(runtimes ...spec.Runtime) *table {
@@ -51,49 +55,53 @@ func runtimeTable(runtimes ...spec.Runtime) *table {
 	return t
 }
 
-func (c *call) getRuntime() error {
-	runtime, err := c.runner.Runtime(c.id(c.cli.Args().First()))
+func runRuntimeGet(_ context.Context, ios *streams, conn *connection, opts *showOptions) error {
+	runtime, err := conn.runner.Runtime(conn.id(opts.name))
 	if err != nil {
 		return err
 	}
-	if c.cli.String("output") == "yaml" {
+	if opts.format == formatYAML {
 		text, err := yaml.JSONToYAML(runtime.Manifest)
-		c.printf("%s", text)
+		ios.printf("%s", text)
 		return err
 	}
-	return c.show(runtime, func() { runtimeTable(runtime).writeTo(c.out) })
+	return ios.show(opts.format, runtime, func() { ios.printTable(runtimeTable(runtime)) })
 }
 
-func (c *call) deleteRuntime() error {
-	id := c.id(c.cli.Args().First())
-	runtime, err := c.runner.Runtime(id)
+func runRuntimeDelete(_ context.Context, ios *streams, conn *connection, opts *showOptions) error {
+	id := conn.id(opts.name)
+	runtime, err := conn.runner.Runtime(id)
 	if err != nil {
 		return err
 	}
 	// Someone who names a namespace does not mean the runtime that all namespaces share.
-	if runtime.Namespace == "" && (c.cli.IsSet("namespace") || id.Name != c.cli.Args().First()) {
+	if runtime.Namespace == "" && (opts.namespace != "" || id.Name != opts.name) {
 		return spec.Invalid("namespace %s has no runtime %s of its own; leave out the namespace to delete the cluster-wide one", id.Namespace, id.Name)
 	}
-	if err = c.runner.DeleteRuntime(runtime); err == nil {
-		c.printf("%s %s deleted\n", runtime.Kind, runtime.ID)
+	if err = conn.runner.DeleteRuntime(runtime); err == nil {
+		ios.printf("%s %s deleted\n", runtime.Kind, runtime.ID)
 	}
 	return err
 }
 
-func secretCommand() *cli.Command {
+func secretCommand(ios *streams) *cli.Command {
+	opts := &showOptions{}
 	return &cli.Command{
 		Name: "secret", Usage: "delete Secrets",
 		Subcommands: []*cli.Command{{
 			Name: "delete", Usage: "delete a Secret; jobs already submitted keep its values", ArgsUsage: "NAME",
-			Flags: []cli.Flag{namespaceFlag()},
-			Action: action(1, 1, func(c *call) error {
-				id := c.id(c.cli.Args().First())
-				err := c.runner.Update(store.Synced, func(tx *store.Tx) error { return tx.DeleteSecret(id) })
-				if err == nil {
-					c.printf("%s %s deleted\n", spec.KindSecret, id)
-				}
-				return err
-			}),
+			Flags:  []cli.Flag{opts.namespaceFlag()},
+			Before: operands(&opts.name),
+			Action: action(ios, opts, runSecretDelete),
 		}},
 	}
+}
+
+func runSecretDelete(_ context.Context, ios *streams, conn *connection, opts *showOptions) error {
+	id := conn.id(opts.name)
+	err := conn.runner.Update(store.Synced, func(tx *store.Tx) error { return tx.DeleteSecret(id) })
+	if err == nil {
+		ios.printf("%s %s deleted\n", spec.KindSecret, id)
+	}
+	return err
 }

@@ -1,9 +1,11 @@
 package commands
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -13,10 +15,19 @@ import (
 	"handcar/store"
 )
 
-func sweepCommand() *cli.Command {
-	notForSweep := []string{"in-place", "prepare-only"}
-	flags := slices.DeleteFunc(jobFlags(), func(flag cli.Flag) bool { return slices.Contains(notForSweep, flag.Names()[0]) })
-	submit := action(0, anyNumber, (*call).sweep)
+type sweepOptions struct {
+	runOptions
+	search spec.SweepFlags
+}
+
+// connect starts no supervisor early, since a sweep's trials may all have to wait.
+func (o *sweepOptions) connect(ios *streams) (*connection, error) {
+	return o.connectOptions.connect(ios)
+}
+
+func sweepCommand(ios *streams) *cli.Command {
+	opts := &sweepOptions{}
+	submit := action(ios, opts, runSweep)
 	return &cli.Command{
 		Name: "sweep", Usage: "run a job with many parameter values, and rank the trials",
 		UsageText: "handcar sweep --param NAME=VALUES... --minimize METRIC [flags] SCRIPT.py [ARG...]\n" +
@@ -25,19 +36,20 @@ func sweepCommand() *cli.Command {
 		Description: "Each parameter is added as --NAME=VALUE, unless an argument such as optim.lr={lr} places it.\n" +
 			"Ctrl-C stops every trial. Ctrl-\\, or closing the terminal, leaves them running.",
 		Flags: slices.Concat([]cli.Flag{
-			listFlag("param", "vary a parameter, as `NAME=VALUES`: A,B,C or LOW..HIGH or log:LOW..HIGH", "p"),
-			textFlag("minimize", "the trial with the lowest `METRIC` wins"),
-			textFlag("maximize", "the trial with the highest `METRIC` wins"),
-			useFlag("last"),
-			textFlag("trials", "draw `N` trials at random, in place of the whole grid"),
-			textFlag("seed", "draw them from the seed `S` (default: a new one, which is recorded)"),
-			textFlag("parallel", "run at most `N` trials at once (default: as many as fit)"),
-			switchFlag("no-args", "add no --NAME=VALUE; the job reads $KUBEFLOW_TRAINER_OPT_NAME or a {NAME}"),
-			switchFlag("dry-run", "print the trials' manifests, and submit nothing"),
-			switchFlag("detach", "print the sweep's name and return", "d"), outputFlag(),
-		}, flags),
+			listFlag(&opts.search.Parameters, "param", "vary a parameter, as `NAME=VALUES`: A,B,C or LOW..HIGH or log:LOW..HIGH", "p"),
+			textFlag(&opts.search.Minimize, "minimize", "the trial with the lowest `METRIC` wins"),
+			textFlag(&opts.search.Maximize, "maximize", "the trial with the highest `METRIC` wins"),
+			useFlag(&opts.search.Use, "last"),
+			textFlag(&opts.search.Trials, "trials", "draw `N` trials at random, in place of the whole grid"),
+			textFlag(&opts.search.Seed, "seed", "draw them from the seed `S` (default: a new one, which is recorded)"),
+			textFlag(&opts.search.Parallel, "parallel", "run at most `N` trials at once (default: as many as fit)"),
+			switchFlag(&opts.search.NoArgs, "no-args", "add no --NAME=VALUE; the job reads $KUBEFLOW_TRAINER_OPT_NAME or a {NAME}"),
+			switchFlag(&opts.dryRun, "dry-run", "print the trials' manifests, and submit nothing"),
+			switchFlag(&opts.detach, "detach", "print the sweep's name and return", "d"), outputFlag(&opts.format),
+		}, without(opts.jobFlags(), "in-place", "prepare-only")),
+		Before: operandsThen(&opts.words),
 		Action: func(ctx *cli.Context) error {
-			if verbs := sweepVerbs(); verbs.Command(ctx.Args().First()) != nil {
+			if verbs := sweepVerbs(ios); verbs.Command(ctx.Args().First()) != nil {
 				return runVerb(verbs, ctx)
 			}
 			return submit(ctx)
@@ -45,34 +57,47 @@ func sweepCommand() *cli.Command {
 	}
 }
 
-func useFlag(unless string) cli.Flag {
-	return textFlag("use", "rank by each trial's `last` value or its best (default: "+unless+")")
+func useFlag(to *string, unless string) cli.Flag {
+	return textFlag(to, "use", "rank by each trial's `last` value or its best (default: "+unless+")")
+}
+
+// sweepVerbOptions are those of sweep list, rank, stop and retry.
+type sweepVerbOptions struct {
+	connectOptions
+	startOptions
+	name, use      string
+	watch, stopped bool
+	grace          *time.Duration
 }
 
 // sweepVerbs are no subcommands of sweep, whose first argument is otherwise the job's.
-func sweepVerbs() *cli.App {
-	app := &cli.App{Name: "handcar sweep", HelpName: "handcar sweep", ExitErrHandler: func(*cli.Context, error) {}, Commands: []*cli.Command{{
+func sweepVerbs(ios *streams) *cli.App {
+	opts := &sweepVerbOptions{}
+	app := &cli.App{Name: "handcar sweep", HelpName: "handcar sweep", Writer: ios.stdout, ExitErrHandler: func(*cli.Context, error) {}, Commands: []*cli.Command{{
 		Name: "list", Aliases: []string{"ls"}, Usage: "list sweeps, newest first",
-		Flags:  []cli.Flag{namespaceFlag(), allNamespacesFlag(), outputFlag()},
-		Action: action(0, 0, (*call).listSweeps),
+		Flags:  []cli.Flag{opts.namespaceFlag(), opts.allNamespacesFlag(), outputFlag(&opts.format)},
+		Action: action(ios, opts, runSweepList),
 	}, {
 		Name: "rank", Usage: "rank a sweep's trials, best first", ArgsUsage: "NAME",
-		Flags:  []cli.Flag{namespaceFlag(), outputFlag(), useFlag("as submitted"), switchFlag("watch", "keep the ranking up to date until the trials have ended", "w")},
-		Action: action(1, 1, (*call).rankSweep),
+		Flags:  []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format), useFlag(&opts.use, "as submitted"), switchFlag(&opts.watch, "watch", "keep the ranking up to date until the trials have ended", "w")},
+		Before: operands(&opts.name),
+		Action: action(ios, opts, runSweepRank),
 	}, {
 		Name: "stop", Usage: "stop all of a sweep's trials", ArgsUsage: "NAME",
-		Flags:  []cli.Flag{namespaceFlag(), textFlag("grace", "allow `TIME` between SIGTERM and SIGKILL")},
-		Action: action(1, 1, (*call).stopSweep),
+		Flags:  []cli.Flag{opts.namespaceFlag(), durationFlag(&opts.grace, "grace", "allow `TIME` between SIGTERM and SIGKILL")},
+		Before: operands(&opts.name),
+		Action: action(ios, opts, runSweepStop),
 	}, {
 		Name: "retry", Usage: "rerun a sweep's failed trials; each new job takes its trial's place", ArgsUsage: "NAME",
 		Flags: []cli.Flag{
-			namespaceFlag(), outputFlag(), switchFlag("stopped", "rerun the stopped ones too"),
-			switchFlag("detach", "print the new jobs' names and return", "d"),
+			opts.namespaceFlag(), outputFlag(&opts.format), switchFlag(&opts.stopped, "stopped", "rerun the stopped ones too"),
+			switchFlag(&opts.detach, "detach", "print the new jobs' names and return", "d"),
 		},
-		Action: action(1, 1, (*call).retrySweep),
+		Before: operands(&opts.name),
+		Action: action(ios, opts, runSweepRetry),
 	}}}
 	for _, verb := range app.Commands {
-		settle(verb)
+		applyConventions(verb)
 	}
 	return app
 }
@@ -85,41 +110,34 @@ func runVerb(verbs *cli.App, ctx *cli.Context) error {
 			words = append(words, fmt.Sprintf("--%s=%v", name, ctx.Value(name)))
 		}
 	}
-	words, err := arrange(verbs, append(words, ctx.Args().Tail()...))
-	if err != nil {
-		return err
-	}
-	return verbs.Run(words)
+	return runApp(ctx.Context, verbs, append(words, ctx.Args().Tail()...))
 }
 
-func (c *call) sweep() error {
-	if !c.cli.IsSet("param") && c.cli.NArg() > 0 && c.cli.Args().First() != endOfFlags {
+func runSweep(ctx context.Context, ios *streams, conn *connection, opts *sweepOptions) error {
+	if len(opts.search.Parameters) == 0 && len(opts.words) > 0 && opts.words[0] != endOfFlags {
 		return spec.Invalid("nothing to vary; give --param NAME=A,B before %q, or write `handcar sweep list`, or rank, stop or retry with a sweep's name; "+
-			"`handcar delete -l sweep=NAME` deletes one", c.cli.Args().First())
+			"`handcar delete -l sweep=NAME` deletes one", opts.words[0])
 	}
-	s, err := c.submission()
+	s, err := opts.submission(ios)
 	if err != nil {
 		return err
 	}
-	template, f := s.Bundle.Jobs[0], c.cli
+	template := s.Bundle.Jobs[0]
 	name := template.Name
 	for tries := 0; name == ""; tries++ {
 		name = template.GenerateName(tries)
-		if _, err := c.runner.Sweep(c.id(name)); err == nil {
+		if _, err := conn.runner.Sweep(conn.id(name)); err == nil {
 			name = ""
 		}
 	}
-	search, err := spec.NewSweep(name, template, spec.SweepFlags{
-		Parameters: f.StringSlice("param"), Minimize: f.String("minimize"), Maximize: f.String("maximize"), Use: f.String("use"),
-		Trials: f.String("trials"), Seed: f.String("seed"), Parallel: f.String("parallel"), NoArgs: f.Bool("no-args"),
-	})
+	search, err := spec.NewSweep(name, template, opts.search)
 	if err != nil {
 		return err
 	}
-	if s.Bundle = (spec.Bundle{Jobs: search.Jobs, Sweeps: []*spec.Sweep{search}}); f.Bool("dry-run") {
-		return c.printManifests(s)
+	if s.Bundle = (spec.Bundle{Jobs: search.Jobs, Sweeps: []*spec.Sweep{search}}); opts.dryRun {
+		return printManifests(ios, conn, opts.format, s)
 	}
-	return c.startSweeps(s)
+	return startSweeps(ctx, ios, conn, opts.startOptions, s)
 }
 
 // nameSweep makes --name the name of a file's sweep, and not of each of its trials.
@@ -136,10 +154,10 @@ func nameSweep(flags *spec.Flags, bundle spec.Bundle) error {
 }
 
 // startSweeps submits, prints the names, and unless detached stays until the trials have ended.
-func (c *call) startSweeps(s runner.Submission) error {
-	s.Console.Window = windowSize()
-	a := c.newAttachment(0)
-	jobs, err := c.runner.Submit(s)
+func startSweeps(ctx context.Context, ios *streams, conn *connection, opts startOptions, s runner.Submission) error {
+	s.Console.Window = ios.windowSize()
+	a := newAttachment(ios, conn, 0)
+	jobs, err := conn.runner.Submit(s)
 	if err != nil {
 		return err
 	}
@@ -147,72 +165,68 @@ func (c *call) startSweeps(s runner.Submission) error {
 	for _, search := range s.Bundle.Sweeps {
 		ids = append(ids, search.ID)
 		first := slices.Index(s.Bundle.Jobs, search.Jobs[0])
-		remark("submitted sweep %s: %s", reference(search.ID), describeSearch(*search))
-		if err := (&narrator{place: c.place, say: remark}).tell(jobs[first]); err != nil {
+		ios.remark("submitted sweep %s: %s", reference(search.ID), describeSearch(*search))
+		if err := (&narrator{place: conn.place, say: ios.remark}).tell(jobs[first]); err != nil {
 			return err
 		}
-		if !c.wantsJSON() {
-			c.printf("%s\n", search.Name)
+		if opts.format != formatJSON {
+			ios.printf("%s\n", search.Name)
 		}
 	}
-	if err := c.announce(slices.DeleteFunc(jobs, func(job store.Job) bool {
+	if err := announce(ios, conn, opts.format, slices.DeleteFunc(jobs, func(job store.Job) bool {
 		return slices.Contains(ids, spec.ID{Namespace: job.Namespace, Name: job.Labels[spec.SweepLabel]})
 	})); err != nil {
 		return err
 	}
-	return a.toSweeps(ids)
+	return a.followSweeps(ctx, opts, ids)
 }
 
-func (c *call) rankSweep() error {
-	id := c.id(c.cli.Args().First())
-	if c.cli.Bool("watch") {
-		_, err := c.watchRanking(c.cli.Context, id, &atomic.Bool{})
+func runSweepRank(ctx context.Context, ios *streams, conn *connection, opts *sweepVerbOptions) error {
+	id := conn.id(opts.name)
+	if opts.watch {
+		_, err := watchRanking(ctx, ios, conn, opts.format, id, opts.use, &atomic.Bool{})
 		return err
 	}
-	ranking, err := sweep.Rank(c.runner.Reader, id, c.cli.String("use"))
+	ranking, err := sweep.Rank(conn.runner.Reader, id, opts.use)
 	if err != nil {
 		return err
 	}
-	return c.printRanking(ranking)
+	return printRanking(ios, opts.format, ranking)
 }
 
-func (c *call) stopSweep() error {
-	grace, err := c.duration("grace")
-	if err != nil {
-		return err
-	}
-	stopped, err := c.runner.StopSweep(c.cli.Context, c.id(c.cli.Args().First()), grace)
+func runSweepStop(ctx context.Context, ios *streams, conn *connection, opts *sweepVerbOptions) error {
+	stopped, err := conn.runner.StopSweep(ctx, conn.id(opts.name), opts.grace)
 	if err != nil {
 		return err
 	}
 	if len(stopped) == 0 {
-		remark("every trial had ended already")
+		ios.remark("every trial had ended already")
 	}
-	return c.printStatuses(stopped)
+	return printStatuses(ios, conn, stopped)
 }
 
-func (c *call) retrySweep() error {
-	id, statuses := c.id(c.cli.Args().First()), []store.Status{store.Failed}
-	if c.cli.Bool("stopped") {
+func runSweepRetry(ctx context.Context, ios *streams, conn *connection, opts *sweepVerbOptions) error {
+	id, statuses := conn.id(opts.name), []store.Status{store.Failed}
+	if opts.stopped {
 		statuses = append(statuses, store.Stopped)
 	}
-	s, err := submissionFrom("", "")
+	s, err := submissionFrom(ios, "", "")
 	if err != nil {
 		return err
 	}
-	s.Console.Window = windowSize()
-	a := c.newAttachment(0)
-	jobs, err := c.runner.RetrySweep(id, s, statuses...)
+	s.Console.Window = ios.windowSize()
+	a := newAttachment(ios, conn, 0)
+	jobs, err := conn.runner.RetrySweep(id, s, statuses...)
 	for _, job := range jobs {
-		if !c.wantsJSON() {
-			c.printf("%s\n", job.Name)
+		if opts.format != formatJSON {
+			ios.printf("%s\n", job.Name)
 		}
 	}
 	if err != nil {
 		return err
 	}
 	if len(jobs) == 0 {
-		remark("no trial has failed%s", when(!c.cli.Bool("stopped"), "; --stopped reruns those that were stopped"))
+		ios.remark("no trial has failed%s", when(!opts.stopped, "; --stopped reruns those that were stopped"))
 	}
-	return a.toSweeps([]spec.ID{id})
+	return a.followSweeps(ctx, opts.startOptions, []spec.ID{id})
 }

@@ -5,13 +5,11 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/mattn/go-runewidth"
-	"golang.org/x/term"
 
 	"handcar/runner/logs"
 	"handcar/store"
@@ -20,8 +18,6 @@ import (
 // table lines up rows of text. Cells may hold users' text, which is never let through as terminal codes.
 type table struct {
 	rows [][]string
-	// indent goes before each row.
-	indent string
 }
 
 func newTable(header ...string) *table {
@@ -46,38 +42,33 @@ func (t *table) addIf(name, value string) {
 	}
 }
 
-func (t *table) writeTo(out io.Writer) { t.write(out, 0) }
-
-// writeFitted cuts each row at the terminal's edge, for a listing whose details another command shows.
-func (t *table) writeFitted(out io.Writer) { t.write(out, widthOf(os.Stdout)) }
-
-// widthOf is 0 for what is no terminal.
-func widthOf(file *os.File) int {
-	width, _, _ := term.GetSize(int(file.Fd()))
-	return width
+// tableStyle suits a table to where it is shown.
+type tableStyle struct {
+	// width is where rows are cut, or 0 for nowhere.
+	width  int
+	colour bool
 }
 
-func (t *table) write(out io.Writer, limit int) {
+func (t *table) write(out io.Writer, style tableStyle) {
 	widths := map[int]int{}
 	for _, row := range t.rows {
 		for i, cell := range row {
 			widths[i] = max(widths[i], runewidth.StringWidth(cell))
 		}
 	}
-	colour := isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == ""
 	for _, row := range t.rows {
 		var line strings.Builder
-		room := cmp.Or(limit, math.MaxInt) - len(t.indent)
+		room := cmp.Or(style.width, math.MaxInt)
 		for i := 0; i < len(row) && room > 0; i++ {
 			cell := runewidth.Truncate(row[i], room, "…")
 			padding := strings.Repeat(" ", widths[i]+2-runewidth.StringWidth(cell))
-			if code := statusColour(cell); colour && code != 0 {
+			if code := statusColour(cell); style.colour && code != 0 {
 				cell = fmt.Sprintf("\x1b[%dm%s\x1b[0m", code, cell)
 			}
 			line.WriteString(cell + padding)
 			room -= widths[i] + 2
 		}
-		fmt.Fprintln(out, t.indent+strings.TrimRight(line.String(), " "))
+		fmt.Fprintln(out, strings.TrimRight(line.String(), " "))
 	}
 }
 

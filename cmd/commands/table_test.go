@@ -18,7 +18,7 @@ func TestATableLinesUpFitsAndPassesNoTerminalCodes(t *testing.T) {
 		5:  "PATH\n模型…\na\n",
 	} {
 		var out strings.Builder
-		rows.write(&out, limit)
+		rows.write(&out, tableStyle{width: limit})
 		assert.Equal(t, want, out.String())
 	}
 }

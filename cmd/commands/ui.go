@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"context"
 	"errors"
 	"os"
 	"os/signal"
@@ -12,36 +13,42 @@ import (
 	"handcar/spec"
 )
 
-func uiCommand() *cli.Command {
+type uiOptions struct {
+	connectOptions
+	port int
+}
+
+func uiCommand(ios *streams) *cli.Command {
+	opts := &uiOptions{}
 	return &cli.Command{
 		Name: "ui", Usage: "serve a web page of all jobs, on this machine only",
-		Flags:  []cli.Flag{&cli.IntFlag{Name: "port", Usage: "listen on `PORT`", DefaultText: "any that is free"}},
-		Action: action(0, 0, (*call).servePage),
+		Flags:  []cli.Flag{&cli.IntFlag{Name: "port", Usage: "listen on `PORT`", DefaultText: "any that is free", Destination: &opts.port}},
+		Action: action(ios, opts, runUI),
 	}
 }
 
-func (c *call) servePage() error {
-	port := c.cli.Int("port")
+func runUI(ctx context.Context, ios *streams, conn *connection, opts *uiOptions) error {
+	port := opts.port
 	if port < 0 || port > 65535 {
 		return spec.Invalid("--port %d is not a port; give one from 1 to 65535", port)
 	}
-	server, err := web.Listen(c.runner, port)
+	server, err := web.Listen(conn.runner, port)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return spec.Invalid("--port %d is in use; give another, or leave the flag out to take any that is free", port)
 	}
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(c.cli.Context, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// No browser is started: the token would stand in its arguments, which every user can read.
-	c.printf("%s\n", server.Link())
-	if err := c.out.Flush(); err != nil {
+	ios.printf("%s\n", server.Link())
+	if err := ios.out.Flush(); err != nil {
 		return err
 	}
-	remark("paste this link into your browser; whoever has it can see, stop and rerun your jobs. Ctrl-C ends the page, not the jobs")
+	ios.remark("paste this link into your browser; whoever has it can see, stop and rerun your jobs. Ctrl-C ends the page, not the jobs")
 	if os.Getenv("SSH_CONNECTION") != "" {
-		remark("from your own computer, forward the port first: ssh -N -L %d:127.0.0.1:%[1]d HOST", server.Port())
+		ios.remark("from your own computer, forward the port first: ssh -N -L %d:127.0.0.1:%[1]d HOST", server.Port())
 	}
 	return server.Serve(ctx)
 }

@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -14,106 +13,96 @@ import (
 	"handcar/store"
 )
 
-func waitCommand() *cli.Command {
+type waitOptions struct {
+	connectOptions
+	jobs    selection
+	wanted  []store.Status
+	timeout *time.Duration
+	format  format
+}
+
+func waitCommand(ios *streams) *cli.Command {
+	opts := &waitOptions{}
 	return &cli.Command{
 		Name: "wait", Usage: "wait until jobs have a status", ArgsUsage: "NAME... | --all",
 		Description: "Exits 0 if each job has the status or ever had it, 1 as soon as one no longer can, and 124 at the timeout.",
 		Flags: []cli.Flag{
-			namespaceFlag(), outputFlag(), labelFilterFlag(),
-			listFlag("for", "wait for `STATUS`, or for any of several (default: Complete)"),
-			textFlag("timeout", "give up after `TIME`, such as 30s"),
-			switchFlag("all", "wait until no job in the namespace is unfinished; exit 1 unless those waited for are Complete"),
+			opts.namespaceFlag(), outputFlag(&opts.format), labelFilterFlag(&opts.jobs.labels),
+			statusFlag(&opts.wanted, "for", "wait for `STATUS`, or for any of several (default: Complete)", runner.Created),
+			durationFlag(&opts.timeout, "timeout", "give up after `TIME`, such as 30s"),
+			switchFlag(&opts.jobs.all, "all", "wait until no job in the namespace is unfinished; exit 1 unless those waited for are Complete"),
+			opts.clusterFlag(),
 		},
-		Action: action(0, anyNumber, (*call).wait),
+		Before: operandsThen(&opts.jobs.names),
+		Action: action(ios, opts, runWait),
 	}
 }
 
-func (c *call) wait() error {
-	timeout, err := c.duration("timeout")
-	if err != nil {
+func runWait(ctx context.Context, ios *streams, conn *connection, opts *waitOptions) error {
+	if err := opts.jobs.validate(); err != nil {
 		return err
 	}
-	ctx := c.cli.Context
-	if timeout != nil {
+	if opts.timeout != nil {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, *timeout)
+		ctx, cancel = context.WithTimeout(ctx, *opts.timeout)
 		defer cancel()
 	}
-	selects, err := c.selects()
-	if err != nil {
-		return err
+	wait := waitForAll
+	if opts.jobs.byName() {
+		wait = waitForNamed
 	}
-	if selects {
-		err = c.waitAll(ctx)
-	} else {
-		err = c.waitFor(ctx)
-	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		remark("still waiting after %s", *timeout)
+	err := wait(ctx, ios, conn, opts)
+	if errors.Is(err, context.DeadlineExceeded) && opts.timeout != nil {
+		ios.remark("still waiting after %s", *opts.timeout)
 		return exitWith(exitTimedOut)
 	}
 	return err
 }
 
-// selects reports whether the command is about all the jobs that match, as opposed to named ones.
-func (c *call) selects() (bool, error) {
-	selects := c.cli.Bool("all") || c.cli.IsSet("label") || c.cli.IsSet("status")
-	if selects == (c.cli.NArg() > 0) {
-		return false, spec.Invalid("name the jobs, or select them with --all or -l, but not both")
-	}
-	return selects, nil
-}
-
-func (c *call) waitFor(ctx context.Context) error {
-	wanted, err := c.statuses("for", runner.Created)
-	if err != nil {
-		return err
-	}
+func waitForNamed(ctx context.Context, ios *streams, conn *connection, opts *waitOptions) error {
+	wanted := opts.wanted
 	if len(wanted) == 0 {
 		wanted = []store.Status{store.Complete}
 	}
-	jobs, err := runner.Wait(ctx, c.place, c.ids(), wanted...)
+	jobs, err := runner.Wait(ctx, conn.place, conn.ids(opts.jobs.names), wanted...)
 	if unreachable := new(*runner.UnreachableError); errors.As(err, unreachable) {
 		job := (*unreachable).Job
-		remark("%s", outcomeOf(job))
-		c.printLastLines(os.Stderr, job)
+		ios.remark("%s", outcomeOf(job))
+		printLastLines(conn, ios.stderr, job)
 		jobs, err = []store.Job{job}, exitWith(exitFailed)
 	} else if err != nil {
 		return err
 	}
-	if c.wantsJSON() && c.cli.NArg() == 1 {
-		return errors.Join(c.printJSON(jobs[0]), err)
+	if opts.format == formatJSON && len(opts.jobs.names) == 1 {
+		return errors.Join(ios.printJSON(jobs[0]), err)
 	}
-	return errors.Join(c.show(jobs, func() {}), err)
+	return errors.Join(ios.show(opts.format, jobs, func() {}), err)
 }
 
-func (c *call) waitAll(ctx context.Context) error {
-	if c.cli.IsSet("for") {
-		return spec.Invalid("--for %s needs the jobs' names; --all waits until each has ended", strings.Join(c.cli.StringSlice("for"), ","))
+func waitForAll(ctx context.Context, ios *streams, conn *connection, opts *waitOptions) error {
+	if len(opts.wanted) > 0 {
+		return spec.Invalid("--for %s needs the jobs' names; --all waits until each has ended", opts.wanted[0])
 	}
-	filter, err := c.filter()
-	if err != nil {
-		return err
-	}
+	filter := opts.jobs.filter(conn)
 	filter.Statuses = []store.Status{store.Suspended}
-	if err := c.place.EachJob(filter, func(job store.Job) error {
-		remark("job %s is Suspended, and will not end until it is resumed or stopped", reference(job.ID))
+	if err := conn.place.EachJob(filter, func(job store.Job) error {
+		ios.remark("job %s is Suspended, and will not end until it is resumed or stopped", reference(job.ID))
 		return nil
 	}); err != nil {
 		return err
 	}
-	ended, err := runner.WaitAll(ctx, c.place, filter)
+	ended, err := runner.WaitAll(ctx, conn.place, filter)
 	if err != nil {
 		return err
 	}
 	failures := 0
 	for _, job := range ended {
 		if job.Status != store.Complete {
-			remark("%s", outcomeOf(job))
+			ios.remark("%s", outcomeOf(job))
 			failures++
 		}
 	}
-	if err := c.show(append([]store.Job{}, ended...), func() {}); err != nil || failures == 0 {
+	if err := ios.show(opts.format, append([]store.Job{}, ended...), func() {}); err != nil || failures == 0 {
 		return err
 	}
 	return fmt.Errorf("%d of the %d jobs waited for did not complete", failures, len(ended))
