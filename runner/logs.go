@@ -3,15 +3,9 @@ package runner
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"strings"
-	"time"
 
-	"handcar/runner/attempt"
 	"handcar/runner/logs"
 	"handcar/spec"
 	"handcar/store"
@@ -26,119 +20,42 @@ type LogOptions struct {
 	Step string
 	// Tail is a number of lines, or AllLines.
 	Tail int
+	// LastBytes, if set, replaces Tail on a backend that can count bytes. One line can be gigabytes long.
+	LastBytes int64
 	// Follow goes on until the job has ended or is suspended, or a step that prepares it has succeeded.
 	Follow bool
 }
 
 // DefaultStep is the step whose log says most about the job.
-func DefaultStep(job store.Job) string { return cmp.Or(job.FailedStep, attempt.NodeStep(0)) }
+func DefaultStep(job store.Job) string { return cmp.Or(job.FailedStep, spec.NodeStep(0)) }
 
-// Logs copies a step's log to out, byte for byte. A step that has not started has an empty log.
-func (r *Runner) Logs(ctx context.Context, id spec.ID, options LogOptions, out io.Writer) error {
-	job, err := r.Job(id)
-	if err != nil {
-		return err
+// CheckStep returns store.ErrNotFound, with the steps that there are, for one that the job lacks.
+func CheckStep(job store.Job, name string) error {
+	if job.Step(name) != nil {
+		return nil
 	}
-	step := cmp.Or(options.Step, DefaultStep(job))
-	if job.Step(step) == nil {
-		var names []string
-		for _, step := range job.Steps {
-			names = append(names, step.Name)
-		}
-		return fmt.Errorf("step %q %w in job %s, which has %s", step, store.ErrNotFound, id.Name, strings.Join(names, ", "))
+	var names []string
+	for _, step := range job.Steps {
+		names = append(names, step.Name)
 	}
-	log := &logReader{path: r.Home.Job(id).Log(step), tail: options.Tail}
-	defer func() { _ = log.file.Close() }() // it may never have been opened
-	if !options.Follow || logIsWhole(job, step) {
-		return log.copyTo(out)
-	}
-	if job, err = r.follow(ctx, id, step, log, out); err != nil {
-		return err
-	}
-	if options.Step == "" && log.file == nil && DefaultStep(job) != step {
-		return r.Logs(ctx, id, LogOptions{Tail: options.Tail}, out)
-	}
-	return nil
+	return fmt.Errorf("step %q %w in job %s, which has %s", name, store.ErrNotFound, job.Name, strings.Join(names, ", "))
 }
 
-// logIsWhole waits for the job in the case of a node, whose terminal is read until the job's end.
-func logIsWhole(job store.Job, name string) bool {
-	step := job.Step(name)
-	return job.Status.Settled() || step != nil && step.Status == store.StepSucceeded && !strings.HasPrefix(name, "node-")
+// LastLines returns up to count of the last lines of a step's log, as plain text and without
+// blank ones. A log that cannot be read has none.
+func LastLines(ctx context.Context, b Records, id spec.ID, step string, count int) []string {
+	lines := logs.PlainLines(logEnd(ctx, b, id, LogOptions{Step: step, Tail: count, LastBytes: 16 << 10}))
+	return lines[max(0, len(lines)-count):]
 }
 
-// follow copies the log as it grows, and returns the job as it was before the last copy.
-func (r *Runner) follow(ctx context.Context, id spec.ID, step string, log *logReader, out io.Writer) (store.Job, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	var last store.Job
-	settled := make(chan error, 1)
-	go func() {
-		settled <- r.Watch(ctx, func() (done bool, err error) {
-			last, err = r.Job(id)
-			return logIsWhole(last, step), err
-		})
-	}()
-	// A quiet log is watched. A busy one is read on a timer, since a watch would wake us at each of its writes.
-	var written <-chan struct{}
-	unwatch, watching := func() {}, false
-	defer func() { unwatch() }()
-	for {
-		before := log.copied
-		if err := log.copyTo(out); err != nil {
-			return store.Job{}, err
-		}
-		pause := patrolInterval
-		if log.copied > before {
-			unwatch()
-			written, unwatch, watching, pause = nil, func() {}, false, busyLogInterval
-		} else if !watching {
-			written, unwatch = r.watches.Watch(r.Home.Job(id).Logs())
-			watching = true
-			continue // for what came just before the watch
-		}
-		select {
-		case <-written:
-		case <-time.After(pause):
-		case err := <-settled:
-			return last, errors.Join(log.copyTo(out), err)
-		}
-	}
+// EndsMidLine reports whether the last line of the first node's log has no newline yet.
+func EndsMidLine(ctx context.Context, b Records, id spec.ID) bool {
+	end := logEnd(ctx, b, id, LogOptions{Step: spec.NodeStep(0), Tail: 1, LastBytes: 1})
+	return end != "" && !strings.HasSuffix(end, "\n")
 }
 
-const busyLogInterval = 10 * time.Millisecond
-
-// logReader copies what a log has gained since the last call.
-type logReader struct {
-	path   string
-	tail   int
-	file   *os.File
-	copied int64
-}
-
-func (l *logReader) copyTo(out io.Writer) error {
-	if l.file == nil {
-		tail := l.tail
-		// The tail is of what there was at the first look; all that comes later is new.
-		l.tail = AllLines
-		file, err := os.Open(l.path)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if l.file = file; tail != AllLines {
-			offset, err := logs.TailOffset(file, tail)
-			if err == nil {
-				_, err = file.Seek(offset, io.SeekStart)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	count, err := io.Copy(out, l.file)
-	l.copied += count
-	return err
+func logEnd(ctx context.Context, b Records, id spec.ID, options LogOptions) string {
+	var text strings.Builder
+	_ = b.Logs(ctx, id, options, &text) // `handcar logs` says why not
+	return text.String()
 }

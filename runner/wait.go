@@ -21,7 +21,7 @@ func (e *UnreachableError) Error() string {
 
 // Wait returns the jobs once each has, or has ever had, one of the statuses. It fails as soon as any
 // of them no longer can.
-func Wait(ctx context.Context, r Place, ids []spec.ID, wanted ...store.Status) ([]store.Job, error) {
+func Wait(ctx context.Context, r Records, ids []spec.ID, wanted ...store.Status) ([]store.Job, error) {
 	jobs := make([]store.Job, len(ids))
 	reached := make([]bool, len(ids))
 	err := r.Watch(ctx, func() (bool, error) {
@@ -29,11 +29,11 @@ func Wait(ctx context.Context, r Place, ids []spec.ID, wanted ...store.Status) (
 			if reached[i] {
 				continue
 			}
-			job, err := r.Job(id)
+			job, err := r.Job(ctx, id)
 			if err != nil {
 				return false, err
 			}
-			if reached[i], err = everHad(r, job, wanted); err != nil {
+			if reached[i], err = everHad(ctx, r, job, wanted); err != nil {
 				return false, err
 			}
 			if jobs[i] = job; !reached[i] && job.Status.Finished() {
@@ -41,7 +41,7 @@ func Wait(ctx context.Context, r Place, ids []spec.ID, wanted ...store.Status) (
 			}
 			// The history was read later than the job, which may have got there in between.
 			if reached[i] && !slices.Contains(wanted, job.Status) {
-				if jobs[i], err = r.Job(id); err != nil {
+				if jobs[i], err = r.Job(ctx, id); err != nil {
 					return false, err
 				}
 			}
@@ -51,7 +51,7 @@ func Wait(ctx context.Context, r Place, ids []spec.ID, wanted ...store.Status) (
 	return jobs, err
 }
 
-func everHad(r Place, job store.Job, wanted []store.Status) (bool, error) {
+func everHad(ctx context.Context, r Records, job store.Job, wanted []store.Status) (bool, error) {
 	if slices.Contains(wanted, Created) || slices.Contains(wanted, job.Status) {
 		return true, nil
 	}
@@ -59,7 +59,7 @@ func everHad(r Place, job store.Job, wanted []store.Status) (bool, error) {
 	if len(wanted) == 1 && wanted[0] == store.Complete {
 		return false, nil
 	}
-	events, err := r.Events(job)
+	events, err := r.Events(ctx, job)
 	return slices.ContainsFunc(events, func(event store.Event) bool { return slices.Contains(wanted, event.Status) }), err
 }
 
@@ -70,18 +70,18 @@ func Unfinished(filter store.Filter) store.Filter {
 }
 
 // WaitAll returns when no job that the filter selects is unfinished, with those that it waited for.
-func WaitAll(ctx context.Context, r Place, filter store.Filter) (ended []store.Job, err error) {
+func WaitAll(ctx context.Context, r Records, filter store.Filter) (ended []store.Job, err error) {
 	var pending []store.Job
 	err = r.Watch(ctx, func() (done bool, err error) {
 		// Only the oldest is read each time, which keeps a long queue cheap to wait for.
 		for {
 			if len(pending) == 0 {
-				if pending, err = r.Jobs(Unfinished(filter)); err != nil || len(pending) == 0 {
+				if pending, err = Jobs(ctx, r, Unfinished(filter)); err != nil || len(pending) == 0 {
 					return true, err
 				}
 			}
 			oldest := pending[len(pending)-1]
-			found, err := r.Jobs(store.Filter{Namespace: oldest.Namespace, Name: oldest.Name})
+			found, err := Jobs(ctx, r, store.Filter{Namespace: oldest.Namespace, Name: oldest.Name})
 			if err != nil || len(found) > 0 && !found[0].Status.Finished() {
 				return false, err
 			}

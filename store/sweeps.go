@@ -18,9 +18,9 @@ type Sweep struct {
 // Shared is the environment and the files that all of a sweep's trials get.
 type Shared struct {
 	Provenance
-	// Scout names the trial that was sent ahead to find them. Settled is set once one has found them all.
-	Scout   string `json:"scout,omitempty"`
-	Settled bool   `json:"settled,omitempty"`
+	// FirstTrial names the trial that was sent ahead to find them. Settled is set once one has found them all.
+	FirstTrial string `json:"scout,omitempty"`
+	Settled    bool   `json:"settled,omitempty"`
 }
 
 // Trial is the job that stands for one set of a sweep's values, and what it has reported of the objective.

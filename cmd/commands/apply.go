@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"handcar/runner"
 	"handcar/spec"
 )
 
@@ -23,7 +24,7 @@ func applyCommand(ios *streams) *cli.Command {
 	}
 }
 
-func runApply(_ context.Context, ios *streams, conn *connection, opts *applyOptions) error {
+func runApply(ctx context.Context, ios *streams, conn *connection, opts *applyOptions) error {
 	if opts.file == "" {
 		return spec.Invalid("nothing to apply; write handcar apply -f FILE")
 	}
@@ -34,8 +35,7 @@ func runApply(_ context.Context, ios *streams, conn *connection, opts *applyOpti
 	if err != nil {
 		return err
 	}
-	s.Console.Window = ios.windowSize()
-	jobs, err := conn.runner.Submit(s)
+	jobs, err := runner.Submit(ctx, conn.local.Store, conn.backend, s, runner.Console{Window: ios.windowSize(), Log: ios.stderr})
 	if err != nil {
 		return err
 	}
@@ -49,5 +49,5 @@ func runApply(_ context.Context, ios *streams, conn *connection, opts *applyOpti
 	for _, secret := range s.Bundle.Secrets {
 		ios.remark("applied %s %s", spec.KindSecret, secret.ID)
 	}
-	return announce(ios, conn, "", jobs)
+	return announce(ctx, ios, conn, "", jobs)
 }

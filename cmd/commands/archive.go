@@ -15,7 +15,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
-	"handcar/runner"
+	"handcar/runner/archive"
 	"handcar/spec"
 )
 
@@ -51,14 +51,14 @@ func runExport(ctx context.Context, ios *streams, conn *connection, opts *export
 	if dest == "" || dest == standardStream && isTerminal(ios.stdout) {
 		return spec.Invalid("say where the archive goes, as in `handcar export %s --to job.tar`", opts.name)
 	}
-	job, err := conn.job(opts.name)
+	job, err := conn.job(ctx, opts.name)
 	if err != nil {
 		return err
 	}
-	var summary runner.Exported
+	var summary archive.Exported
 	write := func(to io.Writer) (err error) {
-		options := runner.ExportOptions{Outputs: opts.outputs, Environ: os.Environ(), Log: ios.stderr}
-		summary, err = conn.runner.Export(ctx, job, options, to)
+		options := archive.ExportOptions{Outputs: opts.outputs, Environ: os.Environ(), Log: ios.stderr}
+		summary, err = archive.Export(ctx, conn.local.Store, job, options, to)
 		return err
 	}
 	if dest == standardStream {
@@ -148,7 +148,7 @@ func runImport(ctx context.Context, ios *streams, conn *connection, opts *import
 		_, err := io.Copy(to, input)
 		to.CloseWithError(err)
 	}()
-	job, err := conn.runner.Import(from, spec.ID{Namespace: conn.namespace, Name: opts.name})
+	job, err := archive.Import(conn.local.Store, from, spec.ID{Namespace: conn.namespace, Name: opts.name})
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -14,7 +13,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"handcar/runner"
-	"handcar/runner/attempt"
 	"handcar/runner/terminal"
 	"handcar/spec"
 	"handcar/store"
@@ -40,59 +38,11 @@ func attachCommand(ios *streams) *cli.Command {
 }
 
 func runAttach(ctx context.Context, ios *streams, conn *connection, opts *attachOptions) error {
-	job, err := conn.job(opts.name)
+	job, err := conn.job(ctx, opts.name)
 	if err != nil {
 		return err
 	}
 	return newAttachment(ios, conn, attachTail).followJobs(ctx, []store.Job{job})
-}
-
-// startOptions say what a command does once it has submitted.
-type startOptions struct {
-	detach bool
-	format format
-}
-
-// start submits, and then either prints the names or stays with the jobs until they end.
-func start(ctx context.Context, ios *streams, conn *connection, opts startOptions, s runner.Submission, submit func(runner.Submission) ([]store.Job, error)) error {
-	s.Console.Window = ios.windowSize()
-	if opts.detach || opts.format == formatJSON {
-		jobs, err := submit(s)
-		if err != nil {
-			return err
-		}
-		return announce(ios, conn, opts.format, jobs)
-	}
-	// Signals are caught from here, so that a Ctrl-C just after the submit still stops the job.
-	a := newAttachment(ios, conn, runner.AllLines)
-	if len(s.Bundle.Jobs) == 1 {
-		s.Console.Keyboard = a.keyboard
-		if info, err := ios.stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice == 0 {
-			s.Console.Input = ios.stdin
-		}
-	}
-	jobs, err := submit(s)
-	if err != nil {
-		return err
-	}
-	return a.followJobs(ctx, jobs)
-}
-
-// announce prints the names of jobs submitted detached, with what the user should know of each.
-func announce(ios *streams, conn *connection, as format, jobs []store.Job) error {
-	for _, job := range jobs {
-		if err := (&narrator{place: conn.place, say: ios.remark}).tell(job); err != nil {
-			return err
-		}
-		if as == formatJSON {
-			if err := ios.printJSON(job); err != nil {
-				return err
-			}
-		} else {
-			ios.printf("%s\n", job.Name)
-		}
-	}
-	return nil
 }
 
 // attachment is this terminal, joined to jobs. The supervisor never waits for it: output comes by
@@ -103,7 +53,7 @@ type attachment struct {
 	tail     int
 	keyboard bool
 	signals  chan os.Signal
-	// current is the folder of the job that gets the keys.
+	// current is the ID of the job that gets the keys.
 	current     atomic.Value
 	interrupted atomic.Bool
 	passKeys    sync.Once
@@ -111,7 +61,7 @@ type attachment struct {
 }
 
 func newAttachment(ios *streams, conn *connection, tail int) *attachment {
-	a := &attachment{ios: ios, conn: conn, tail: tail, keyboard: !conn.onCluster && terminal.InForeground(ios.stdin), signals: make(chan os.Signal, 8), restore: func() {}}
+	a := &attachment{ios: ios, conn: conn, tail: tail, keyboard: conn.backend.Info().Terminal && terminal.InForeground(ios.stdin), signals: make(chan os.Signal, 8), restore: func() {}}
 	signal.Notify(a.signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGWINCH)
 	// With this caught, a closed pipe is an error from a write, and the terminal gets restored.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -140,7 +90,7 @@ func (a *attachment) followJobs(ctx context.Context, jobs []store.Job) (result e
 		if err != nil {
 			return err
 		}
-		reportEnd(a.ios, a.conn, job)
+		reportEnd(ctx, a.ios, a.conn, job)
 		if code := exitCodeOf(job); code != 0 && result == nil && submitted.Status != store.Suspended {
 			result = exitWith(code)
 		}
@@ -159,7 +109,7 @@ func (a *attachment) obeySignals(ctx context.Context, jobs []store.Job, leave co
 	for received := range a.signals {
 		switch received {
 		case syscall.SIGWINCH:
-			a.showWindow()
+			a.showWindow(ctx)
 		case syscall.SIGINT:
 			var grace *time.Duration
 			again := a.interrupted.Swap(true)
@@ -168,7 +118,7 @@ func (a *attachment) obeySignals(ctx context.Context, jobs []store.Job, leave co
 			}
 			go func() {
 				// The command may see the job end, and close the store, before this does.
-				if err := a.conn.place.Halt(ctx, ids, store.Stopped, grace); err != nil && !notFound(err) && ctx.Err() == nil {
+				if err := a.conn.backend.Halt(ctx, ids, store.Stopped, grace); err != nil && !notFound(err) && ctx.Err() == nil {
 					a.ios.remark("%v", err)
 				}
 			}()
@@ -182,9 +132,9 @@ func (a *attachment) obeySignals(ctx context.Context, jobs []store.Job, leave co
 	}
 }
 
-func (a *attachment) showWindow() {
-	if dir, known := a.current.Load().(store.JobDir); known && a.keyboard {
-		_ = attempt.ShowWindow(dir, a.ios.windowSize()) // the job does as well with the old size
+func (a *attachment) showWindow(ctx context.Context) {
+	if id, known := a.current.Load().(spec.ID); known && a.keyboard {
+		_ = a.conn.backend.ShowWindow(ctx, id, a.ios.windowSize()) // the job does as well with the old size
 	}
 }
 
@@ -193,14 +143,13 @@ func (a *attachment) follow(ctx context.Context, job store.Job) (store.Job, erro
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer func() { a.restore() }()
-	dir := a.conn.runner.Home.Job(job.ID)
-	a.current.Store(dir)
-	bars := &preparationBars{ios: a.ios, dir: dir}
+	a.current.Store(job.ID)
+	bars := &preparationBars{ios: a.ios, ctx: ctx, backend: a.conn.backend, job: job.ID}
 	defer bars.close()
-	story := &narrator{place: a.conn.place, say: bars.remark}
+	story := &narrator{backend: a.conn.backend, say: bars.remark}
 	if a.tail == runner.AllLines {
 		a.ios.remark("submitted job %s", reference(job.ID))
-	} else if err := story.skipPast(job); err != nil {
+	} else if err := story.skipPast(ctx, job); err != nil {
 		return job, err
 	}
 	copied := make(chan struct{})
@@ -208,23 +157,21 @@ func (a *attachment) follow(ctx context.Context, job store.Job) (store.Job, erro
 	copyLog := sync.OnceFunc(func() {
 		go func() {
 			defer close(copied)
-			options := runner.LogOptions{Step: attempt.NodeStep(0), Tail: a.tail, Follow: true}
-			if copyErr = a.conn.place.Logs(ctx, job.ID, options, a.ios.stdout); copyErr != nil {
+			options := runner.LogOptions{Step: spec.NodeStep(0), Tail: a.tail, Follow: true}
+			if copyErr = a.conn.backend.Logs(ctx, job.ID, options, a.ios.stdout); copyErr != nil {
 				cancel(copyErr)
 			}
 		}()
 	})
 	takeKeys := sync.OnceFunc(a.takeKeys)
-	a.showWindow()
+	a.showWindow(ctx)
 	var now store.Job
-	err := a.conn.place.Watch(ctx, func() (done bool, err error) {
-		if now, err = a.conn.place.Job(job.ID); err != nil {
+	err := a.conn.backend.Watch(ctx, func() (done bool, err error) {
+		if now, err = a.conn.backend.Job(ctx, job.ID); err != nil {
 			return false, err
 		}
-		if !a.conn.onCluster {
-			bars.update(now)
-		}
-		if err := story.tell(now); err != nil {
+		bars.update(now)
+		if err := story.tell(ctx, now); err != nil {
 			return false, err
 		}
 		if now.Status == store.Running {
@@ -256,7 +203,7 @@ func (a *attachment) takeKeys() {
 		go func() {
 			keys := make([]byte, 1024)
 			for n, err := a.ios.stdin.Read(keys); err == nil; n, err = a.ios.stdin.Read(keys) {
-				attempt.SendKeys(a.current.Load().(store.JobDir), keys[:n])
+				_ = a.conn.backend.SendKeys(context.Background(), a.current.Load().(spec.ID), keys[:n]) // the watch reports a lost backend
 			}
 		}()
 	})
@@ -267,9 +214,9 @@ func exitCodeOf(job store.Job) int {
 	switch {
 	case job.Status == store.Complete:
 		return 0
-	case job.Reason == attempt.ReasonDeadline:
+	case job.Reason == store.ReasonDeadline:
 		return exitTimedOut
-	case job.Status == store.Failed && step != nil && strings.HasPrefix(step.Name, "node-") && step.ExitCode != nil && *step.ExitCode != 0:
+	case job.Status == store.Failed && step != nil && spec.IsNodeStep(step.Name) && step.ExitCode != nil && *step.ExitCode != 0:
 		return *step.ExitCode
 	}
 	return exitFailed

@@ -1,14 +1,15 @@
 package commands
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync"
 	"time"
 
-	"handcar/runner/attempt"
-	"handcar/runner/logs"
+	"handcar/runner"
 	"handcar/runner/terminal"
+	"handcar/spec"
 	"handcar/store"
 )
 
@@ -25,8 +26,10 @@ const (
 // The cursor rests on a blank line above the bars. So whatever else reaches the terminal, such as the
 // remark after a Ctrl-C, lands there, and is never erased with them.
 type preparationBars struct {
-	ios *streams
-	dir store.JobDir
+	ios     *streams
+	ctx     context.Context
+	backend runner.Backend
+	job     spec.ID
 
 	mutex   sync.Mutex
 	running []store.Step
@@ -103,11 +106,11 @@ func (p *preparationBars) paint(lines string) {
 // describe shows a step's bytes while some are missing, and otherwise the last thing that it said.
 func (p *preparationBars) describe(step store.Step) string {
 	const width = 16
-	fetched, _ := attempt.FetchProgress(p.dir, step.Name)
+	fetched, _ := p.backend.FetchProgress(p.ctx, p.job, step.Name)
 	left := fetched.TotalBytes - fetched.Bytes
 	if left <= 0 {
 		return listed(span(step.StartedAt, 0), when(fetched.Bytes > 0, size(fetched.Bytes)),
-			strings.TrimSpace(strings.Join(logs.LastLines(p.dir.Log(step.Name), 1), "")))
+			strings.TrimSpace(strings.Join(runner.LastLines(p.ctx, p.backend, p.job, step.Name, 1), "")))
 	}
 	filled := int(width * fetched.Bytes / fetched.TotalBytes)
 	text := fmt.Sprintf("[%-*s] %s of %s", width, strings.Repeat("=", filled)+">", size(fetched.Bytes), size(fetched.TotalBytes))

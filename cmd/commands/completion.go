@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"handcar/runner"
+	"handcar/runner/host"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -68,13 +68,13 @@ func completeCommand(ios *streams) *cli.Command {
 	}
 }
 
-func runComplete(_ context.Context, ios *streams, conn *connection, opts *completeOptions) error {
+func runComplete(ctx context.Context, ios *streams, conn *connection, opts *completeOptions) error {
 	words := opts.words
 	if words[len(words)-1] == "=" {
 		words = append(words, "")
 	}
 	typed := words[len(words)-1]
-	found, err := candidates(conn, newApp(ios).Commands, words[:len(words)-1], typed)
+	found, err := candidates(ctx, conn, newApp(ios).Commands, words[:len(words)-1], typed)
 	for _, candidate := range found {
 		if strings.HasPrefix(candidate, typed) {
 			ios.printf("%s\n", candidate)
@@ -84,7 +84,7 @@ func runComplete(_ context.Context, ios *streams, conn *connection, opts *comple
 }
 
 // candidates lists what may follow the words before the one being typed.
-func candidates(conn *connection, commands []*cli.Command, before []string, typed string) ([]string, error) {
+func candidates(ctx context.Context, conn *connection, commands []*cli.Command, before []string, typed string) ([]string, error) {
 	command, parent := &cli.Command{Subcommands: commands}, ""
 	namespace, awaiting, arguments := spec.DefaultNamespace, "", 0
 	for _, word := range before {
@@ -112,7 +112,7 @@ func candidates(conn *connection, commands []*cli.Command, before []string, type
 	}
 	switch {
 	case awaiting != "":
-		return valuesOf(conn, awaiting, namespace)
+		return valuesOf(ctx, conn, awaiting, namespace)
 	case strings.HasPrefix(typed, "-"):
 		return flagNames(command.Flags), nil
 	case len(command.Subcommands) > 0:
@@ -120,25 +120,25 @@ func candidates(conn *connection, commands []*cli.Command, before []string, type
 	case arguments > 0 && !strings.Contains(command.ArgsUsage, "NAME...") && !strings.HasSuffix(command.ArgsUsage, " NAME"):
 		return nil, nil
 	case parent == "runtime" || parent == "config":
-		return valuesOf(conn, parent, namespace)
+		return valuesOf(ctx, conn, parent, namespace)
 	case command.Name == "completion":
 		return []string{"bash", "zsh", "fish"}, nil
 	case parent != "secret" && strings.HasPrefix(command.ArgsUsage, "NAME"):
-		return valuesOf(conn, "job", namespace)
+		return valuesOf(ctx, conn, "job", namespace)
 	}
 	return nil, nil
 }
 
-func valuesOf(conn *connection, kind, namespace string) (values []string, err error) {
+func valuesOf(ctx context.Context, conn *connection, kind, namespace string) (values []string, err error) {
 	const newest = 1000
 	switch kind {
 	case "job", "after", "from":
-		err = conn.runner.EachJob(store.Filter{Namespace: namespace, Limit: newest}, func(job store.Job) error {
+		err = conn.backend.EachJob(ctx, store.Filter{Namespace: namespace, Limit: newest}, func(job store.Job) error {
 			values = append(values, job.Name)
 			return nil
 		})
 	case "namespace":
-		err = conn.runner.EachJob(store.Filter{Limit: newest}, func(job store.Job) error {
+		err = conn.backend.EachJob(ctx, store.Filter{Limit: newest}, func(job store.Job) error {
 			values = append(values, job.Namespace)
 			return nil
 		})
@@ -146,7 +146,7 @@ func valuesOf(conn *connection, kind, namespace string) (values []string, err er
 		values = slices.Compact(values)
 	case "runtime":
 		var runtimes []spec.Runtime
-		runtimes, err = conn.runner.UsableRuntimes(namespace)
+		runtimes, err = conn.local.UsableRuntimes(namespace)
 		for _, runtime := range runtimes {
 			values = append(values, runtime.Name)
 		}
@@ -155,11 +155,11 @@ func valuesOf(conn *connection, kind, namespace string) (values []string, err er
 			values = append(values, string(status))
 		}
 	case "step":
-		values = []string{spec.StepVenv, spec.StepDataset, spec.StepModel, "node-0"}
+		values = []string{spec.StepVenv, spec.StepDataset, spec.StepModel, spec.NodeStep(0)}
 	case "output":
 		values = []string{"table", "json"}
 	case "config":
-		values = runner.ConfigKeys()
+		values = host.Keys()
 	}
 	return values, err
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"handcar/runner"
 	"handcar/runner/gpu"
+	"handcar/runner/host"
 )
 
 type configOptions struct {
@@ -49,7 +49,7 @@ func configCommand(ios *streams) *cli.Command {
 }
 
 func runConfigGet(_ context.Context, ios *streams, conn *connection, opts *configOptions) error {
-	if err := runner.CheckConfigKey(opts.key); err != nil {
+	if err := host.CheckKey(opts.key); err != nil {
 		return err
 	}
 	values, _, err := configValues(ios, conn)
@@ -61,16 +61,16 @@ func runConfigGet(_ context.Context, ios *streams, conn *connection, opts *confi
 
 // runConfigSet unsets a key whose value is empty.
 func runConfigSet(_ context.Context, _ *streams, conn *connection, opts *configOptions) error {
-	return conn.runner.SetConfig(opts.key, opts.value)
+	return conn.local.SetConfig(opts.key, opts.value)
 }
 
 // configValues returns every setting's value, and separately those that the user set.
 func configValues(ios *streams, conn *connection) (values, set map[string]string, err error) {
-	config, err := conn.runner.Config()
+	config, err := host.Read(conn.local.Store.Reader)
 	if err != nil {
 		return nil, nil, err
 	}
-	devices, err := gpu.Inventory(string(conn.runner.Home), config.GPUs)
+	devices, err := gpu.Inventory(string(conn.local.Store.Home), config.GPUs)
 	if err != nil {
 		ios.remark("%v", err)
 	}
@@ -78,7 +78,7 @@ func configValues(ios *streams, conn *connection) (values, set map[string]string
 	for _, device := range devices {
 		indexes = append(indexes, strconv.Itoa(device.Index))
 	}
-	set, err = conn.runner.Settings()
+	set, err = conn.local.Store.Settings()
 	return map[string]string{
 		"cpus":   strconv.FormatFloat(float64(config.MilliCPU)/1000, 'f', -1, 64),
 		"memory": cmp.Or(set["memory"], strconv.FormatInt(config.Memory>>20, 10)+"Mi"),
@@ -94,7 +94,7 @@ func runConfigList(_ context.Context, ios *streams, conn *connection, opts *conf
 	}
 	return ios.show(opts.format, values, func() {
 		t := newTable("KEY", "FROM", "VALUE")
-		for _, key := range runner.ConfigKeys() {
+		for _, key := range host.Keys() {
 			t.add(key, cmp.Or(when(set[key] != "", "config set"), "default"), values[key])
 		}
 		ios.printTable(t)

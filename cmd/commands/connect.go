@@ -10,7 +10,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"handcar/runner"
-	"handcar/runner/cluster"
+	"handcar/runner/kube"
+	"handcar/runner/local"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -21,16 +22,14 @@ type connectOptions struct {
 	namespace     string
 	allNamespaces bool
 	// cluster is a context of the kubeconfig, or empty for this machine.
-	cluster string
+	cluster        string
+	clusterOptions kube.Options
 }
 
-// connection is an open home, and the place where a command's jobs are.
+// connection is this machine's home, and the backend where a command's jobs are.
 type connection struct {
-	runner *runner.Runner
-	// place is the runner, or with --cluster that cluster.
-	place     runner.Place
-	cluster   *cluster.Cluster
-	onCluster bool
+	local   *local.Runner
+	backend runner.Backend
 	// namespace is that of the names that the user typed. scope is the one to list, or empty for all.
 	namespace, scope string
 }
@@ -46,17 +45,17 @@ func action[O connector](ios *streams, opts O, run func(context.Context, *stream
 		if err != nil {
 			return err
 		}
-		defer conn.runner.Close()
-		return conn.pointToSweep(run(c.Context, ios, conn, opts), c.Args().First())
+		defer conn.local.Close()
+		return conn.pointToSweep(c.Context, run(c.Context, ios, conn, opts), c.Args().First())
 	}
 }
 
 func (o *connectOptions) connect(ios *streams) (*connection, error) {
-	return o.connectWith(ios, runner.Open, false)
+	return o.connectWith(ios, local.Open, false)
 }
 
-// connectWith is the one place that opens the home and the cluster. A dry run can do without the cluster.
-func (o *connectOptions) connectWith(ios *streams, open func(store.Home) (*runner.Runner, error), dryRun bool) (*connection, error) {
+// connectWith is the one place that opens the home and the backend.
+func (o *connectOptions) connectWith(ios *streams, open func(store.Home) (*local.Runner, error), dryRun bool) (*connection, error) {
 	home, err := store.FindHome()
 	if err != nil {
 		return nil, err
@@ -68,22 +67,31 @@ func (o *connectOptions) connectWith(ios *streams, open func(store.Home) (*runne
 	if err := r.Recover(); err != nil {
 		ios.remark("could not check for jobs whose supervisor has died: %v", err)
 	}
-	conn := &connection{runner: r, place: r, onCluster: o.cluster != "", namespace: o.localNamespace()}
-	if conn.onCluster {
-		switch conn.cluster, err = cluster.Open(o.cluster); {
-		case err == nil:
-			conn.place, conn.namespace = conn.cluster, cmp.Or(o.namespace, conn.cluster.Namespace)
-		case dryRun:
-			ios.remark("%v; a dry run goes on without it", err)
-		default:
-			r.Close()
-			return nil, err
-		}
+	conn := &connection{local: r}
+	if conn.backend, err = o.openBackend(ios, r, dryRun); err != nil {
+		return nil, errors.Join(err, r.Close())
 	}
-	if !o.allNamespaces {
+	if conn.namespace = cmp.Or(o.namespace, conn.backend.Info().Namespace); !o.allNamespaces {
 		conn.scope = conn.namespace
 	}
 	return conn, nil
+}
+
+// openBackend chooses the backend that the flags name. A dry run can do without a kubeconfig.
+func (o *connectOptions) openBackend(ios *streams, here *local.Runner, dryRun bool) (runner.Backend, error) {
+	if o.cluster == "" {
+		return here, nil
+	}
+	o.clusterOptions.NamespaceGiven = o.namespace != ""
+	cluster, err := kube.New(o.cluster, o.clusterOptions)
+	if err != nil {
+		return nil, err
+	}
+	if err = cluster.LoadKubeconfig(); err != nil && dryRun {
+		ios.remark("%v; a dry run goes on without it", err)
+		return cluster, nil
+	}
+	return cluster, err
 }
 
 func (o *connectOptions) localNamespace() string { return cmp.Or(o.namespace, spec.DefaultNamespace) }
@@ -122,15 +130,17 @@ func (c *connection) ids(names []string) (ids []spec.ID) {
 	return ids
 }
 
-func (c *connection) job(name string) (store.Job, error) { return c.place.Job(c.id(name)) }
+func (c *connection) job(ctx context.Context, name string) (store.Job, error) {
+	return c.backend.Job(ctx, c.id(name))
+}
 
 // pointToSweep adds to the error of a command that was given a sweep's name for a job's.
-func (c *connection) pointToSweep(err error, name string) error {
+func (c *connection) pointToSweep(ctx context.Context, err error, name string) error {
 	id := c.id(name)
-	if !notFound(err) || c.onCluster || !strings.HasPrefix(err.Error(), fmt.Sprintf("job %q", id.Name)) {
+	if !notFound(err) || !strings.HasPrefix(err.Error(), fmt.Sprintf("job %q", id.Name)) {
 		return err
 	}
-	if _, absent := c.runner.Sweep(id); absent != nil {
+	if _, absent := c.backend.Sweep(ctx, id); absent != nil {
 		return err
 	}
 	return fmt.Errorf("%w; it is a sweep: `handcar sweep rank %s` shows it, and `-l sweep=%s` selects its trials", err, name, id.Name)
@@ -142,6 +152,19 @@ func reference(id spec.ID) string {
 		return id.Name
 	}
 	return id.String()
+}
+
+// reattachCommand is the command that returns to a job that was left running.
+func (c *connection) reattachCommand(id spec.ID) string {
+	if info := c.backend.Info(); info.Terminal {
+		return c.command("attach", reference(id))
+	}
+	return c.command("logs -f", id.String())
+}
+
+// command words a command that works where this one does.
+func (c *connection) command(verb, operands string) string {
+	return strings.TrimSpace("handcar "+verb+" "+c.backend.Info().Flags) + " " + operands
 }
 
 func notFound(err error) bool { return errors.Is(err, store.ErrNotFound) }

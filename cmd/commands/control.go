@@ -54,19 +54,19 @@ func suspendCommand(ios *streams) *cli.Command {
 }
 
 func runHalt(ctx context.Context, ios *streams, conn *connection, opts *haltOptions) error {
-	ids, err := opts.jobs.resolve(ios, conn, runner.Unfinished)
+	ids, err := opts.jobs.resolve(ctx, ios, conn, runner.Unfinished)
 	if err != nil {
 		return err
 	}
-	if err := conn.place.Halt(ctx, ids, opts.to, opts.grace); err != nil {
+	if err := conn.backend.Halt(ctx, ids, opts.to, opts.grace); err != nil {
 		return err
 	}
-	return printStatuses(ios, conn, ids)
+	return printStatuses(ctx, ios, conn, ids)
 }
 
-func printStatuses(ios *streams, conn *connection, ids []spec.ID) error {
+func printStatuses(ctx context.Context, ios *streams, conn *connection, ids []spec.ID) error {
 	for _, id := range ids {
-		if job, err := conn.place.Job(id); err == nil {
+		if job, err := conn.backend.Job(ctx, id); err == nil {
 			ios.printf("%s is %s\n", reference(id), job.Status)
 		} else if !notFound(err) {
 			return err

@@ -21,11 +21,11 @@ func deleteCommand(ios *streams) *cli.Command {
 }
 
 func runDelete(ctx context.Context, ios *streams, conn *connection, opts *deleteOptions) error {
-	ids, err := opts.jobs.resolve(ios, conn, anyStatus)
+	ids, err := opts.jobs.resolve(ctx, ios, conn, anyStatus)
 	if err != nil {
 		return err
 	}
-	if err := conn.place.Delete(ctx, ids, opts.grace); err != nil {
+	if err := conn.backend.Delete(ctx, ids, opts.grace); err != nil {
 		return err
 	}
 	for _, id := range ids {

@@ -32,16 +32,16 @@ func diffCommand(ios *streams) *cli.Command {
 	}
 }
 
-func runDiff(_ context.Context, ios *streams, conn *connection, opts *diffOptions) error {
-	a, err := conn.job(opts.a)
+func runDiff(ctx context.Context, ios *streams, conn *connection, opts *diffOptions) error {
+	a, err := conn.job(ctx, opts.a)
 	if err != nil {
 		return err
 	}
-	b, err := conn.job(opts.b)
+	b, err := conn.job(ctx, opts.b)
 	if err != nil {
 		return err
 	}
-	report, err := compare.Jobs(conn.runner.Store, a, b)
+	report, err := conn.backend.Compare(ctx, a, b)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"handcar/initializer"
 	"handcar/runner"
 	"handcar/runner/project"
+	"handcar/runner/provenance"
 	"handcar/runner/queue"
 	"handcar/store"
 	"handcar/venv"
@@ -37,15 +38,15 @@ func getCommand(ios *streams) *cli.Command {
 	}
 }
 
-func runGet(_ context.Context, ios *streams, conn *connection, opts *showOptions) error {
-	job, err := conn.job(opts.name)
+func runGet(ctx context.Context, ios *streams, conn *connection, opts *showOptions) error {
+	job, err := conn.job(ctx, opts.name)
 	if err != nil {
 		return err
 	}
 	if opts.format == formatJSON {
 		return ios.printJSON(job)
 	}
-	return describeJob(ios, conn, job)
+	return describeJob(ctx, ios, conn, job)
 }
 
 func eventsCommand(ios *streams) *cli.Command {
@@ -58,12 +59,12 @@ func eventsCommand(ios *streams) *cli.Command {
 	}
 }
 
-func runEvents(_ context.Context, ios *streams, conn *connection, opts *showOptions) error {
-	job, err := conn.job(opts.name)
+func runEvents(ctx context.Context, ios *streams, conn *connection, opts *showOptions) error {
+	job, err := conn.job(ctx, opts.name)
 	if err != nil {
 		return err
 	}
-	events, err := conn.place.Events(job)
+	events, err := conn.backend.Events(ctx, job)
 	if err != nil {
 		return err
 	}
@@ -76,8 +77,8 @@ func runEvents(_ context.Context, ios *streams, conn *connection, opts *showOpti
 	})
 }
 
-func describeJob(ios *streams, conn *connection, job store.Job) error {
-	pinned, err := runner.ProvenanceOf(job)
+func describeJob(ctx context.Context, ios *streams, conn *connection, job store.Job) error {
+	pinned, err := provenance.Of(job)
 	if err != nil {
 		return err
 	}
@@ -132,7 +133,7 @@ func describeJob(ios *streams, conn *connection, job store.Job) error {
 	ios.printTable(steps)
 	if job.Status == store.Failed && job.FailedStep != "" {
 		ios.printf("\n")
-		printLastLines(conn, ios.out, job)
+		printLastLines(ctx, conn, ios.out, job)
 	}
 	return nil
 }

@@ -8,8 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"handcar/runner"
-	"handcar/runner/cluster"
+	"handcar/runner/local"
 	"handcar/spec"
 )
 
@@ -19,8 +18,6 @@ type submitOptions struct {
 	startOptions
 	job    spec.Flags
 	dryRun bool
-	// shipping has a meaning only on a cluster.
-	shipping cluster.Options
 }
 
 // jobFlags shape a job. A new one needs a line here, and a field of spec.Flags.
@@ -77,9 +74,9 @@ func (o *submitOptions) detachFlag() cli.Flag {
 func (o *submitOptions) shippingFlags() []cli.Flag {
 	return []cli.Flag{
 		textFlag(&o.cluster, "cluster", "send the job to Kubeflow Trainer, on the cluster of the kubeconfig's `CONTEXT`"),
-		textFlag(&o.shipping.Image, "image", "on a cluster, run the nodes in `IMAGE`"),
-		textFlag(&o.shipping.Storage, "storage", "on a cluster, claim a volume of `SIZE` for /workspace, or 0 for none (default: 20Gi)"),
-		textFlag(&o.shipping.StorageClass, "storage-class", "on a cluster, take that volume from the class `NAME`"),
+		textFlag(&o.clusterOptions.Image, "image", "on a cluster, run the nodes in `IMAGE`"),
+		textFlag(&o.clusterOptions.Storage, "storage", "on a cluster, claim a volume of `SIZE` for /workspace, or 0 for none (default: 20Gi)"),
+		textFlag(&o.clusterOptions.StorageClass, "storage-class", "on a cluster, take that volume from the class `NAME`"),
 	}
 }
 
@@ -93,15 +90,15 @@ func (o *submitOptions) settings() spec.Flags {
 // connect starts a supervisor early when a job is about to run on this machine.
 func (o *submitOptions) connect(ios *streams) (*connection, error) {
 	if o.cluster != "" {
-		return o.connectWith(ios, runner.Open, o.dryRun)
+		return o.connectWith(ios, local.Open, o.dryRun)
 	}
-	if flag := cmp.Or(when(o.shipping.Image != "", "image"), when(o.shipping.Storage != "", "storage"), when(o.shipping.StorageClass != "", "storage-class")); flag != "" {
+	if flag := cmp.Or(when(o.clusterOptions.Image != "", "image"), when(o.clusterOptions.Storage != "", "storage"), when(o.clusterOptions.StorageClass != "", "storage-class")); flag != "" {
 		return nil, spec.Invalid("--%s has a meaning only on a cluster; add --cluster CONTEXT, or drop it", flag)
 	}
 	if o.dryRun {
 		return o.connectOptions.connect(ios)
 	}
-	return o.connectWith(ios, runner.OpenToSubmit, false)
+	return o.connectWith(ios, local.OpenToSubmit, false)
 }
 
 // fromHere makes the paths among the flags absolute, for a job whose own are relative to another folder.

@@ -9,7 +9,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"handcar/runner/cluster"
+	"handcar/runner"
+	"handcar/runner/kube"
 	"handcar/runner/logs"
 	"handcar/spec"
 	"handcar/store"
@@ -60,9 +61,9 @@ func runList(ctx context.Context, ios *streams, conn *connection, opts *listOpti
 	case opts.watch:
 		return watchJobs(ctx, ios, conn, opts, filter)
 	case opts.format == formatJSON:
-		return printJobsJSON(ios, conn, filter)
+		return printJobsJSON(ctx, ios, conn, filter)
 	}
-	jobs, err := conn.place.Jobs(filter)
+	jobs, err := runner.Jobs(ctx, conn.backend, filter)
 	if err == nil {
 		printJobs(ios, opts, jobs, filter)
 	}
@@ -70,13 +71,13 @@ func runList(ctx context.Context, ios *streams, conn *connection, opts *listOpti
 }
 
 // printJobsJSON streams one record to a line, so that memory does not grow with the list.
-func printJobsJSON(ios *streams, conn *connection, filter store.Filter) error {
+func printJobsJSON(ctx context.Context, ios *streams, conn *connection, filter store.Filter) error {
 	// Reading and printing take about as long as each other, so they get a core each.
 	jobs := make(chan *store.Job, 256)
 	var readErr error
 	go func() {
 		defer close(jobs)
-		readErr = conn.place.EachJob(filter, func(job store.Job) error {
+		readErr = conn.backend.EachJob(ctx, filter, func(job store.Job) error {
 			jobs <- &job
 			return nil
 		})
@@ -199,7 +200,7 @@ func detailOf(job store.Job) string {
 				names = append(names, step.Name)
 			}
 		}
-		return cmp.Or(strings.Join(names, ", "), when(job.Host.Platform == cluster.Platform, job.Message))
+		return cmp.Or(strings.Join(names, ", "), when(job.Host.Platform == kube.Platform, job.Message))
 	}
 	return strings.Join(job.Command, " ")
 }
@@ -209,9 +210,9 @@ func watchJobs(ctx context.Context, ios *streams, conn *connection, opts *listOp
 	const fastest = 100 * time.Millisecond
 	redraw := isTerminal(ios.stdout) && opts.format == ""
 	shown, first := map[int64]string{}, true
-	return conn.place.Watch(ctx, func() (bool, error) {
+	return conn.backend.Watch(ctx, func() (bool, error) {
 		defer time.Sleep(fastest)
-		jobs, err := conn.place.Jobs(filter)
+		jobs, err := runner.Jobs(ctx, conn.backend, filter)
 		if err != nil {
 			return false, err
 		}

@@ -41,11 +41,11 @@ func runLogs(ctx context.Context, ios *streams, conn *connection, opts *logsOpti
 	}
 	id := conn.id(opts.name)
 	if opts.format != formatJSON {
-		return conn.place.Logs(ctx, id, opts.log, ios.stdout)
+		return conn.backend.Logs(ctx, id, opts.log, ios.stdout)
 	}
 	reader, writer := io.Pipe()
 	defer reader.Close()
-	go func() { writer.CloseWithError(conn.place.Logs(ctx, id, opts.log, writer)) }()
+	go func() { writer.CloseWithError(conn.backend.Logs(ctx, id, opts.log, writer)) }()
 	return printLinesJSON(ios, bufio.NewReader(reader))
 }
 

@@ -8,14 +8,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"handcar/runner"
 	"handcar/runner/doctor"
+	"handcar/runner/gc"
 	"handcar/spec"
 )
 
 type gcOptions struct {
 	connectOptions
-	gc     runner.GCOptions
+	gc     gc.Options
 	format format
 }
 
@@ -57,7 +57,7 @@ func (o *gcOptions) parseSize(text string) error {
 }
 
 func runGC(_ context.Context, ios *streams, conn *connection, opts *gcOptions) error {
-	report, err := conn.runner.GC(opts.gc)
+	report, err := gc.Run(conn.local.Store, opts.gc)
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func runGC(_ context.Context, ios *streams, conn *connection, opts *gcOptions) e
 			freed, now = "WOULD FREE", "then"
 		}
 		t := newTable("KIND", "SIZE", freed)
-		for _, use := range append(report.Kinds, runner.Use{Kind: "total", Bytes: report.Bytes, Freed: report.Freed}) {
+		for _, use := range append(report.Kinds, gc.Use{Kind: "total", Bytes: report.Bytes, Freed: report.Freed}) {
 			t.add(use.Kind, size(use.Bytes), size(use.Freed))
 		}
 		ios.printTable(t)
@@ -110,7 +110,7 @@ func runDoctor(_ context.Context, ios *streams, conn *connection, opts *doctorOp
 	if err != nil {
 		return err
 	}
-	findings := doctor.Examine(conn.runner, dir, os.Environ())
+	findings := doctor.Examine(conn.local.Store, dir, os.Environ())
 	err = ios.show(opts.format, findings, func() {
 		t := newTable("CHECK", "STATUS", "DETAIL")
 		for _, finding := range findings {

@@ -41,12 +41,12 @@ func metricsCommand(ios *streams) *cli.Command {
 	}
 }
 
-func runMetrics(_ context.Context, ios *streams, conn *connection, opts *metricsOptions) error {
-	job, err := conn.job(opts.name)
+func runMetrics(ctx context.Context, ios *streams, conn *connection, opts *metricsOptions) error {
+	job, err := conn.job(ctx, opts.name)
 	if err != nil {
 		return err
 	}
-	known, err := conn.runner.MetricNames(job)
+	known, err := conn.backend.MetricNames(ctx, job)
 	if err != nil {
 		return err
 	}
@@ -65,21 +65,21 @@ func runMetrics(_ context.Context, ios *streams, conn *connection, opts *metrics
 	}
 	switch sorted := slices.Compact(slices.Sorted(slices.Values(names))); opts.format {
 	case formatCSV:
-		return printPointsCSV(ios, conn, job, sorted)
+		return printPointsCSV(ctx, ios, conn, job, sorted)
 	case formatJSON:
-		return printPointsJSON(ios, conn, job, sorted)
+		return printPointsJSON(ctx, ios, conn, job, sorted)
 	}
-	return printCharts(ios, conn, opts, job, names, charts)
+	return printCharts(ctx, ios, conn, opts, job, names, charts)
 }
 
 // printPointsJSON streams, so that memory does not grow with the history.
-func printPointsJSON(ios *streams, conn *connection, job store.Job, names []string) error {
+func printPointsJSON(ctx context.Context, ios *streams, conn *connection, job store.Job, names []string) error {
 	ios.printf("{")
 	for i, name := range names {
 		key, _ := json.Marshal(name) // any string will do
 		ios.printf("%s%s:[", when(i > 0, ",\n"), key)
 		separator := ""
-		if err := conn.runner.EachRun(job, func(run store.History) error {
+		if err := conn.backend.EachRun(ctx, job, func(run store.History) error {
 			for _, point := range run.Points {
 				value, _ := point.Value.MarshalJSON() // neither fails
 				at, _ := point.Time.MarshalJSON()
@@ -96,13 +96,13 @@ func printPointsJSON(ios *streams, conn *connection, job store.Job, names []stri
 	return nil
 }
 
-func printPointsCSV(ios *streams, conn *connection, job store.Job, names []string) error {
+func printPointsCSV(ctx context.Context, ios *streams, conn *connection, job store.Job, names []string) error {
 	out := csv.NewWriter(ios.out)
 	defer out.Flush()
 	if err := out.Write([]string{"metric", "step", "value", "time"}); err != nil || len(names) == 0 {
 		return err
 	}
-	return conn.runner.EachRun(job, func(run store.History) error {
+	return conn.backend.EachRun(ctx, job, func(run store.History) error {
 		for _, point := range run.Points {
 			at, _ := point.Time.MarshalJSON() // it never fails
 			if err := out.Write([]string{cellText(run.Name), strconv.FormatInt(point.Step, 10), point.Value.String(), strings.Trim(string(at), `"`)}); err != nil {
@@ -122,7 +122,7 @@ func cellText(text string) string {
 }
 
 // printCharts draws the first of the metrics, and sums up all of them.
-func printCharts(ios *streams, conn *connection, opts *metricsOptions, job store.Job, names []string, charts int) error {
+func printCharts(ctx context.Context, ios *streams, conn *connection, opts *metricsOptions, job store.Job, names []string, charts int) error {
 	if len(names) == 0 && opts.system {
 		ios.remark("job %s has no samples of its usage; they begin a second or two into training", reference(job.ID))
 		return nil
@@ -134,7 +134,7 @@ func printCharts(ios *streams, conn *connection, opts *metricsOptions, job store
 	t, drawn := newTable("METRIC", "LAST", "LOWEST", "HIGHEST", "POINTS"), 0
 	width := min(cmp.Or(int(ios.windowSize().Columns), 80), 120)
 	for _, name := range names {
-		curve, err := conn.runner.Curve(job, name, 8*width)
+		curve, err := conn.backend.Curve(ctx, job, name, 8*width, math.MinInt64, math.MaxInt64)
 		if err != nil {
 			return err
 		}

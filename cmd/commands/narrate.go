@@ -1,6 +1,8 @@
 package commands
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -9,31 +11,30 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"handcar/runner"
-	"handcar/runner/attempt"
-	"handcar/runner/cluster"
 	"handcar/runner/logs"
 	"handcar/runner/outputs"
+	"handcar/spec"
 	"handcar/store"
 )
 
 // narrator passes on those of a job's events that someone watching it wants to hear.
 type narrator struct {
-	place runner.Place
-	say   func(format string, args ...any)
+	backend runner.Records
+	say     func(format string, args ...any)
 	// told is a set, since a cluster's events come out of order and expire.
 	told map[store.Event]bool
 	// waitingFor is the last thing that the job was said to wait for.
 	waitingFor string
 }
 
-func (n *narrator) skipPast(job store.Job) error {
-	_, err := n.news(job)
+func (n *narrator) skipPast(ctx context.Context, job store.Job) error {
+	_, err := n.news(ctx, job)
 	return err
 }
 
 // news returns the events that no earlier call has.
-func (n *narrator) news(job store.Job) ([]store.Event, error) {
-	events, err := n.place.Events(job)
+func (n *narrator) news(ctx context.Context, job store.Job) ([]store.Event, error) {
+	events, err := n.backend.Events(ctx, job)
 	if n.told == nil {
 		n.told = map[store.Event]bool{}
 	}
@@ -44,18 +45,18 @@ func (n *narrator) news(job store.Job) ([]store.Event, error) {
 	return events, err
 }
 
-func (n *narrator) tell(job store.Job) error {
-	events, err := n.news(job)
+func (n *narrator) tell(ctx context.Context, job store.Job) error {
+	events, err := n.news(ctx, job)
 	if err != nil {
 		return err
 	}
 	for _, event := range events {
 		switch event.Reason {
-		case runner.ReasonAdmitted:
+		case store.ReasonAdmitted:
 			if len(job.GPUs) > 0 {
 				n.say("using %s", runner.DescribeGPUs(job.GPUs))
 			}
-		case attempt.EventNotice, attempt.EventStepSucceeded, attempt.EventKilled, runner.EventRequirements, runner.ReasonRetrying, cluster.EventWarning:
+		case store.EventNotice, store.EventStepSucceeded, store.EventKilled, store.EventRequirements, store.ReasonRetrying, store.EventWarning:
 			n.say("%s", logs.Printable(event.Message))
 		}
 	}
@@ -67,8 +68,8 @@ func (n *narrator) tell(job store.Job) error {
 }
 
 // reportEnd says how an attached job ended, and names what it wrote.
-func reportEnd(ios *streams, conn *connection, job store.Job) {
-	if !conn.onCluster && ios.merged() && logs.EndsMidLine(conn.runner.Home.Job(job.ID).Log(attempt.NodeStep(0))) {
+func reportEnd(ctx context.Context, ios *streams, conn *connection, job store.Job) {
+	if ios.merged() && runner.EndsMidLine(ctx, conn.backend, job.ID) {
 		fmt.Fprintln(ios.stderr)
 	}
 	if job.Status == store.Complete {
@@ -77,15 +78,12 @@ func reportEnd(ios *streams, conn *connection, job store.Job) {
 		ios.remark("%s", outcomeOf(job))
 	}
 	// What node 0 wrote is on the screen already, unless it went elsewhere.
-	if job.FailedStep != attempt.NodeStep(0) || !ios.merged() {
-		printLastLines(conn, ios.stderr, job)
+	if job.FailedStep != spec.NodeStep(0) || !ios.merged() {
+		printLastLines(ctx, conn, ios.stderr, job)
 	}
-	if conn.onCluster {
-		return // a notice has said where the outputs are
-	}
-	hintAtPackages(ios, conn, job)
-	written, err := conn.runner.Outputs(job)
-	if err != nil {
+	hintAtPackages(ctx, ios, conn, job)
+	written, err := conn.backend.Outputs(ctx, job)
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		ios.remark("could not list its outputs: %v", err)
 	}
 	if len(written) == 0 {
@@ -110,12 +108,12 @@ func reportEnd(ios *streams, conn *connection, job store.Job) {
 			folders = append(folders, place[1])
 		}
 	}
-	ios.remark("fetch them with `handcar cp %s DEST`%s", reference(job.ID), when(len(folders) > 0, ", or find them in "+strings.Join(folders, " and ")))
+	ios.remark("fetch them with `%s DEST`%s", conn.command("cp", reference(job.ID)), when(len(folders) > 0, ", or find them in "+strings.Join(folders, " and ")))
 }
 
 // hintAtPackages names no package: a module's name is often not its package's, and may be a stranger's.
-func hintAtPackages(ios *streams, conn *connection, job store.Job) {
-	if job.FailedStep != "" && slices.ContainsFunc(conn.lastLines(job, 3), func(line string) bool { return strings.Contains(line, "ModuleNotFoundError: ") }) {
+func hintAtPackages(ctx context.Context, ios *streams, conn *connection, job store.Job) {
+	if job.FailedStep != "" && slices.ContainsFunc(runner.LastLines(ctx, conn.backend, job.ID, job.FailedStep, 3), func(line string) bool { return strings.Contains(line, "ModuleNotFoundError: ") }) {
 		ios.remark("a job has only the packages that it asks for; add one with `handcar rerun %s --with PACKAGE`, "+
 			"list it in the project's requirements, or run over an existing environment with --base-env DIR", reference(job.ID))
 	}
@@ -130,12 +128,12 @@ func outcomeOf(job store.Job) string {
 }
 
 // printLastLines shows the end of the log of the step that failed.
-func printLastLines(conn *connection, out io.Writer, job store.Job) {
+func printLastLines(ctx context.Context, conn *connection, out io.Writer, job store.Job) {
 	const count = 12
 	if job.Status != store.Failed || job.FailedStep == "" {
 		return
 	}
-	lines := conn.lastLines(job, count)
+	lines := runner.LastLines(ctx, conn.backend, job.ID, job.FailedStep, count)
 	// A step that Handcar runs itself ends its log with the cause, which the job's message has given.
 	if last := len(lines) - 1; last >= 0 {
 		if _, cause, _ := strings.Cut(lines[last], ": "); cause != "" && strings.HasSuffix(job.Message, ": "+cause) {

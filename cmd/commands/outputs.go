@@ -24,8 +24,8 @@ func outputsCommand(ios *streams) *cli.Command {
 	}
 }
 
-func runOutputs(_ context.Context, ios *streams, conn *connection, opts *showOptions) error {
-	written, err := outputsOf(conn, opts.name)
+func runOutputs(ctx context.Context, ios *streams, conn *connection, opts *showOptions) error {
+	written, err := outputsOf(ctx, conn, opts.name)
 	if err != nil {
 		return err
 	}
@@ -42,12 +42,12 @@ func runOutputs(_ context.Context, ios *streams, conn *connection, opts *showOpt
 	})
 }
 
-func outputsOf(conn *connection, name string) ([]outputs.File, error) {
-	job, err := conn.runner.Job(conn.id(name))
+func outputsOf(ctx context.Context, conn *connection, name string) ([]outputs.File, error) {
+	job, err := conn.backend.Job(ctx, conn.id(name))
 	if err != nil {
 		return nil, err
 	}
-	return conn.runner.Outputs(job)
+	return conn.backend.Outputs(ctx, job)
 }
 
 type copyOptions struct {
@@ -66,9 +66,9 @@ func copyCommand(ios *streams) *cli.Command {
 }
 
 // runCopy places things as cp -r does: inside DEST if that is a folder, and otherwise as DEST.
-func runCopy(_ context.Context, ios *streams, conn *connection, opts *copyOptions) error {
+func runCopy(ctx context.Context, ios *streams, conn *connection, opts *copyOptions) error {
 	name, wanted, _ := strings.Cut(opts.source, ":")
-	written, err := outputsOf(conn, name)
+	written, err := outputsOf(ctx, conn, name)
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ func (a *attachment) followSweeps(ctx context.Context, opts startOptions, ids []
 	}
 	var trials []store.Job
 	for _, id := range ids {
-		ranking, err := sweep.Rank(a.conn.runner.Reader, id, "")
+		ranking, err := sweep.Rank(ctx, a.conn.backend, id, "")
 		if err != nil {
 			return err
 		}
@@ -64,7 +64,7 @@ func (a *attachment) followSweeps(ctx context.Context, opts startOptions, ids []
 			result = cmp.Or(a.ios.out.Flush(), error(exitWith(exitFailed)))
 			if i := slices.IndexFunc(ranking.Trials, func(trial sweep.Trial) bool { return trial.Status == store.Failed }); i >= 0 {
 				a.ios.remark("%s", outcomeOf(ranking.Trials[i].Job))
-				printLastLines(a.conn, a.ios.stderr, ranking.Trials[i].Job)
+				printLastLines(ctx, a.conn, a.ios.stderr, ranking.Trials[i].Job)
 			}
 		}
 	}
@@ -78,9 +78,9 @@ func (a *attachment) followSweeps(ctx context.Context, opts startOptions, ids []
 // of it on a terminal, and elsewhere remarks on each trial that ends.
 func watchRanking(ctx context.Context, ios *streams, conn *connection, as format, id spec.ID, use string, interrupted *atomic.Bool) (ranking sweep.Ranking, err error) {
 	redraw, drawn, told := isTerminal(ios.stdout) && as != formatJSON, 0, map[string]bool{}
-	err = conn.runner.Watch(ctx, func() (bool, error) {
+	err = conn.backend.Watch(ctx, func() (bool, error) {
 		began := time.Now()
-		if ranking, err = sweep.Rank(conn.runner.Reader, id, use); err != nil {
+		if ranking, err = sweep.Rank(ctx, conn.backend, id, use); err != nil {
 			return false, err
 		}
 		// Ctrl-C and its remark have moved the cursor.
@@ -206,8 +206,8 @@ func describeWinner(s sweep.Summary, digits int) string {
 	return fmt.Sprintf("%s: %s, with %s %s at %s", title, s.Winner.Name, s.Objective.Metric, figureWith(*s.Winner.Value, digits), pairs(s.Winner.Parameters))
 }
 
-func runSweepList(_ context.Context, ios *streams, conn *connection, opts *sweepVerbOptions) error {
-	summaries, err := sweep.List(conn.runner.Reader, conn.scope)
+func runSweepList(ctx context.Context, ios *streams, conn *connection, opts *sweepVerbOptions) error {
+	summaries, err := sweep.List(ctx, conn.backend, conn.scope)
 	if err != nil {
 		return err
 	}

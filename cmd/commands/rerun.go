@@ -2,13 +2,13 @@ package commands
 
 import (
 	"context"
+	"os"
 	"slices"
 
 	"github.com/urfave/cli/v2"
 
-	"handcar/runner"
+	"handcar/runner/prepare"
 	"handcar/spec"
-	"handcar/store"
 )
 
 type rerunOptions struct {
@@ -26,7 +26,7 @@ func rerunCommand(ios *streams) *cli.Command {
 		Description: "Flags override the job's settings, and arguments after -- replace all of its own.",
 		Flags: slices.Concat(without(opts.jobFlags(), "refresh", "project", "in-place", "extra", "group"), []cli.Flag{
 			opts.detachFlag(), outputFlag(&opts.format),
-			switchFlag(&opts.dryRun, "dry-run", "with --cluster, print the manifests and send nothing"),
+			switchFlag(&opts.dryRun, "dry-run", "print the job's manifest, and submit nothing"),
 			switchFlag(&opts.relock, "relock", "keep the packages' versions, but fetch their files for this platform"),
 		}, opts.shippingFlags()),
 		Before: operandsThen(&opts.words, &opts.parent),
@@ -35,8 +35,8 @@ func rerunCommand(ios *streams) *cli.Command {
 }
 
 func runRerun(ctx context.Context, ios *streams, conn *connection, opts *rerunOptions) (err error) {
-	again := runner.Rerun{Flags: opts.settings(), Relock: opts.relock}
-	if again.Parent, err = conn.runner.Job(idIn(opts.localNamespace(), opts.parent)); err != nil {
+	again := prepare.Rerun{Flags: opts.settings(), Relock: opts.relock}
+	if again.Parent, err = conn.local.Job(ctx, idIn(opts.localNamespace(), opts.parent)); err != nil {
 		return err
 	}
 	if words := opts.words; len(words) > 0 {
@@ -45,20 +45,8 @@ func runRerun(ctx context.Context, ios *streams, conn *connection, opts *rerunOp
 		}
 		again.Args = words[1:]
 	}
-	s, err := submissionFrom(ios, "", "")
-	if err == nil {
-		err = fromHere(&again.Flags)
-	}
-	if err != nil {
+	if err := fromHere(&again.Flags); err != nil {
 		return err
 	}
-	if conn.onCluster {
-		return ship(ctx, ios, conn, &opts.submitOptions, s, func(to runner.Destination) error {
-			return conn.runner.PackRerun(ctx, again, s, to, ios.stderr)
-		})
-	}
-	if opts.dryRun {
-		return spec.Invalid("--dry-run prints a rerun's manifests only for a cluster; add --cluster CONTEXT, or drop it")
-	}
-	return start(ctx, ios, conn, opts.startOptions, s, func(s runner.Submission) ([]store.Job, error) { return conn.runner.Rerun(again, s) })
+	return submit(ctx, ios, conn, &opts.submitOptions, prepare.Request{Rerun: &again, Environ: os.Environ()})
 }

@@ -21,12 +21,12 @@ func resumeCommand(ios *streams) *cli.Command {
 	}
 }
 
-func runResume(_ context.Context, ios *streams, conn *connection, opts *resumeOptions) error {
+func runResume(ctx context.Context, ios *streams, conn *connection, opts *resumeOptions) error {
 	ids := conn.ids(opts.names)
 	for _, id := range ids {
-		if err := conn.runner.Resume(id); err != nil {
+		if err := conn.backend.Resume(ctx, id); err != nil {
 			return err
 		}
 	}
-	return printStatuses(ios, conn, ids)
+	return printStatuses(ctx, ios, conn, ids)
 }

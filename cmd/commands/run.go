@@ -12,7 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"handcar/runner"
+	"handcar/runner/prepare"
 	"handcar/runner/project"
 	"handcar/spec"
 )
@@ -46,22 +46,11 @@ func runRun(ctx context.Context, ios *streams, conn *connection, opts *runOption
 	if err != nil {
 		return err
 	}
-	if conn.onCluster {
-		return ship(ctx, ios, conn, &opts.submitOptions, submission, func(to runner.Destination) error {
-			return conn.runner.Pack(ctx, submission, to, ios.stderr)
-		})
-	}
-	if opts.dryRun {
-		return printManifests(ios, conn, opts.format, submission)
-	}
-	if len(submission.Bundle.Sweeps) > 0 {
-		return startSweeps(ctx, ios, conn, opts.startOptions, submission)
-	}
-	return start(ctx, ios, conn, opts.startOptions, submission, conn.runner.Submit)
+	return submit(ctx, ios, conn, &opts.submitOptions, submission)
 }
 
 // submission reads the jobs from a file or from the command line, and lays the flags over them.
-func (opts *runOptions) submission(ios *streams) (s runner.Submission, err error) {
+func (opts *runOptions) submission(ios *streams) (s prepare.Request, err error) {
 	flags := opts.settings()
 	if s, err = submissionFrom(ios, opts.file, flags.Namespace); err != nil {
 		return s, err
@@ -88,7 +77,7 @@ func (opts *runOptions) submission(ios *streams) (s runner.Submission, err error
 }
 
 // submissionFrom reads a manifest file, if there is one. Its jobs start in its folder.
-func submissionFrom(ios *streams, file, namespace string) (s runner.Submission, err error) {
+func submissionFrom(ios *streams, file, namespace string) (s prepare.Request, err error) {
 	s.Environ = os.Environ()
 	if s.Dir, err = os.Getwd(); err != nil || file == "" {
 		return s, err
@@ -138,7 +127,7 @@ func typedJob(words []string) (*spec.Manifest, error) {
 }
 
 // applyFlags lays the flags, and under them the project's defaults, over each job.
-func applyFlags(flags spec.Flags, s runner.Submission) error {
+func applyFlags(flags spec.Flags, s prepare.Request) error {
 	if len(s.Bundle.Jobs) == 0 {
 		return nil
 	}
@@ -157,27 +146,6 @@ func applyFlags(flags spec.Flags, s runner.Submission) error {
 		if err := flags.Apply(manifest); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-func printManifests(ios *streams, conn *connection, as format, s runner.Submission) error {
-	manifests, err := conn.runner.Preview(s)
-	if err != nil {
-		return err
-	}
-	for i, manifest := range manifests {
-		if as == formatJSON {
-			if err := ios.printJSON(manifest); err != nil {
-				return err
-			}
-			continue
-		}
-		text, err := manifest.YAML()
-		if err != nil {
-			return err
-		}
-		ios.printf("%s%s", when(i > 0, "---\n"), text)
 	}
 	return nil
 }

@@ -39,7 +39,7 @@ func runtimeCommand(ios *streams) *cli.Command {
 }
 
 func runRuntimeList(_ context.Context, ios *streams, conn *connection, opts *showOptions) error {
-	runtimes, err := conn.runner.UsableRuntimes(conn.scope)
+	runtimes, err := conn.local.UsableRuntimes(conn.scope)
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func runtimeTable(runtimes ...spec.Runtime) *table {
 }
 
 func runRuntimeGet(_ context.Context, ios *streams, conn *connection, opts *showOptions) error {
-	runtime, err := conn.runner.Runtime(conn.id(opts.name))
+	runtime, err := conn.local.Runtime(conn.id(opts.name))
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func runRuntimeGet(_ context.Context, ios *streams, conn *connection, opts *show
 
 func runRuntimeDelete(_ context.Context, ios *streams, conn *connection, opts *showOptions) error {
 	id := conn.id(opts.name)
-	runtime, err := conn.runner.Runtime(id)
+	runtime, err := conn.local.Runtime(id)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func runRuntimeDelete(_ context.Context, ios *streams, conn *connection, opts *s
 	if runtime.Namespace == "" && (opts.namespace != "" || id.Name != opts.name) {
 		return spec.Invalid("namespace %s has no runtime %s of its own; leave out the namespace to delete the cluster-wide one", id.Namespace, id.Name)
 	}
-	if err = conn.runner.DeleteRuntime(runtime); err == nil {
+	if err = conn.local.DeleteRuntime(runtime); err == nil {
 		ios.printf("%s %s deleted\n", runtime.Kind, runtime.ID)
 	}
 	return err
@@ -99,7 +99,7 @@ func secretCommand(ios *streams) *cli.Command {
 
 func runSecretDelete(_ context.Context, ios *streams, conn *connection, opts *showOptions) error {
 	id := conn.id(opts.name)
-	err := conn.runner.Update(store.Synced, func(tx *store.Tx) error { return tx.DeleteSecret(id) })
+	err := conn.local.Store.Update(store.Synced, func(tx *store.Tx) error { return tx.DeleteSecret(id) })
 	if err == nil {
 		ios.printf("%s %s deleted\n", spec.KindSecret, id)
 	}

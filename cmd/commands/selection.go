@@ -1,6 +1,8 @@
 package commands
 
 import (
+	"context"
+
 	"handcar/spec"
 	"handcar/store"
 )
@@ -27,11 +29,11 @@ func (s selection) filter(conn *connection) store.Filter {
 }
 
 // resolve returns the jobs that are named, or those that the flags match within narrow.
-func (s selection) resolve(ios *streams, conn *connection, narrow func(store.Filter) store.Filter) (ids []spec.ID, err error) {
+func (s selection) resolve(ctx context.Context, ios *streams, conn *connection, narrow func(store.Filter) store.Filter) (ids []spec.ID, err error) {
 	if err := s.validate(); err != nil || s.byName() {
 		return conn.ids(s.names), err
 	}
-	err = conn.place.EachJob(narrow(s.filter(conn)), func(job store.Job) error {
+	err = conn.backend.EachJob(ctx, narrow(s.filter(conn)), func(job store.Job) error {
 		ids = append(ids, job.ID)
 		return nil
 	})

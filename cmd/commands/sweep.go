@@ -3,13 +3,13 @@ package commands
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
-	"handcar/runner"
 	"handcar/runner/sweep"
 	"handcar/spec"
 	"handcar/store"
@@ -27,7 +27,7 @@ func (o *sweepOptions) connect(ios *streams) (*connection, error) {
 
 func sweepCommand(ios *streams) *cli.Command {
 	opts := &sweepOptions{}
-	submit := action(ios, opts, runSweep)
+	start := action(ios, opts, runSweep)
 	return &cli.Command{
 		Name: "sweep", Usage: "run a job with many parameter values, and rank the trials",
 		UsageText: "handcar sweep --param NAME=VALUES... --minimize METRIC [flags] SCRIPT.py [ARG...]\n" +
@@ -52,7 +52,7 @@ func sweepCommand(ios *streams) *cli.Command {
 			if verbs := sweepVerbs(ios); verbs.Command(ctx.Args().First()) != nil {
 				return runVerb(verbs, ctx)
 			}
-			return submit(ctx)
+			return start(ctx)
 		},
 	}
 }
@@ -126,7 +126,7 @@ func runSweep(ctx context.Context, ios *streams, conn *connection, opts *sweepOp
 	name := template.Name
 	for tries := 0; name == ""; tries++ {
 		name = template.GenerateName(tries)
-		if _, err := conn.runner.Sweep(conn.id(name)); err == nil {
+		if _, err := conn.backend.Sweep(ctx, conn.id(name)); err == nil {
 			name = ""
 		}
 	}
@@ -134,10 +134,8 @@ func runSweep(ctx context.Context, ios *streams, conn *connection, opts *sweepOp
 	if err != nil {
 		return err
 	}
-	if s.Bundle = (spec.Bundle{Jobs: search.Jobs, Sweeps: []*spec.Sweep{search}}); opts.dryRun {
-		return printManifests(ios, conn, opts.format, s)
-	}
-	return startSweeps(ctx, ios, conn, opts.startOptions, s)
+	s.Bundle = spec.Bundle{Jobs: search.Jobs, Sweeps: []*spec.Sweep{search}}
+	return submit(ctx, ios, conn, &opts.submitOptions, s)
 }
 
 // nameSweep makes --name the name of a file's sweep, and not of each of its trials.
@@ -153,27 +151,22 @@ func nameSweep(flags *spec.Flags, bundle spec.Bundle) error {
 	return bundle.Sweeps[0].Rename(name)
 }
 
-// startSweeps submits, prints the names, and unless detached stays until the trials have ended.
-func startSweeps(ctx context.Context, ios *streams, conn *connection, opts startOptions, s runner.Submission) error {
-	s.Console.Window = ios.windowSize()
-	a := newAttachment(ios, conn, 0)
-	jobs, err := conn.runner.Submit(s)
-	if err != nil {
-		return err
-	}
+// announceSweeps prints the names, and unless detached stays until the trials have ended.
+func (a *attachment) announceSweeps(ctx context.Context, opts startOptions, bundle spec.Bundle, jobs []store.Job) error {
+	ios, conn := a.ios, a.conn
 	var ids []spec.ID
-	for _, search := range s.Bundle.Sweeps {
+	for _, search := range bundle.Sweeps {
 		ids = append(ids, search.ID)
-		first := slices.Index(s.Bundle.Jobs, search.Jobs[0])
+		first := slices.Index(bundle.Jobs, search.Jobs[0])
 		ios.remark("submitted sweep %s: %s", reference(search.ID), describeSearch(*search))
-		if err := (&narrator{place: conn.place, say: ios.remark}).tell(jobs[first]); err != nil {
+		if err := (&narrator{backend: conn.backend, say: ios.remark}).tell(ctx, jobs[first]); err != nil {
 			return err
 		}
 		if opts.format != formatJSON {
 			ios.printf("%s\n", search.Name)
 		}
 	}
-	if err := announce(ios, conn, opts.format, slices.DeleteFunc(jobs, func(job store.Job) bool {
+	if err := announce(ctx, ios, conn, opts.format, slices.DeleteFunc(jobs, func(job store.Job) bool {
 		return slices.Contains(ids, spec.ID{Namespace: job.Namespace, Name: job.Labels[spec.SweepLabel]})
 	})); err != nil {
 		return err
@@ -187,7 +180,7 @@ func runSweepRank(ctx context.Context, ios *streams, conn *connection, opts *swe
 		_, err := watchRanking(ctx, ios, conn, opts.format, id, opts.use, &atomic.Bool{})
 		return err
 	}
-	ranking, err := sweep.Rank(conn.runner.Reader, id, opts.use)
+	ranking, err := sweep.Rank(ctx, conn.backend, id, opts.use)
 	if err != nil {
 		return err
 	}
@@ -195,14 +188,14 @@ func runSweepRank(ctx context.Context, ios *streams, conn *connection, opts *swe
 }
 
 func runSweepStop(ctx context.Context, ios *streams, conn *connection, opts *sweepVerbOptions) error {
-	stopped, err := conn.runner.StopSweep(ctx, conn.id(opts.name), opts.grace)
+	stopped, err := sweep.Stop(ctx, conn.backend, conn.id(opts.name), opts.grace)
 	if err != nil {
 		return err
 	}
 	if len(stopped) == 0 {
 		ios.remark("every trial had ended already")
 	}
-	return printStatuses(ios, conn, stopped)
+	return printStatuses(ctx, ios, conn, stopped)
 }
 
 func runSweepRetry(ctx context.Context, ios *streams, conn *connection, opts *sweepVerbOptions) error {
@@ -210,13 +203,8 @@ func runSweepRetry(ctx context.Context, ios *streams, conn *connection, opts *sw
 	if opts.stopped {
 		statuses = append(statuses, store.Stopped)
 	}
-	s, err := submissionFrom(ios, "", "")
-	if err != nil {
-		return err
-	}
-	s.Console.Window = ios.windowSize()
 	a := newAttachment(ios, conn, 0)
-	jobs, err := conn.runner.RetrySweep(id, s, statuses...)
+	jobs, err := sweep.Retry(ctx, conn.backend, id, os.Environ(), statuses...)
 	for _, job := range jobs {
 		if opts.format != formatJSON {
 			ios.printf("%s\n", job.Name)

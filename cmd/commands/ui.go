@@ -32,7 +32,7 @@ func runUI(ctx context.Context, ios *streams, conn *connection, opts *uiOptions)
 	if port < 0 || port > 65535 {
 		return spec.Invalid("--port %d is not a port; give one from 1 to 65535", port)
 	}
-	server, err := web.Listen(conn.runner, port)
+	server, err := web.Listen(conn.backend, port)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return spec.Invalid("--port %d is in use; give another, or leave the flag out to take any that is free", port)
 	}

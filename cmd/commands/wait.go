@@ -64,11 +64,11 @@ func waitForNamed(ctx context.Context, ios *streams, conn *connection, opts *wai
 	if len(wanted) == 0 {
 		wanted = []store.Status{store.Complete}
 	}
-	jobs, err := runner.Wait(ctx, conn.place, conn.ids(opts.jobs.names), wanted...)
+	jobs, err := runner.Wait(ctx, conn.backend, conn.ids(opts.jobs.names), wanted...)
 	if unreachable := new(*runner.UnreachableError); errors.As(err, unreachable) {
 		job := (*unreachable).Job
 		ios.remark("%s", outcomeOf(job))
-		printLastLines(conn, ios.stderr, job)
+		printLastLines(ctx, conn, ios.stderr, job)
 		jobs, err = []store.Job{job}, exitWith(exitFailed)
 	} else if err != nil {
 		return err
@@ -85,13 +85,13 @@ func waitForAll(ctx context.Context, ios *streams, conn *connection, opts *waitO
 	}
 	filter := opts.jobs.filter(conn)
 	filter.Statuses = []store.Status{store.Suspended}
-	if err := conn.place.EachJob(filter, func(job store.Job) error {
+	if err := conn.backend.EachJob(ctx, filter, func(job store.Job) error {
 		ios.remark("job %s is Suspended, and will not end until it is resumed or stopped", reference(job.ID))
 		return nil
 	}); err != nil {
 		return err
 	}
-	ended, err := runner.WaitAll(ctx, conn.place, filter)
+	ended, err := runner.WaitAll(ctx, conn.backend, filter)
 	if err != nil {
 		return err
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"handcar/initializer/hubtest"
-	"handcar/runner"
 	"handcar/runner/archive"
+	"handcar/runner/provenance"
 	"handcar/venv/indextest"
 )
 
@@ -51,9 +51,9 @@ func newBareMachine(t *testing.T) *sandbox {
 	return s
 }
 
-func (s *sandbox) provenance(name string) runner.Provenance {
+func (s *sandbox) provenance(name string) provenance.Pins {
 	s.t.Helper()
-	pinned, err := runner.ProvenanceOf(s.get(name))
+	pinned, err := provenance.Of(s.get(name))
 	require.NoError(s.t, err)
 	return pinned
 }

@@ -52,14 +52,20 @@ func TestRealCluster(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			l := lab{newSandbox(t), plane, name, indextest.Start(t)}
-			plane.kubeconfig(l.sandbox, name)
-			l.prependPath(indextest.UVDir(t))
-			l.setenv("UV_DEFAULT_INDEX", l.mirror.URL)
-			require.NoError(t, plane.call(http.MethodPost, "/api/v1/namespaces", map[string]any{"metadata": map[string]string{"name": name}}, nil))
-			test(t, l)
+			test(t, newLab(t, plane))
 		})
 	}
+	runBackendSuite(t, func(t *testing.T) backendUser { return backendUser{newLab(t, plane).sandbox, []string{onLab}} })
+}
+
+// newLab names the namespace after the test.
+func newLab(t *testing.T, plane *controlPlane) lab {
+	l := lab{newSandbox(t), plane, filepath.Base(t.Name()), indextest.Start(t)}
+	plane.kubeconfig(l.sandbox, l.namespace)
+	l.prependPath(indextest.UVDir(t))
+	l.setenv("UV_DEFAULT_INDEX", l.mirror.URL)
+	require.NoError(t, plane.call(http.MethodPost, "/api/v1/namespaces", map[string]any{"metadata": map[string]string{"name": l.namespace}}, nil))
+	return l
 }
 
 func (l lab) kubectl(args ...string) string {

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"handcar/runner"
 	"handcar/runner/doctor"
+	"handcar/runner/gc"
 	"handcar/spec"
 	"handcar/store"
 	"handcar/venv/indextest"
@@ -40,22 +40,22 @@ func (s *sandbox) rot(content string) {
 }
 
 // collect runs gc, and again if it had to give way to a job that was still preparing.
-func (s *sandbox) collect(flags ...string) (report runner.GCReport) {
+func (s *sandbox) collect(flags ...string) (report gc.Report) {
 	s.t.Helper()
 	s.eventually("gc has its turn", func() bool {
-		report = decode[runner.GCReport](s, append([]string{"gc"}, flags...)...)
+		report = decode[gc.Report](s, append([]string{"gc"}, flags...)...)
 		return !report.Skipped
 	})
 	return report
 }
 
-func useOf(report runner.GCReport, kind string) runner.Use {
+func useOf(report gc.Report, kind string) gc.Use {
 	for _, use := range report.Kinds {
 		if use.Kind == kind {
 			return use
 		}
 	}
-	return runner.Use{}
+	return gc.Use{}
 }
 
 func defaultIDs(names ...string) (ids []spec.ID) {
@@ -85,8 +85,8 @@ func TestGCRemovesOnlyWhatNoRecordedJobNeeds(t *testing.T) {
 	assert.Regexp(t, `(?m)^files of no job +5\.\d kB +5\.\d kB$`, s.ok("gc", "--dry-run"))
 	done := s.collect()
 	assert.Equal(t, planned.Freed, done.Freed)
-	assert.Equal(t, runner.Use{Kind: "outputs", Bytes: 4}, useOf(done, "outputs"))
-	assert.Equal(t, runner.Use{Kind: "logs", Bytes: useOf(done, "logs").Bytes}, useOf(done, "logs"))
+	assert.Equal(t, gc.Use{Kind: "outputs", Bytes: 4}, useOf(done, "outputs"))
+	assert.Equal(t, gc.Use{Kind: "logs", Bytes: useOf(done, "logs").Bytes}, useOf(done, "logs"))
 	assert.InDelta(t, 3100, useOf(done, "datasets").Bytes, 100)
 	assert.EqualValues(t, 12, useOf(done, "leftovers").Freed)
 	for _, path := range leftovers {

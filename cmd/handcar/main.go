@@ -6,11 +6,11 @@ import (
 	"os"
 
 	"handcar/cmd/commands"
-	"handcar/runner"
+	"handcar/runner/local"
 )
 
 func main() {
-	if code, internal := runner.RunInternal(os.Args); internal {
+	if code, internal := local.RunInternal(os.Args); internal {
 		os.Exit(code)
 	}
 	os.Exit(commands.Main(os.Args))

@@ -22,7 +22,7 @@ func (s *Server) chartMetric(r *http.Request) (any, error) {
 	metric := r.URL.Query().Get("metric")
 	var curves []store.Curve
 	for _, job := range jobs {
-		curve, err := s.runner.CurveBetween(job, metric, 2*int(width), first, last)
+		curve, err := s.backend.Curve(r.Context(), job, metric, 2*int(width), first, last)
 		if err != nil {
 			return nil, err
 		}

@@ -9,7 +9,7 @@ import (
 
 	"handcar/runner"
 	"handcar/runner/compare"
-	"handcar/runner/logs"
+	"handcar/runner/prepare"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -20,7 +20,7 @@ func idOf(r *http.Request) spec.ID {
 	return spec.ID{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
 }
 
-func (s *Server) job(r *http.Request) (store.Job, error) { return s.runner.Job(idOf(r)) }
+func (s *Server) job(r *http.Request) (store.Job, error) { return s.backend.Job(r.Context(), idOf(r)) }
 
 // mostCompared is the number of colours that can be told apart.
 const mostCompared = 8
@@ -33,7 +33,7 @@ func (s *Server) namedJobs(r *http.Request, fewest int) (jobs []store.Job, err e
 	}
 	for _, qualified := range names {
 		namespace, name, _ := strings.Cut(qualified, "/")
-		job, err := s.runner.Job(spec.ID{Namespace: namespace, Name: name})
+		job, err := s.backend.Job(r.Context(), spec.ID{Namespace: namespace, Name: name})
 		if err != nil {
 			return nil, err
 		}
@@ -72,8 +72,8 @@ func (s *Server) listJobs(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	jobs, listErr := s.runner.Jobs(filter)
-	total, countErr := s.runner.Count(filter)
+	jobs, listErr := runner.Jobs(r.Context(), s.backend, filter)
+	total, countErr := s.backend.Count(r.Context(), filter)
 	return object{"jobs": jobs, "total": total, "pageSize": pageSize}, errors.Join(listErr, countErr)
 }
 
@@ -82,12 +82,12 @@ func (s *Server) describeJob(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	events, eventsErr := s.runner.Events(job)
-	metrics, metricsErr := s.runner.MetricNames(job)
-	sweep, sweepErr := s.runner.SweepOf(job)
+	events, eventsErr := s.backend.Events(r.Context(), job)
+	metrics, metricsErr := s.backend.MetricNames(r.Context(), job)
+	sweep, sweepErr := s.backend.SweepOf(r.Context(), job)
 	answer := object{"job": job, "events": events, "metrics": metrics, "sweep": sweep, "defaultStep": runner.DefaultStep(job)}
 	if job.Status == store.Failed && job.FailedStep != "" {
-		answer["lastLines"] = logs.LastLines(s.runner.Home.Job(job.ID).Log(job.FailedStep), 8)
+		answer["lastLines"] = runner.LastLines(r.Context(), s.backend, job.ID, job.FailedStep, 8)
 	}
 	return answer, errors.Join(eventsErr, metricsErr, sweepErr)
 }
@@ -100,7 +100,7 @@ func (s *Server) diffJobs(r *http.Request) (any, error) {
 	}
 	var reports []compare.Report
 	for _, other := range jobs[1:] {
-		report, err := compare.Jobs(s.runner.Store, jobs[0], other)
+		report, err := s.backend.Compare(r.Context(), jobs[0], other)
 		if err != nil {
 			return nil, err
 		}
@@ -110,16 +110,14 @@ func (s *Server) diffJobs(r *http.Request) (any, error) {
 }
 
 func (s *Server) stopJob(r *http.Request) (any, error) {
-	return object{}, s.runner.Halt(r.Context(), []spec.ID{idOf(r)}, store.Stopped, nil)
+	return object{}, s.backend.Halt(r.Context(), []spec.ID{idOf(r)}, store.Stopped, nil)
 }
 
-// fromThisShell gives a rerun the credentials of the shell that started the page.
-func fromThisShell() runner.Submission { return runner.Submission{Environ: os.Environ()} }
-
+// rerunJob gives a rerun the credentials of the shell that started the page.
 func (s *Server) rerunJob(r *http.Request) (any, error) {
 	parent, err := s.job(r)
 	if err != nil {
 		return nil, err
 	}
-	return s.runner.Rerun(runner.Rerun{Parent: parent}, fromThisShell())
+	return s.backend.Rerun(r.Context(), prepare.Rerun{Parent: parent}, os.Environ())
 }

@@ -26,7 +26,7 @@ func TestTheTableIsTheListFilteredSortedAndPaged(t *testing.T) {
 	s.add("odd", func(job *store.Job) {
 		job.Namespace, job.Status, job.Labels = "team", store.Failed, map[string]string{"data": "v2"}
 	})
-	listed, err := s.runner.Jobs(store.Filter{Limit: pageSize})
+	listed, err := s.store.Jobs(store.Filter{Limit: pageSize})
 	require.NoError(t, err)
 	assert.Equal(t, jobPage{withoutSerials(listed), pageSize + 3}, read[jobPage](s, "/api/jobs"))
 
@@ -85,7 +85,7 @@ func TestStopNeedsAPost(t *testing.T) {
 
 func TestAChangeGivesTheHomeANewVersion(t *testing.T) {
 	s := newSite(t)
-	require.NoError(t, os.Chtimes(s.runner.Home.Changed(), store.Time(1).Time(), store.Time(1).Time()))
+	require.NoError(t, os.Chtimes(s.store.Home.Changed(), store.Time(1).Time(), store.Time(1).Time()))
 	before := read[string](s, "/api/changes")
 	assert.Equal(t, before, read[string](s, "/api/changes"))
 	s.add("a")
@@ -116,7 +116,7 @@ func TestOutputsAreInertDownloads(t *testing.T) {
 func TestALinkIsFollowedOnlyToTheJobsOwnFiles(t *testing.T) {
 	s := newSite(t)
 	job := s.add("a")
-	dir := s.runner.Home.Job(job.ID)
+	dir := s.store.Home.Job(job.ID)
 	for name, target := range map[string]struct {
 		path string
 		want int

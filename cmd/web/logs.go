@@ -28,7 +28,7 @@ func (s *Server) streamLog(w http.ResponseWriter, r *http.Request) error {
 	}
 	unread, ended := &backlog{}, make(chan error, 1)
 	options := runner.LogOptions{Step: r.URL.Query().Get("step"), Tail: int(tail), Follow: true}
-	go func() { ended <- s.runner.Logs(r.Context(), idOf(r), options, unread) }()
+	go func() { ended <- s.backend.Logs(r.Context(), idOf(r), options, unread) }()
 
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	for first, last := true, false; !last; first = false {
@@ -51,7 +51,7 @@ func (s *Server) streamLog(w http.ResponseWriter, r *http.Request) error {
 func (s *Server) downloadLog(w http.ResponseWriter, r *http.Request) error {
 	id, step := idOf(r), r.URL.Query().Get("step")
 	asDownload(w, id.Name+"."+step+".log")
-	return s.runner.Logs(r.Context(), id, runner.LogOptions{Step: step, Tail: runner.AllLines}, w)
+	return s.backend.Logs(r.Context(), id, runner.LogOptions{Step: step, Tail: runner.AllLines}, w)
 }
 
 // backlog keeps the end of what is written to it, so that neither one endless line nor a job that

@@ -90,7 +90,7 @@ func TestAHugeLogStartsAtItsTailAndDownloadsWhole(t *testing.T) {
 	for i := range 50_000 {
 		fmt.Fprintln(&log, "line", i)
 	}
-	s.write(s.runner.Home.Job(s.add("a").ID).Log("node-0"), log.String())
+	s.write(s.store.Home.Job(s.add("a").ID).Log("node-0"), log.String())
 	var shown pane
 	for line := range strings.Lines(s.send(http.MethodGet, "/api/jobs/default/a/log?tail=200").body) {
 		var next frame

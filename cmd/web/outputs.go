@@ -1,13 +1,12 @@
 package web
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"mime"
 	"net/http"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -23,7 +22,7 @@ func (s *Server) listOutputs(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	files, err := s.runner.Outputs(job)
+	files, err := s.backend.Outputs(r.Context(), job)
 	search := strings.ToLower(r.URL.Query().Get("search"))
 	files = slices.DeleteFunc(files, func(file outputs.File) bool { return !strings.Contains(strings.ToLower(file.Path), search) })
 	var bytes int64
@@ -38,7 +37,7 @@ func (s *Server) downloadOutput(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	files, err := s.runner.Outputs(job)
+	files, err := s.backend.Outputs(r.Context(), job)
 	if err != nil {
 		return err
 	}
@@ -47,7 +46,10 @@ func (s *Server) downloadOutput(w http.ResponseWriter, r *http.Request) error {
 	if i < 0 {
 		return fmt.Errorf("output %q %w", name, store.ErrNotFound)
 	}
-	file, err := s.openOwn(job, files[i])
+	file, err := s.backend.OpenOutput(r.Context(), job, files[i])
+	if errors.Is(err, runner.ErrLinksOutside) {
+		return refusal{http.StatusForbidden, err.Error() + ", so the page does not serve it; `handcar cp` copies it"}
+	}
 	if err != nil {
 		return err
 	}
@@ -63,27 +65,6 @@ func (s *Server) downloadOutput(w http.ResponseWriter, r *http.Request) error {
 	}
 	http.ServeContent(w, r, "", files[i].Modified.Time(), file)
 	return nil
-}
-
-// openOwn follows a link, such as latest.pt, only to another of the job's own files.
-func (s *Server) openOwn(job store.Job, output outputs.File) (*os.File, error) {
-	pinned, err := runner.ProvenanceOf(job)
-	if err != nil {
-		return nil, err
-	}
-	target, err := filepath.EvalSymlinks(output.Location)
-	if err != nil {
-		return nil, err
-	}
-	dir := s.runner.Home.Job(job.ID)
-	for _, root := range []string{dir.Output(), dir.Attempts(), outputs.CodeDir(dir, pinned.Code)} {
-		if root, err := filepath.EvalSymlinks(root); err == nil {
-			if inside, found := strings.CutPrefix(target, root+"/"); found {
-				return os.OpenInRoot(root, inside)
-			}
-		}
-	}
-	return nil, refusal{http.StatusForbidden, fmt.Sprintf("%s is a link to a file outside the job, so the page does not serve it; `handcar cp` copies it", output.Path)}
 }
 
 // asDownload keeps a browser from showing or running the response as a document.

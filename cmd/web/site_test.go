@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"handcar/runner"
+	"handcar/runner/local"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -21,13 +21,14 @@ import (
 // site is a running server over a home of its own. Its jobs are records only: none is ever started.
 type site struct {
 	*Server
+	store  *store.Store
 	t      *testing.T
 	origin string
 }
 
 func newSite(t *testing.T) site {
 	t.Parallel()
-	r, err := runner.Open(store.Home(filepath.Join(t.TempDir(), "home")))
+	r, err := local.Open(store.Home(filepath.Join(t.TempDir(), "home")))
 	require.NoError(t, err)
 	require.NoError(t, r.SetConfig("gpus", "none"))
 	server, err := Listen(r, 0)
@@ -41,7 +42,7 @@ func newSite(t *testing.T) site {
 		assert.NoError(t, r.Close())
 	})
 	origin, _, _ := strings.Cut(server.Link(), "/#")
-	return site{server, t, origin}
+	return site{server, r.Store, t, origin}
 }
 
 // add records a Complete job in the default namespace, as the changes leave it.
@@ -50,7 +51,7 @@ func (s site) add(name string, changes ...func(*store.Job)) store.Job {
 	for _, change := range changes {
 		change(&job)
 	}
-	require.NoError(s.t, s.runner.Update(store.Unsynced, func(tx *store.Tx) (err error) {
+	require.NoError(s.t, s.store.Update(store.Unsynced, func(tx *store.Tx) (err error) {
 		job, err = tx.Insert(job, store.Submission{Spec: []byte("{}"), Manifest: []byte("{}"), Runtime: []byte("{}")})
 		return err
 	}))
@@ -63,7 +64,7 @@ func (s site) report(job store.Job, name string, values ...float64) {
 	for i, value := range values {
 		history.Points = append(history.Points, store.Point{Step: int64(i + 1), Value: store.Value(value)})
 	}
-	require.NoError(s.t, s.runner.Update(store.Unsynced, func(tx *store.Tx) error { return tx.AddPoints(job, []store.History{history}) }))
+	require.NoError(s.t, s.store.Update(store.Unsynced, func(tx *store.Tx) error { return tx.AddPoints(job, []store.History{history}) }))
 }
 
 func (s site) write(path, content string) {

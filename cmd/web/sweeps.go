@@ -3,12 +3,15 @@ package web
 import (
 	"math"
 	"net/http"
+	"os"
 
 	"handcar/runner/sweep"
 	"handcar/store"
 )
 
-func (s *Server) listSweeps(*http.Request) (any, error) { return sweep.List(s.runner.Reader, "") }
+func (s *Server) listSweeps(r *http.Request) (any, error) {
+	return sweep.List(r.Context(), s.backend, "")
+}
 
 // rankSweep answers with one page of the ranking, and the records of the trials on it.
 func (s *Server) rankSweep(r *http.Request) (any, error) {
@@ -16,7 +19,7 @@ func (s *Server) rankSweep(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	ranking, err := sweep.Rank(s.runner.Reader, idOf(r), r.URL.Query().Get("use"))
+	ranking, err := sweep.Rank(r.Context(), s.backend, idOf(r), r.URL.Query().Get("use"))
 	total := len(ranking.Trials)
 	ranking.Trials = ranking.Trials[min(total, int(offset)):min(total, int(offset)+pageSize)]
 	jobs := []store.Job{}
@@ -27,9 +30,9 @@ func (s *Server) rankSweep(r *http.Request) (any, error) {
 }
 
 func (s *Server) stopSweep(r *http.Request) (any, error) {
-	return s.runner.StopSweep(r.Context(), idOf(r), nil)
+	return sweep.Stop(r.Context(), s.backend, idOf(r), nil)
 }
 
 func (s *Server) rerunSweep(r *http.Request) (any, error) {
-	return s.runner.RetrySweep(idOf(r), fromThisShell(), store.Failed)
+	return sweep.Retry(r.Context(), s.backend, idOf(r), os.Environ(), store.Failed)
 }

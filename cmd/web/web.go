@@ -1,5 +1,5 @@
 // Package web is the page behind `handcar ui`: the files under page/, and the JSON that they read.
-// It is presentation only. Records come from the store's one query, and changes go through the runner.
+// It is presentation only. It reads and changes jobs through a runner.Backend, whichever that is.
 //
 // The page's own files are public; all else needs the token (guard.go). What a job wrote reaches the
 // browser as JSON strings or inert downloads, and the page puts it on screen only as text.
@@ -14,7 +14,6 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
-	"os"
 	"strconv"
 	"time"
 
@@ -26,17 +25,17 @@ import (
 //go:embed page
 var page embed.FS
 
-// Server serves one home on loopback.
+// Server serves one backend on loopback.
 type Server struct {
-	runner   *runner.Runner
+	backend  runner.Backend
 	listener net.Listener
 	token    string
 }
 
 // Listen takes a loopback port, or with 0 any that is free.
-func Listen(r *runner.Runner, port int) (*Server, error) {
+func Listen(backend runner.Backend, port int) (*Server, error) {
 	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
-	return &Server{r, listener, rand.Text()}, err
+	return &Server{backend, listener, rand.Text()}, err
 }
 
 // Port is the port that the server took.
@@ -151,13 +150,9 @@ func (s *Server) awaitChange(r *http.Request) (any, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), longestWait)
 	defer cancel()
 	var version string
-	err := s.runner.Watch(ctx, func() (bool, error) {
-		info, err := os.Stat(s.runner.Home.Changed())
-		if err != nil {
-			return false, err
-		}
-		version = strconv.FormatInt(info.ModTime().UnixNano(), 10)
-		return version != r.URL.Query().Get("seen"), nil
+	err := s.backend.Watch(ctx, func() (done bool, err error) {
+		version, err = s.backend.Revision(ctx)
+		return version != r.URL.Query().Get("seen"), err
 	})
 	if ctx.Err() != nil {
 		err = nil

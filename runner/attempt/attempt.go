@@ -1,6 +1,6 @@
 // Package attempt is the inside of a supervisor: it takes one admitted job through preparation and
 // training, ends all its processes, and says how it went. What follows from that, such as a retry or
-// the next job's start, is the runner's business.
+// the next job's start, is package local's business.
 //
 // One goroutine owns all state. Others only wait for something, and post what to do about it.
 package attempt
@@ -16,33 +16,12 @@ import (
 	"handcar/initializer"
 	"handcar/runner/metrics"
 	"handcar/runner/outputs"
+	"handcar/runner/prepare"
 	"handcar/runner/proc"
 	"handcar/runner/terminal"
 	"handcar/spec"
 	"handcar/store"
 	"handcar/venv"
-)
-
-// Why an attempt ended.
-const (
-	ReasonCompleted     = "AllStepsSucceeded"
-	ReasonPrepared      = "Prepared"
-	ReasonStepFailed    = "StepFailed"
-	ReasonDeadline      = "DeadlineExceeded"
-	ReasonOOM           = "OOMKilled"
-	ReasonDiskFull      = "DiskFull"
-	ReasonInputModified = "InputModified"
-	ReasonSetupFailed   = "SetupFailed"
-	ReasonInterrupted   = "SupervisorInterrupted"
-)
-
-// Reasons of the events that an attempt records on its way.
-const (
-	EventNotice        = "Notice"
-	EventStepStarted   = "StepStarted"
-	EventStepSucceeded = "StepSucceeded"
-	EventTraining      = "TrainingStarted"
-	EventKilled        = "Killed"
 )
 
 // ErrNotAdmitted means that the transaction which started this supervisor was never committed.
@@ -59,12 +38,10 @@ type Attempt struct {
 	store    *store.Store
 	job      store.Job
 	dir      store.JobDir
-	order    Order
+	config   prepare.RunConfig
 	redactor *spec.Redactor
 
 	inbox chan func()
-	// pending counts the children and the pieces of background work that have not finished.
-	pending int
 	// children maps each live child's process ID to its step.
 	children map[int]string
 	family   proc.Family
@@ -99,12 +76,10 @@ func Begin(s *store.Store, id spec.ID, attemptID string) (*Attempt, error) {
 		family: proc.Family{AttemptID: attemptID, Supervised: true},
 	}
 	a.catchSignals()
-	// Reading overlaps the admitter's flush to disk. A process's first read of a record is its slowest.
-	var orderErr, setupErr error
-	if a.order, orderErr = ReadOrder(a.dir); orderErr == nil {
-		syscall.Umask(a.order.Umask)
+	var configErr, setupErr error
+	if a.config, configErr = prepare.ReadRunConfig(a.dir); configErr == nil {
+		syscall.Umask(a.config.Umask)
 	}
-	_, _ = s.Job(id)
 	// Taking the write lock is what waits for the admitter.
 	err := s.Update(store.Unsynced, func(tx *store.Tx) (err error) {
 		a.job, err = tx.Job(id)
@@ -118,9 +93,9 @@ func Begin(s *store.Store, id spec.ID, attemptID string) (*Attempt, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.order.Job.ID = id // a generated name is chosen after the order is written
-	a.redactor = spec.NewRedactor(a.order.Job, a.order.Environ)
-	a.check(errors.Join(setupErr, orderErr, proc.AdoptOrphans()))
+	a.config.Job.ID = id // a generated name is chosen after the configuration is written
+	a.redactor = spec.NewRedactor(a.config.Job, a.config.Environ)
+	a.check(errors.Join(setupErr, configErr, proc.AdoptOrphans()))
 	return a, nil
 }
 
@@ -129,13 +104,11 @@ func (a *Attempt) Run() Outcome {
 	a.obey(a.job.Control)
 	a.watchDeadline()
 	a.startMonitor()
-	for _, phase := range []func(){a.prepare, a.train} {
-		if a.outcome == nil {
-			phase()
-			a.await(func() bool { return a.pending == 0 || a.outcome != nil })
-		}
+	var err error
+	if a.releaseFiles, err = a.store.Home.HoldFiles(); a.check(err) {
+		a.runSteps(planSteps(a.config))
 	}
-	a.end(Outcome{store.Complete, ReasonCompleted, "every step exited with code 0"}, promptGrace)
+	a.end(Outcome{store.Complete, store.ReasonCompleted, "every step exited with code 0"}, promptGrace)
 	a.clearProcesses()
 	for _, release := range a.closers {
 		release()
@@ -177,11 +150,9 @@ func (a *Attempt) post(action func()) { a.inbox <- action }
 
 // background does slow work without delaying a stop, and continues with then unless it failed.
 func (a *Attempt) background(work func() error, then func()) {
-	a.pending++
 	go func() {
 		err := work()
 		a.post(func() {
-			a.pending--
 			if a.check(err) {
 				then()
 			}
@@ -222,7 +193,7 @@ func (a *Attempt) event(reason, format string, args ...any) {
 }
 
 func (a *Attempt) notice(message string) {
-	a.event(EventNotice, "%s", message)
+	a.event(store.EventNotice, "%s", message)
 	a.job.Notices = append(a.job.Notices, a.redactor.String(message))
 }
 
@@ -245,14 +216,14 @@ func (a *Attempt) end(outcome Outcome, grace time.Duration) {
 func (a *Attempt) fail(step, reason, message string) {
 	if a.outcome == nil {
 		a.job.FailedStep = step
-		a.end(Outcome{store.Failed, reason, message}, min(promptGrace, a.order.Job.Grace))
+		a.end(Outcome{store.Failed, reason, message}, min(promptGrace, a.config.Job.Grace))
 	}
 }
 
 // check fails the attempt over an error of the supervisor's own, and reports whether it may go on.
 func (a *Attempt) check(err error) bool {
 	if err != nil {
-		a.fail("", ReasonSetupFailed, err.Error())
+		a.fail("", store.ReasonSetupFailed, err.Error())
 	}
 	return a.outcome == nil
 }
@@ -262,7 +233,7 @@ func (a *Attempt) obey(control *store.Control) {
 	if control == nil || control.EndAs == "" {
 		return
 	}
-	grace := a.order.Job.Grace
+	grace := a.config.Job.Grace
 	if control.Grace != nil {
 		grace = *control.Grace
 	}
@@ -274,9 +245,9 @@ func (a *Attempt) watchDeadline() {
 		return
 	}
 	expire := func() {
-		message := fmt.Sprintf("the job passed its deadline of %s", a.order.Job.Deadline)
+		message := fmt.Sprintf("the job passed its deadline of %s", a.config.Job.Deadline)
 		if a.outcome == nil {
-			a.end(Outcome{store.Failed, ReasonDeadline, message}, a.order.Job.Grace)
+			a.end(Outcome{store.Failed, store.ReasonDeadline, message}, a.config.Job.Grace)
 		}
 	}
 	if left := time.Until(a.job.DeadlineAt.Time()); left > 0 {
@@ -294,11 +265,11 @@ func (a *Attempt) catchSignals() {
 		for received := range signals {
 			if received == syscall.SIGTERM || received == syscall.SIGINT {
 				a.post(func() {
-					a.end(Outcome{store.Stopped, ReasonInterrupted, "the supervisor was told to end, as at a shutdown"}, a.order.Job.Grace)
+					a.end(Outcome{store.Stopped, store.ReasonInterrupted, "the supervisor was told to end, as at a shutdown"}, a.config.Job.Grace)
 				})
 			}
 		}
 	}()
 }
 
-func (a *Attempt) codeDir() string { return outputs.CodeDir(a.dir, a.order.Code) }
+func (a *Attempt) codeDir() string { return outputs.CodeDir(a.dir, a.config.Code) }

@@ -51,7 +51,6 @@ func (a *Attempt) start(name string, cmd *exec.Cmd, exited func(exit)) {
 		return
 	}
 	pid := cmd.Process.Pid
-	a.pending++
 	a.children[pid] = name
 	if identity, err := proc.Identify(pid); err == nil {
 		a.family.Known = append(a.family.Known, identity)
@@ -63,7 +62,6 @@ func (a *Attempt) start(name string, cmd *exec.Cmd, exited func(exit)) {
 	go func() {
 		_ = cmd.Wait() // the state says it all
 		a.post(func() {
-			a.pending--
 			delete(a.children, pid)
 			a.noteFinalUsage(cmd.ProcessState, time.Since(began.Time()))
 			exited(exitOf(cmd.ProcessState))
@@ -87,7 +85,7 @@ func (a *Attempt) failStep(name string, cause error) {
 		_ = log.Close()
 	}
 	a.finishStep(name, store.StepFailed, nil, cause.Error())
-	a.fail(name, ReasonStepFailed, fmt.Sprintf("%s could not start: %v", name, cause))
+	a.fail(name, store.ReasonStepFailed, fmt.Sprintf("%s could not start: %v", name, cause))
 }
 
 // clearProcesses asks every process of the attempt to end, kills those that outlast the grace
@@ -106,7 +104,7 @@ func (a *Attempt) clearProcesses() {
 		case live == 0:
 		case len(asked) > 0 && time.Now().After(a.killAt):
 			if !killing {
-				a.event(EventKilled, "the grace period ended with %d still running; sent SIGKILL", live)
+				a.event(store.EventKilled, "the grace period ended with %d still running; sent SIGKILL", live)
 			}
 			killing = true
 			proc.Signal(members, syscall.SIGKILL)

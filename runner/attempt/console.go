@@ -131,7 +131,7 @@ func (a *Attempt) window() terminal.Size {
 	if size, attached := a.attachedWindow(); attached {
 		return size
 	}
-	return a.order.Window
+	return a.config.Window
 }
 
 // input returns the standard input of the job's first process.

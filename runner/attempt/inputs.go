@@ -12,12 +12,10 @@ import (
 
 	"handcar/runner/outputs"
 	"handcar/runner/project"
+	"handcar/runner/provenance"
 	"handcar/store"
 	"handcar/store/files"
 )
-
-// AsWorkDir is the use of an input that --from names.
-const AsWorkDir = "from"
 
 func inputAs(job store.Job, use string) (store.Input, bool) {
 	i := slices.IndexFunc(job.Inputs, func(input store.Input) bool { return input.As == use })
@@ -84,7 +82,7 @@ func (a *Attempt) viewOf(input store.Input) (string, error) {
 
 // seed puts the outputs of the job that --from names into the working copy, and returns their stored list.
 func (a *Attempt) seed(job store.Job) (list files.Content, err error) {
-	input, wanted := inputAs(job, AsWorkDir)
+	input, wanted := inputAs(job, provenance.PartSeeded)
 	done := a.dir.Private("seeded")
 	if _, err := os.Stat(done); !wanted || err == nil && job.Seeded != list {
 		return job.Seeded, nil
@@ -129,8 +127,8 @@ func (a *Attempt) storeSeed(input store.Input, serial int64) (list files.Content
 	root := outputs.CodeDir(p.dir, p.code)
 	places := map[string]outputs.File{}
 	for _, file := range p.outputs {
-		place := path.Join(a.order.Code.Rel, file.Path)
-		if inProject, err := filepath.Rel(root, file.Location); err == nil && file.Kind == outputs.InWorkDir && p.code.Root == a.order.Code.Root {
+		place := path.Join(a.config.Code.Rel, file.Path)
+		if inProject, err := filepath.Rel(root, file.Location); err == nil && file.Kind == outputs.InWorkDir && p.code.Root == a.config.Code.Root {
 			place = inProject
 		}
 		// The working directory's own file wins over one of the same name from the output folder.

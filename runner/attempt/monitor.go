@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"handcar/runner/launch"
 	"handcar/runner/proc"
 	"handcar/runner/queue"
+	"handcar/spec"
 	"handcar/store"
 )
 
@@ -42,7 +42,6 @@ type monitor struct {
 	// grewAt is when the job last came markedly nearer to its memory limit.
 	grewAt   time.Time
 	overlaps map[string]overlap
-	nextShed time.Time
 	oomKills trailingCount
 	// usage is the latest that is known; savedPeak, the peak that others have been shown.
 	usage, savedPeak store.Usage
@@ -80,7 +79,6 @@ func (a *Attempt) startMonitor() {
 func (m *monitor) trainingStarted() {
 	m.training, m.interval = time.Now(), firstSample
 	m.sampledAt, m.grewAt, m.nextGPU = m.training, m.training, m.training.Add(time.Second)
-	m.nextShed = m.training.Add(time.Second / 2)
 	m.timer.Reset(firstSample)
 }
 
@@ -104,22 +102,10 @@ func (a *Attempt) sample() {
 
 func (a *Attempt) scheduleSample() {
 	m := &a.monitor
-	if m.interval = min(m.interval*3/2, slowestSample); a.order.Job.Resources.MemoryLimit > 0 {
+	if m.interval = min(m.interval*3/2, slowestSample); a.config.Job.Resources.MemoryLimit > 0 {
 		m.interval = max(firstSample, min(time.Since(m.grewAt)/10, limitedSample))
 	}
 	m.timer.Reset(m.interval)
-	if m.training.IsZero() {
-		return
-	}
-	due := time.Now().After(m.nextShed)
-	if due {
-		m.nextShed = time.Now().Add(min(3*time.Since(m.training), time.Minute))
-		debug.FreeOSMemory()
-	}
-	// Touching one page of the program can map megabytes of it again, so this is done more often.
-	if due || m.interval >= limitedSample {
-		proc.Shed()
-	}
 }
 
 // rememberUnmarked records the processes that have cleared their environment, since nothing else
@@ -144,7 +130,7 @@ func (a *Attempt) measure(members []proc.Info) {
 		// An orphan's node is no longer known.
 		step, known := a.children[member.Root]
 		if !known {
-			step = NodeStep(0)
+			step = spec.NodeStep(0)
 		}
 		cost := proc.CostOf(member.PID)
 		cpu += cost.CPU
@@ -155,7 +141,7 @@ func (a *Attempt) measure(members []proc.Info) {
 		m.usage.CPUs = coresUsed(cpu-m.cpu, span)
 		m.sampledAt, m.cpu = time.Now(), cpu
 	}
-	job := a.order.Job
+	job := a.config.Job
 	limit := job.Resources.MemoryLimit * int64(job.Nodes/launch.NodeCount(job))
 	before := m.usage.Memory
 	m.usage.Memory = 0
@@ -165,7 +151,7 @@ func (a *Attempt) measure(members []proc.Info) {
 		}
 		m.usage.Memory += used
 		if limit > 0 && used > limit {
-			a.fail(step, ReasonOOM, fmt.Sprintf("%s used %s of memory, over its limit of %s", step, humanize.IBytes(uint64(used)), humanize.IBytes(uint64(limit))))
+			a.fail(step, store.ReasonOOM, fmt.Sprintf("%s used %s of memory, over its limit of %s", step, humanize.IBytes(uint64(used)), humanize.IBytes(uint64(limit))))
 			proc.Signal(nodes[step], syscall.SIGKILL)
 		}
 	}

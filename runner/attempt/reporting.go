@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"handcar/runner/metrics"
-	"handcar/runner/proc"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -43,10 +42,10 @@ func followFiles(collector *metrics.Collector, dir store.JobDir) []*metrics.File
 
 // collectMetrics opens the ways for the job to report, and returns the variables that tell it of them.
 func (a *Attempt) collectMetrics() (env []string, err error) {
-	if a.metrics, err = metrics.Continue(a.store.Reader, a.job, a.order.Job.Metrics); err != nil {
+	if a.metrics, err = metrics.Continue(a.store.Reader, a.job, a.config.Job.Metrics); err != nil {
 		return nil, err
 	}
-	variable, err := metrics.AmendClients(filepath.Join(a.overlay.Dir, a.order.Venv.Python.Site), statusFile(a.dir))
+	variable, err := metrics.AmendClients(filepath.Join(a.overlay.Dir, a.config.Venv.Python.Site), statusFile(a.dir))
 	if err = errors.Join(err, touch(a.dir.Metrics())); err != nil {
 		return nil, err
 	}
@@ -116,7 +115,6 @@ func (u *usageHistory) take() {
 		if u.savedAt = time.Now(); u.store.Update(store.Unsynced, func(tx *store.Tx) error { return tx.AddPoints(u.job, u.unsavedPoints) }) == nil {
 			u.unsavedPoints = nil
 		}
-		proc.Shed() // a write touches pages all over the program
 	}
 }
 
@@ -159,8 +157,8 @@ func (a *Attempt) serveStatus() (env []string, err error) {
 
 // bypassProxy keeps the posts, and their token, from going to a proxy.
 func (a *Attempt) bypassProxy() []string {
-	values := spec.ParseEnviron(a.order.Environ)
-	declared, _ := spec.Expand(a.order.Job.Env, nil)
+	values := spec.ParseEnviron(a.config.Environ)
+	declared, _ := spec.Expand(a.config.Job.Env, nil)
 	for _, variable := range declared {
 		values[variable.Name] = variable.Value
 	}

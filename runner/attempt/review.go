@@ -7,6 +7,7 @@ import (
 
 	"handcar/runner/logs"
 	"handcar/runner/outputs"
+	"handcar/runner/prepare"
 	"handcar/runner/project"
 	"handcar/spec"
 	"handcar/store"
@@ -20,7 +21,7 @@ func (a *Attempt) review() {
 	if !a.codePlaced {
 		return
 	}
-	code, private := a.order.Code, a.dir.Private("")
+	code, private := a.config.Code, a.dir.Private("")
 	if earlier := a.job.Attempt - 1; earlier > 0 {
 		a.noticeError(outputs.Prune(a.dir, code, earlier))
 	}
@@ -41,8 +42,8 @@ func (a *Attempt) review() {
 // CloseLost does for a job whose supervisor has died what cannot wait for another attempt: it fixes
 // the list of what the job wrote in place.
 func CloseLost(dir store.JobDir) {
-	if order, err := ReadOrder(dir); err == nil && order.Code.InPlace {
-		_ = outputs.Close(dir, order.Code.Root) // the list then stays open, which loses nothing
+	if config, err := prepare.ReadRunConfig(dir); err == nil && config.Code.InPlace {
+		_ = outputs.Close(dir, config.Code.Root) // the list then stays open, which loses nothing
 	}
 }
 
@@ -54,12 +55,12 @@ func (a *Attempt) noticeError(err error) {
 
 // blameFullDisk looks past the exit code of a program that failed for want of room.
 func (a *Attempt) blameFullDisk() {
-	if a.outcome.Reason != ReasonStepFailed && a.outcome.Reason != ReasonSetupFailed {
+	if a.outcome.Reason != store.ReasonStepFailed && a.outcome.Reason != store.ReasonSetupFailed {
 		return
 	}
 	said := strings.ToLower(a.outcome.Message + strings.Join(logs.LastLines(a.dir.Log(a.job.FailedStep), 5), " "))
 	if a.store.Home.DiskFull() || strings.Contains(said, "no space left on device") || strings.Contains(said, "disk quota exceeded") {
-		a.outcome.Reason, a.outcome.Message = ReasonDiskFull, "the disk is full: "+a.outcome.Message
+		a.outcome.Reason, a.outcome.Message = store.ReasonDiskFull, "the disk is full: "+a.outcome.Message
 	}
 }
 
@@ -102,7 +103,7 @@ func (a *Attempt) checkSourcesInPlace() {
 
 func (a *Attempt) inputModified(message string) {
 	if a.outcome.Status == store.Complete {
-		*a.outcome = Outcome{store.Failed, ReasonInputModified, message}
+		*a.outcome = Outcome{store.Failed, store.ReasonInputModified, message}
 	} else {
 		a.notice(message)
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"os/exec"
 	"runtime"
 	"slices"
@@ -15,23 +14,24 @@ import (
 	"handcar/runner/launch"
 	"handcar/runner/proc"
 	"handcar/runner/terminal"
+	"handcar/spec"
 	"handcar/store"
 )
 
 func (a *Attempt) site() launch.Site {
 	site := launch.Site{
 		// A job that calls Handcar starts in another folder, where a relative home would be a new one.
-		Environ: append(slices.Clone(a.order.Environ), "HANDCAR_HOME="+a.store.Home.Root()),
-		Project: a.order.Code.Root, Code: a.codeDir(), Dir: a.job.WorkDir,
+		Environ: append(slices.Clone(a.config.Environ), "HANDCAR_HOME="+a.store.Home.Root()),
+		Project: a.config.Code.Root, Code: a.codeDir(), Dir: a.job.WorkDir,
 		Workspace: a.dir.Workspace(""), Scratch: a.dir.Private(""), Metrics: a.dir.Metrics(),
 		Attempt: a.job.Attempt, HostCPUs: runtime.NumCPU(),
 		Path: a.overlay.Path, Env: append(slices.Clone(a.overlay.Env), a.marker()),
 	}
-	if a.order.Job.Offline {
+	if a.config.Job.Offline {
 		site.Env = append(site.Env, "HF_HUB_OFFLINE=1", "UV_OFFLINE=1", "PIP_NO_INDEX=1")
 	}
-	if a.order.HostHasGPUs {
-		site.GPUs = make([][]string, a.order.Job.Nodes)
+	if a.config.HostHasGPUs {
+		site.GPUs = make([][]string, a.config.Job.Nodes)
 		for _, device := range a.job.GPUs {
 			site.GPUs[device.Node] = append(site.GPUs[device.Node], strconv.Itoa(device.Index))
 		}
@@ -43,10 +43,12 @@ func command(process launch.Process) *exec.Cmd {
 	return &exec.Cmd{Path: process.Path, Args: process.Args, Env: process.Env, Dir: process.Dir}
 }
 
-// train starts every process of every node.
-func (a *Attempt) train() {
-	if a.order.Job.PrepareOnly {
-		a.end(Outcome{store.Complete, ReasonPrepared, "the environment and files are ready; training was not asked for"}, promptGrace)
+// trainingStep runs every process of every node.
+type trainingStep struct{}
+
+func (trainingStep) start(a *Attempt, done func()) {
+	if a.config.Job.PrepareOnly {
+		a.end(Outcome{store.Complete, store.ReasonPrepared, "the environment and files are ready; training was not asked for"}, promptGrace)
 		return
 	}
 	site := a.site()
@@ -55,40 +57,55 @@ func (a *Attempt) train() {
 		return
 	}
 	site.Env = append(site.Env, reporting...)
-	if launch.NeedsPort(a.order.Job) {
+	if launch.NeedsPort(a.config.Job) {
 		port, release, err := launch.ReservePort()
 		if !a.check(err) {
 			return
 		}
 		site.Port, a.closers = port, append(a.closers, release)
 	}
-	job := a.order.Job
+	job := a.config.Job
 	// Where no earlier attempt came as far as training, there is no checkpoint to resume from.
-	if _, err := os.Stat(a.dir.Log(NodeStep(0))); err != nil {
+	if trained, err := a.hasTrained(); !a.check(err) {
+		return
+	} else if !trained {
 		job.ResumeArgs = nil
 	}
 	processes, err := launch.Trainer(job, site)
 	if err != nil {
-		a.failStep(NodeStep(0), err)
+		a.failStep(spec.NodeStep(0), err)
 		return
 	}
 	a.monitor.oomKills.note(time.Now(), proc.KernelOOMKills)
 	for i, process := range processes {
-		step, who := NodeStep(process.Node), NodeStep(process.Node)
-		if len(processes) > launch.NodeCount(a.order.Job) {
+		step, who := spec.NodeStep(process.Node), spec.NodeStep(process.Node)
+		if len(processes) > launch.NodeCount(a.config.Job) {
 			who += fmt.Sprintf(" (rank %d)", process.Rank)
 		}
 		cmd := command(process)
 		if !a.check(a.connect(cmd, step, i)) {
 			return
 		}
-		a.start(step, cmd, func(ended exit) { a.rankExited(step, who, ended) })
+		a.start(step, cmd, func(ended exit) {
+			if a.rankExited(step, who, ended); len(a.children) == 0 {
+				done()
+			}
+		})
 	}
 	if a.outcome == nil {
-		a.job.Status, a.job.Reason, a.job.Message = store.Running, EventTraining, "training started"
+		a.job.Status, a.job.Reason, a.job.Message = store.Running, store.EventTraining, "training started"
 		a.monitor.trainingStarted()
 		a.serveInput()
 	}
+}
+
+// hasTrained reports whether an earlier attempt came as far as training.
+func (a *Attempt) hasTrained() (bool, error) {
+	if a.job.Attempt == 1 {
+		return false, nil
+	}
+	events, err := a.store.Events(a.job)
+	return slices.ContainsFunc(events, func(event store.Event) bool { return event.Status == store.Running }), err
 }
 
 // connect gives the process a terminal whose output goes to the step's log. The first process also
@@ -110,7 +127,7 @@ func (a *Attempt) connect(cmd *exec.Cmd, step string, place int) error {
 		scanner.Flush()
 		drained <- err
 		if err != nil {
-			a.post(func() { a.fail(step, ReasonSetupFailed, err.Error()) })
+			a.post(func() { a.fail(step, store.ReasonSetupFailed, err.Error()) })
 			_ = tty.CopyTo(io.Discard) // so that the process is not stuck in a write when asked to end
 		}
 	}()
@@ -119,7 +136,7 @@ func (a *Attempt) connect(cmd *exec.Cmd, step string, place int) error {
 		select {
 		case err := <-drained:
 			if err != nil && a.outcome.Status == store.Complete {
-				*a.outcome, a.job.FailedStep = Outcome{store.Failed, ReasonSetupFailed, err.Error()}, step
+				*a.outcome, a.job.FailedStep = Outcome{store.Failed, store.ReasonSetupFailed, err.Error()}, step
 			}
 		case <-time.After(10 * time.Second):
 		}
@@ -142,9 +159,9 @@ func (a *Attempt) rankExited(step, who string, ended exit) {
 	case ended.code != 0:
 		a.finishStep(step, store.StepFailed, &ended.code, ended.String())
 		if ended.code == 128+int(syscall.SIGKILL) && proc.KernelOOMKills() > a.monitor.oomKills.older {
-			a.fail(step, ReasonOOM, who+" was killed by the system, which had run out of memory")
+			a.fail(step, store.ReasonOOM, who+" was killed by the system, which had run out of memory")
 		}
-		a.fail(step, ReasonStepFailed, who+" "+ended.String())
+		a.fail(step, store.ReasonStepFailed, who+" "+ended.String())
 	case !slices.Contains(slices.Collect(maps.Values(a.children)), step):
 		a.finishStep(step, store.StepSucceeded, &ended.code, "")
 	}

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"handcar/initializer"
-	"handcar/runner"
+	"handcar/runner/provenance"
 	"handcar/runner/queue"
 	"handcar/spec"
 	"handcar/store"
@@ -55,7 +55,7 @@ func (r Report) Same() bool {
 // side is one of the two jobs.
 type side struct {
 	store.Job
-	pinned runner.Provenance
+	pinned provenance.Pins
 	spec   spec.Job
 	lists  map[string]files.Content
 }
@@ -77,11 +77,11 @@ func Jobs(s *store.Store, a, b store.Job) (Report, error) {
 	report.Metrics = changes(a.Metrics, b.Metrics)
 	var errs [5]error
 	report.Packages, errs[0] = report.packages(s, sides)
-	report.Code, errs[1] = report.files(s.Files, sides, runner.PartCode)
+	report.Code, errs[1] = report.files(s.Files, sides, provenance.PartCode)
 	report.Code = append(report.Code, functionChange(sides[0].spec.Function, sides[1].spec.Function)...)
-	report.Dataset, errs[2] = report.files(s.Files, sides, runner.PartDataset)
-	report.Model, errs[3] = report.files(s.Files, sides, runner.PartModel)
-	report.Seeded, errs[4] = report.files(s.Files, sides, runner.PartSeeded)
+	report.Dataset, errs[2] = report.files(s.Files, sides, provenance.PartDataset)
+	report.Model, errs[3] = report.files(s.Files, sides, provenance.PartModel)
+	report.Seeded, errs[4] = report.files(s.Files, sides, provenance.PartSeeded)
 	for _, job := range sides {
 		if code := job.pinned.Code; code.Copied.Count+code.Deferred.Count+code.Linked.Count > 0 {
 			report.Notices = append(report.Notices, "the project's ignored, large and credential files are not compared")
@@ -96,8 +96,8 @@ func (job *side) load(s *store.Store) (err error) {
 	if err != nil {
 		return err
 	}
-	job.pinned, err = runner.ProvenanceOf(job.Job)
-	job.lists = runner.Lists(job.Job, job.pinned)
+	job.pinned, err = provenance.Of(job.Job)
+	job.lists = provenance.Lists(job.Job, job.pinned)
 	return cmp.Or(err, json.Unmarshal(submitted.Spec, &job.spec))
 }
 
@@ -149,8 +149,8 @@ func (job side) settings() map[string]string {
 	if env := job.pinned.Environment; env != nil {
 		values["python"], values["torch"], values["base environment"], values["base packages"] = env.PythonVersion, env.Torch, env.BaseEnv, env.BasePackages
 	}
-	job.describeSource(values, runner.PartDataset)
-	job.describeSource(values, runner.PartModel)
+	job.describeSource(values, provenance.PartDataset)
+	job.describeSource(values, provenance.PartModel)
 	if job.spec.From != nil {
 		values["from"] = job.spec.From.Name
 	}
@@ -161,9 +161,9 @@ func (job side) settings() map[string]string {
 // source returns what the job asked for as its dataset or model, and what it got.
 func (job side) source(part string) (*spec.Initializer, *initializer.Record) {
 	switch part {
-	case runner.PartDataset:
+	case provenance.PartDataset:
 		return job.spec.Dataset, job.pinned.Dataset
-	case runner.PartModel:
+	case provenance.PartModel:
 		return job.spec.Model, job.pinned.Model
 	}
 	return nil, nil

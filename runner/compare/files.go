@@ -10,7 +10,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/diff"
 
-	"handcar/runner"
+	"handcar/runner/provenance"
 	"handcar/store/files"
 )
 
@@ -43,7 +43,7 @@ func (r *Report) files(stored *files.Store, sides [2]side, part string) ([]File,
 			return found, nil
 		}
 		asked, _ := job.source(part)
-		if !pinned && asked == nil && part != runner.PartCode && (part != runner.PartSeeded || job.spec.From == nil) {
+		if !pinned && asked == nil && part != provenance.PartCode && (part != provenance.PartSeeded || job.spec.From == nil) {
 			continue
 		}
 		tree, err := stored.Tree(list)
@@ -66,7 +66,7 @@ func (r *Report) files(stored *files.Store, sides [2]side, part string) ([]File,
 			continue
 		}
 		file := changed(path, lookUp(byPath[0], path), lookUp(byPath[1], path))
-		if part == runner.PartCode {
+		if part == provenance.PartCode {
 			file.Patch = patch(stored, file)
 		}
 		found = append(found, file)

@@ -13,9 +13,11 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"handcar/runner"
 	"handcar/runner/gpu"
+	"handcar/runner/host"
+	"handcar/runner/jobdir"
 	"handcar/spec"
+	"handcar/store"
 	"handcar/venv"
 )
 
@@ -45,11 +47,11 @@ const (
 )
 
 // Examine runs every check for a job submitted from dir. It reads the whole file store.
-func Examine(r *runner.Runner, dir string, environ []string) []Finding {
+func Examine(r *store.Store, dir string, environ []string) []Finding {
 	return slices.Concat(tools(r, dir, environ), []Finding{gpus(r), disk(r), privacy(r), logout(), database(r), folders(r)}, storedFiles(r))
 }
 
-func tools(r *runner.Runner, dir string, environ []string) []Finding {
+func tools(r *store.Store, dir string, environ []string) []Finding {
 	found, err := venv.At(string(r.Home), r.Files).Tools(dir, environ)
 	python := Finding{"python", OK, fmt.Sprintf("%s at %s", found.Python.Version, found.Python.Path), ""}
 	if err != nil {
@@ -66,8 +68,8 @@ func tools(r *runner.Runner, dir string, environ []string) []Finding {
 	return []Finding{python, uv}
 }
 
-func gpus(r *runner.Runner) Finding {
-	config, err := r.Config()
+func gpus(r *store.Store) Finding {
+	config, err := host.Read(r.Reader)
 	if err != nil {
 		return Finding{"gpus", Fault, err.Error(), "correct the setting with `handcar config`"}
 	}
@@ -92,7 +94,7 @@ func gpus(r *runner.Runner) Finding {
 	return Finding{"gpus", OK, "no NVIDIA device found", ""}
 }
 
-func disk(r *runner.Runner) Finding {
+func disk(r *store.Store) Finding {
 	free := r.Home.Free()
 	finding := Finding{"disk", OK, fmt.Sprintf("%s free for %s", humanize.Bytes(uint64(free)), r.Home), ""}
 	if free < lowDisk {
@@ -104,7 +106,7 @@ func disk(r *runner.Runner) Finding {
 	return finding
 }
 
-func privacy(r *runner.Runner) Finding {
+func privacy(r *store.Store) Finding {
 	info, err := os.Stat(string(r.Home))
 	if err != nil {
 		return Finding{"home", Fault, err.Error(), "set HANDCAR_HOME to a folder of your own"}
@@ -115,7 +117,7 @@ func privacy(r *runner.Runner) Finding {
 	return Finding{"home", OK, "only you can read it", ""}
 }
 
-func database(r *runner.Runner) Finding {
+func database(r *store.Store) Finding {
 	problems, err := r.Check()
 	if err != nil {
 		problems = append(problems, err.Error())
@@ -129,8 +131,8 @@ func database(r *runner.Runner) Finding {
 	}
 }
 
-func folders(r *runner.Runner) Finding {
-	paths, err := r.Unrecorded()
+func folders(r *store.Store) Finding {
+	paths, err := jobdir.Unrecorded(r.Reader)
 	switch {
 	case err != nil:
 		return Finding{"folders", Fault, err.Error(), "check the permissions of " + r.Home.Jobs()}

@@ -10,8 +10,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"handcar/runner"
+	"handcar/runner/gc"
 	"handcar/spec"
+	"handcar/store"
 	"handcar/store/files"
 )
 
@@ -19,7 +20,7 @@ import (
 const mostNamed = 20
 
 // storedFiles hashes every entry, and looks for those that records refer to and nothing could supply again.
-func storedFiles(r *runner.Runner) (findings []Finding) {
+func storedFiles(r *store.Store) (findings []Finding) {
 	const check = "store"
 	var entries []files.Entry
 	var size int64
@@ -32,7 +33,7 @@ func storedFiles(r *runner.Runner) (findings []Finding) {
 		faults[i] = r.Files.Verify(entries[i].SHA256)
 		return nil
 	})
-	pins, _, pinErr := r.Pins()
+	pins, _, pinErr := gc.Pins(r)
 	if err = errors.Join(err, pinErr); err != nil {
 		findings = append(findings, Finding{check, Fault, err.Error(), "check the disk, and the permissions under " + r.Files.Dir()})
 	}
@@ -44,7 +45,7 @@ func storedFiles(r *runner.Runner) (findings []Finding) {
 		if damaged++; damaged <= mostNamed {
 			sum := entries[i].SHA256
 			findings = append(findings, Finding{
-				check, Fault, fault.Error() + usedBy(pins, func(pin *runner.Pin) bool { return slices.Contains(pin.All(), sum) }),
+				check, Fault, fault.Error() + usedBy(pins, func(pin *gc.Pin) bool { return slices.Contains(pin.All(), sum) }),
 				"rm -f " + shellWord(r.Files.Path(sum)) + " (the next run or import that has this file stores it again)",
 			})
 		}
@@ -56,7 +57,7 @@ func storedFiles(r *runner.Runner) (findings []Finding) {
 		_, err := os.Lstat(r.Files.Path(sum))
 		return err != nil
 	}
-	if users := usedBy(pins, func(pin *runner.Pin) bool { return slices.ContainsFunc(pin.Irreplaceable(), absent) }); users != "" {
+	if users := usedBy(pins, func(pin *gc.Pin) bool { return slices.ContainsFunc(pin.Irreplaceable(), absent) }); users != "" {
 		findings = append(findings, Finding{
 			check, Warning, "files that a rerun needs are no longer stored" + users,
 			"import an export of such a job, or run the same project and data again; otherwise `handcar delete` it",
@@ -68,7 +69,7 @@ func storedFiles(r *runner.Runner) (findings []Finding) {
 	return findings
 }
 
-func usedBy(pins []*runner.Pin, affected func(*runner.Pin) bool) string {
+func usedBy(pins []*gc.Pin, affected func(*gc.Pin) bool) string {
 	names := map[string]bool{}
 	for _, pin := range pins {
 		if affected(pin) {

@@ -30,9 +30,6 @@ func Self() string {
 // NameSelf has nothing to undo here.
 func NameSelf(string) {}
 
-// Shed leaves that to the system here.
-func Shed() {}
-
 var bootID = sync.OnceValue(func() string {
 	id, _ := unix.Sysctl("kern.bootsessionuuid") // without it, start times alone decide
 	return id

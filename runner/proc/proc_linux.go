@@ -33,31 +33,6 @@ func NameSelf(name string) {
 	_ = os.WriteFile("/proc/self/comm", []byte(name), 0) // only cosmetic
 }
 
-// Shed unmaps the pages of this program and its libraries, most of which served only once. They stay
-// in the system's cache, and those needed again come back by themselves.
-func Shed() {
-	for _, span := range programSpans() {
-		_, _, _ = unix.Syscall(unix.SYS_MADVISE, span[0], span[1], unix.MADV_DONTNEED) // they may as well stay
-	}
-}
-
-// programSpans are the starts and lengths of the read-only mappings of files.
-var programSpans = sync.OnceValue(func() (spans [][2]uintptr) {
-	// VmFlags is the last line about each mapping.
-	for mapping := range strings.SplitSeq("\n"+read(os.Getpid(), "smaps"), "VmFlags:") {
-		_, mapping, _ = strings.Cut(mapping, "\n")
-		var start, end uintptr
-		var modes string
-		_, err := fmt.Sscanf(mapping, "%x-%x %s", &start, &end, &modes)
-		// A page that was ever written to, as by the loader, would lose its content.
-		unwritten := sumOf(mapping, "Anonymous:", "Swap:") == 0
-		if err == nil && unwritten && (modes == "r--p" || modes == "r-xp") && strings.Contains(mapping, " /") {
-			spans = append(spans, [2]uintptr{start, end - start})
-		}
-	}
-	return spans
-})
-
 var bootID = sync.OnceValue(func() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, start times alone decide
 	return string(bytes.TrimSpace(id))

@@ -1,11 +1,13 @@
-// Package sweep ranks the trials of a search. It only reads. Only a Complete trial with a finite
+// Package sweep ranks, stops and retries the trials of a search, on any backend. Only a Complete trial with a finite
 // value gets a rank, so one that failed, diverged or has yet to finish never wins.
 package sweep
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
+	"handcar/runner"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -40,14 +42,14 @@ type Trial struct {
 }
 
 // List returns the sweeps of a namespace, or with "" of all, newest first.
-func List(r store.Reader, namespace string) ([]Summary, error) {
-	sweeps, err := r.Sweeps(namespace)
+func List(ctx context.Context, r runner.Backend, namespace string) ([]Summary, error) {
+	sweeps, err := r.Sweeps(ctx, namespace)
 	if err != nil {
 		return nil, err
 	}
 	summaries := make([]Summary, len(sweeps))
 	for i, sweep := range sweeps {
-		trials, err := r.Trials(sweep)
+		trials, err := r.Trials(ctx, sweep)
 		if err != nil {
 			return nil, err
 		}
@@ -58,15 +60,15 @@ func List(r store.Reader, namespace string) ([]Summary, error) {
 
 // Rank ranks one sweep, or returns store.ErrNotFound. use is spec.UseLast, spec.UseBest, or "" for
 // the sweep's own choice; the ranking's Objective says which it was.
-func Rank(r store.Reader, id spec.ID, use string) (Ranking, error) {
-	sweep, err := r.Sweep(id)
+func Rank(ctx context.Context, r runner.Backend, id spec.ID, use string) (Ranking, error) {
+	sweep, err := r.Sweep(ctx, id)
 	if err != nil {
 		return Ranking{}, err
 	}
 	if sweep.Objective.Use, err = spec.ParseUse(cmp.Or(use, sweep.Objective.Use)); err != nil {
 		return Ranking{}, err
 	}
-	trials, err := r.Trials(sweep)
+	trials, err := r.Trials(ctx, sweep)
 	if err != nil {
 		return Ranking{}, err
 	}
@@ -74,7 +76,7 @@ func Rank(r store.Reader, id spec.ID, use string) (Ranking, error) {
 	for i, trial := range ranking.Trials {
 		byName[trial.Name] = &ranking.Trials[i]
 	}
-	err = r.EachJob(Jobs(id), func(job store.Job) error {
+	err = r.EachJob(ctx, Jobs(id), func(job store.Job) error {
 		if trial := byName[job.Name]; trial != nil {
 			trial.Job = job
 		}

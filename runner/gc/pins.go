@@ -1,0 +1,172 @@
+package gc
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"handcar/initializer"
+	"handcar/runner/prepare"
+	"handcar/runner/provenance"
+	"handcar/store"
+	"handcar/store/files"
+	"handcar/venv"
+)
+
+// Pin is stored files that jobs refer to together.
+type Pin struct {
+	// Part is one of the parts above, or partWheels.
+	Part string
+	// Sums are the files' hashes. A list that the store has lost pins only itself.
+	Sums []string
+	Jobs []*Pinner
+	// list is the stored file that says which files those are.
+	list files.Content
+	// remote is set when the files came over the network, and may be had from there again.
+	remote bool
+}
+
+// partWheels is the wheels that an index supplied, which are stored only by an export or an import.
+const partWheels = "wheels"
+
+// Pinner is a job, with what its record and its run configuration refer to.
+type Pinner struct {
+	store.Job
+	pinned provenance.Pins
+	// config is read only for a job that may still need what its record does not yet pin.
+	config prepare.RunConfig
+}
+
+// Pins returns all that the recorded jobs need of the file store.
+func Pins(r *store.Store) (pins []*Pin, jobs []*Pinner, err error) {
+	p := pinning{store: r.Files, byList: map[[2]string]*Pin{}}
+	err = r.EachJob(store.Filter{}, func(job store.Job) error {
+		pinner, err := pinnerOf(r, job)
+		if err == nil {
+			err = p.addJob(pinner)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot tell which files job %s needs: %w; `handcar delete` it if it is damaged", job.ID, err)
+		}
+		jobs = append(jobs, pinner)
+		return nil
+	})
+	return p.pins, jobs, err
+}
+
+func pinnerOf(r *store.Store, job store.Job) (pinner *Pinner, err error) {
+	pinner = &Pinner{Job: job}
+	if job.Status != store.Complete {
+		if pinner.config, err = prepare.ReadRunConfig(r.Home.Job(job.ID)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		// A trial gets what its sweep's first one had, even if that one has been deleted.
+		sweep, err := r.SweepOf(job)
+		if err != nil {
+			return nil, err
+		}
+		if sweep != nil {
+			provenance.FillMissing(&job.Provenance, sweep.Shared.Provenance)
+		}
+	}
+	pinner.pinned, err = provenance.Of(job)
+	return pinner, err
+}
+
+// pinning reads each list once, however many jobs share it.
+type pinning struct {
+	store  *files.Store
+	pins   []*Pin
+	byList map[[2]string]*Pin
+	err    error
+}
+
+func (p *pinning) addJob(job *Pinner) error {
+	p.addTree(job, provenance.PartCode, job.pinned.Code.Tree)
+	p.addTree(job, provenance.PartSeeded, job.Seeded)
+	for part, record := range job.pinned.Fetches() {
+		p.addFetch(job, part, record)
+	}
+	for _, request := range job.config.Fetches {
+		if request.Pinned != nil {
+			p.addFetch(job, string(request.Kind), request.Pinned)
+		}
+	}
+	if record := job.pinned.Environment; record != nil {
+		p.addEnvironment(job, *record)
+	}
+	if again := job.config.Venv.Replay; again != nil {
+		p.addEnvironment(job, again.Record)
+	}
+	if frozen := job.config.Venv.Needs(); len(frozen) > 0 {
+		p.pins = append(p.pins, &Pin{Part: provenance.PartEnvironment, Sums: sumsOf(frozen), Jobs: []*Pinner{job}})
+	}
+	return p.err
+}
+
+func (p *pinning) addFetch(job *Pinner, part string, record *initializer.Record) {
+	if pin := p.addTree(job, part, record.Tree); pin != nil && initializer.IsRemote(record.URI) {
+		pin.remote = true
+	}
+	p.add(job, part, files.Content{SHA256: record.Fingerprint}, func() ([]string, error) { return nil, nil })
+}
+
+func (p *pinning) addEnvironment(job *Pinner, record venv.Record) {
+	p.addTree(job, provenance.PartEnvironment, record.Kept)
+	if pin := p.add(job, partWheels, record.Lock, func() ([]string, error) { return provenance.LockedWheels(p.store, record.Lock) }); pin != nil {
+		pin.remote = true
+	}
+}
+
+func (p *pinning) addTree(job *Pinner, part string, list files.Content) *Pin {
+	return p.add(job, part, list, func() ([]string, error) {
+		tree, err := p.store.Tree(list)
+		return sumsOf(tree), err
+	})
+}
+
+func (p *pinning) add(job *Pinner, part string, list files.Content, read func() ([]string, error)) *Pin {
+	if list.SHA256 == "" {
+		return nil
+	}
+	pin := p.byList[[2]string{part, list.SHA256}]
+	if pin == nil {
+		sums, err := read()
+		if _, statErr := os.Stat(p.store.Path(list.SHA256)); err != nil && !errors.Is(statErr, fs.ErrNotExist) {
+			p.err = err
+		}
+		pin = &Pin{Part: part, Sums: sums, list: list}
+		p.byList[[2]string{part, list.SHA256}], p.pins = pin, append(p.pins, pin)
+	}
+	if len(pin.Jobs) == 0 || pin.Jobs[len(pin.Jobs)-1] != job {
+		pin.Jobs = append(pin.Jobs, job)
+	}
+	return pin
+}
+
+// All returns the hashes of the files, and of their list.
+func (p *Pin) All() []string {
+	if p.list.SHA256 == "" {
+		return p.Sums
+	}
+	return append(slices.Clip(p.Sums), p.list.SHA256)
+}
+
+// Irreplaceable is All, less what a source on the network could supply again.
+func (p *Pin) Irreplaceable() []string {
+	if p.remote {
+		return []string{p.list.SHA256}
+	}
+	return p.All()
+}
+
+func sumsOf(tree files.Tree) (sums []string) {
+	for _, file := range tree {
+		if file.Symlink == "" {
+			sums = append(sums, file.SHA256)
+		}
+	}
+	return sums
+}

@@ -1,0 +1,45 @@
+package local
+
+import (
+	"fmt"
+
+	"handcar/runner/attempt"
+	"handcar/store"
+)
+
+// transition is a job's next status, with the reason and message that the record gives for it.
+type transition struct {
+	to              store.Status
+	reason, message string
+}
+
+// halted is the transition that a request to stop or suspend leads to.
+func halted(to store.Status) transition {
+	if to == store.Suspended {
+		return transition{to, store.ReasonSuspended, "suspended on request"}
+	}
+	return transition{to, store.ReasonStopped, "stopped on request"}
+}
+
+// afterAttempt decides what follows the end of an active job's attempt. Queued means a retry.
+func afterAttempt(job store.Job, outcome attempt.Outcome) transition {
+	retriable := outcome.Reason == store.ReasonStepFailed || outcome.Reason == store.ReasonOOM
+	switch asked := job.Control.EndAs; {
+	case outcome.Status == store.Complete:
+	case asked != "":
+		return halted(asked)
+	case retriable && job.Retried < job.Retries:
+		return transition{store.Queued, store.ReasonRetrying, fmt.Sprintf("%s; retry %d of %d", outcome.Message, job.Retried+1, job.Retries)}
+	}
+	return transition{outcome.Status, outcome.Reason, outcome.Message}
+}
+
+// conclude records the end of an attempt, whether its supervisor saw it or was lost.
+func (c *queueTx) conclude(job *store.Job, outcome attempt.Outcome) error {
+	next := afterAttempt(*job, outcome)
+	if next.to == store.Queued {
+		job.Retried++
+		job.Ready = true
+	}
+	return c.leave(job, next)
+}

@@ -1,0 +1,68 @@
+package local
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"handcar/runner/attempt"
+	"handcar/runner/locks"
+	"handcar/spec"
+	"handcar/store"
+)
+
+// supervise is the life of a supervisor: it is given a job, and runs one attempt.
+func (r *Runner) supervise(attemptID string) error {
+	id, descriptors, err := awaitAssignment()
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	if err == nil {
+		err = r.runAttempt(id, attemptID, descriptors[1:])
+	}
+	if err != nil {
+		return fmt.Errorf("job %s: %w", id, err)
+	}
+	return nil
+}
+
+// runAttempt ends with the transaction that says how it went.
+func (r *Runner) runAttempt(id spec.ID, attemptID string, gpuClaims []int) error {
+	defer os.Remove(locks.Attempt(r.Store.Home, attemptID))
+	run, err := attempt.Begin(r.Store, id, attemptID)
+	if errors.Is(err, attempt.ErrNotAdmitted) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	outcome := run.Run()
+	release(gpuClaims...) // no process uses those devices any longer
+	finish := func(c *queueTx) error {
+		job, err := c.Job(id)
+		if err != nil {
+			return err
+		}
+		if job.Control == nil || job.Control.AttemptID != attemptID {
+			return attempt.ErrNotAdmitted
+		}
+		if err := run.Record(c.Tx, &job); err != nil {
+			return err
+		}
+		// At a shutdown, the next job would only be killed in its turn.
+		c.closeQueue = outcome.Reason == store.ReasonInterrupted
+		return c.conclude(&job, outcome)
+	}
+	// Only this process knows how the job ended, so it waits for room to write that down.
+	for spareTries := 3; ; time.Sleep(pollInterval) {
+		err := r.updateQueue(finish)
+		if !r.Store.Home.DiskFull() {
+			spareTries--
+		}
+		if err == nil || errors.Is(err, attempt.ErrNotAdmitted) || spareTries == 0 {
+			return err
+		}
+	}
+}

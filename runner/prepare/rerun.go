@@ -1,0 +1,249 @@
+package prepare
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"handcar/initializer"
+	"handcar/runner/project"
+	"handcar/runner/provenance"
+	"handcar/spec"
+	"handcar/store"
+	"handcar/store/files"
+)
+
+// Rerun says how a job's next run differs from the recorded one.
+type Rerun struct {
+	Parent store.Job
+	// Flags override the parent's settings. Their paths are absolute, and none concerns the project.
+	Flags spec.Flags
+	// Args, unless nil, replace the arguments that follow the script or command.
+	Args []string
+	// Relock keeps the packages' versions, but takes their files for this platform.
+	Relock bool
+}
+
+// parentJob is the origin of a rerun: all that is known of the job to run again. It reads the record,
+// never the project. Of an imported job, it lacks the credentials and the shell's variables.
+type parentJob struct {
+	*Rerun
+	pinned   provenance.Pins
+	config   RunConfig
+	manifest *spec.Manifest
+	ranHere  bool
+}
+
+func recall(s *store.Store, again *Rerun) (p *parentJob, err error) {
+	p = &parentJob{Rerun: again, manifest: &spec.Manifest{}}
+	if p.pinned, err = provenance.Of(again.Parent); err != nil {
+		return nil, err
+	}
+	p.config, err = ReadRunConfig(s.Home.Job(again.Parent.ID))
+	if p.ranHere = err == nil; errors.Is(err, fs.ErrNotExist) {
+		var public store.Submission
+		if public, err = s.Submission(again.Parent); err == nil {
+			p.config.Manifest = public.Manifest
+			err = errors.Join(json.Unmarshal(public.Spec, &p.config.Job), json.Unmarshal(public.Runtime, &p.config.Job.Runtime))
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal(p.config.Manifest, p.manifest); err != nil {
+		return nil, err
+	}
+	p.manifest.ForRerun(again.Parent.Name)
+	if p.pinned.Code.Tree != (files.Content{}) {
+		p.manifest.RunInCopy()
+	}
+	if again.Args != nil {
+		p.manifest.ReplaceArgs(again.Args)
+	}
+	flags := again.Flags
+	flags.Namespace = again.Parent.Namespace
+	return p, flags.Apply(p.manifest)
+}
+
+func (p *parentJob) environ(current []string) []string {
+	if !p.ranHere {
+		return current
+	}
+	return RefreshEnviron(p.config.Environ, current)
+}
+
+// resolve prefers a Secret as it is stored today to the one that the parent read.
+func (p *parentJob) resolve(j *Job, catalog spec.Catalog) (job spec.Job, err error) {
+	catalog = withSecrets{catalog, func(id spec.ID) (spec.Secret, bool, error) {
+		for _, kept := range p.config.Job.Secrets {
+			if kept.Name == id.Name {
+				return spec.Secret{ID: id, Data: kept.Data}, true, nil
+			}
+		}
+		return spec.Secret{}, false, nil
+	}}
+	if p.Flags.Runtime != "" {
+		job, err = spec.Resolve(j.Manifest, catalog)
+	} else {
+		job, err = spec.ResolveWith(j.Manifest, p.config.Job.Runtime, catalog)
+	}
+	if err != nil || p.ranHere {
+		return job, err
+	}
+	j.Notice("the job was imported, so it gets this shell's variables; only declared ones travel")
+	j.restoreCredentials(&job)
+	events, err := j.Batch.Store.Events(p.Parent)
+	for _, event := range events {
+		if event.Reason == store.EventNotExported {
+			j.Notice(event.Message)
+		}
+	}
+	return job, err
+}
+
+func (p *parentJob) fill(j *Job) error {
+	j.Record.Parent, j.Record.Script = p.Parent.Name, p.Parent.Script
+	for _, part := range []func(*parentJob) error{j.repeatCode, j.repeatEnvironment, j.repeatFetches} {
+		if err := part(p); err != nil {
+			return err
+		}
+	}
+	return j.checkOffline()
+}
+
+// RefreshEnviron is the parent's environment, with today's credentials and today's view of the machine.
+func RefreshEnviron(recorded, current []string) []string {
+	ofToday := func(name string) bool {
+		name = strings.ToUpper(name)
+		return strings.HasSuffix(name, "_PROXY") || slices.Contains([]string{
+			"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "SSH_AUTH_SOCK", "DISPLAY", "TERM", "TMPDIR", "XDG_RUNTIME_DIR", "HANDCAR_HOME",
+		}, name)
+	}
+	values := spec.ParseEnviron(recorded)
+	maps.DeleteFunc(values, func(name, _ string) bool { return ofToday(name) })
+	for name, value := range spec.ParseEnviron(current) {
+		if ofToday(name) || spec.IsCredential(name) {
+			values[name] = value
+		}
+	}
+	return spec.Environ(values)
+}
+
+// restoreCredentials takes the values that an export withheld from this shell, and drops the rest.
+func (j *Job) restoreCredentials(job *spec.Job) {
+	var lacking []string
+	restore := func(env []spec.EnvVar) []spec.EnvVar {
+		var kept []spec.EnvVar
+		for _, variable := range env {
+			if !strings.Contains(variable.Value, spec.Withheld) {
+				kept = append(kept, variable)
+			} else if i := slices.IndexFunc(j.Config.Environ, func(entry string) bool { return strings.HasPrefix(entry, variable.Name+"=") }); i >= 0 {
+				kept = append(kept, spec.EnvVar{Name: variable.Name, Value: j.Config.Environ[i][len(variable.Name)+1:], Secret: true})
+			} else {
+				lacking = append(lacking, variable.Name)
+			}
+		}
+		return kept
+	}
+	job.Env = restore(job.Env)
+	for _, init := range []*spec.Initializer{job.Dataset, job.Model} {
+		if init != nil {
+			init.Env = restore(init.Env)
+		}
+	}
+	if len(lacking) > 0 {
+		j.Notice("these credentials did not travel, and are not set in this shell: " + strings.Join(lacking, ", "))
+	}
+	if strings.Contains(strings.Join(job.Command, " "), spec.Withheld) {
+		j.Notice("a credential in the command did not travel, and stands as " + spec.Withheld + "; give the arguments anew after --")
+	}
+}
+
+func (j *Job) repeatCode(p *parentJob) (err error) {
+	var notices []string
+	j.Config.Code, notices, err = project.Reuse(p.pinned.Code, j.Batch.Store.Home.Job(p.Parent.ID).Private(""), j.Dir.Private(""))
+	if err != nil {
+		return err
+	}
+	if j.Notice(notices...); j.Config.Job.Script != "" {
+		j.pointAtScript()
+	}
+	if !j.Config.Code.InPlace && !j.allStored(j.Config.Code.Tree) {
+		return fmt.Errorf("the code of job %s is no longer all stored, so it cannot run again; import its export, if there is one", p.Parent.Name)
+	}
+	return nil
+}
+
+func (j *Job) allStored(list files.Content) bool {
+	tree, err := j.Batch.Store.Files.Tree(list)
+	return err == nil && !slices.ContainsFunc(tree, func(file files.File) bool { return file.Symlink == "" && !j.Batch.Store.Files.Has(file.Content) })
+}
+
+func (j *Job) repeatEnvironment(p *parentJob) (err error) {
+	request := j.Config.VenvRequest()
+	switch record := p.pinned.Environment; {
+	case len(p.Flags.Requirements) > 0:
+		request.Script = ""
+		j.Config.Venv, err = j.Environments().Plan(request)
+	case record != nil:
+		if p.Flags.Runtime != "" {
+			request.Python.With = slices.Concat(request.RuntimePackages, request.Python.With)
+		}
+		j.Config.Venv, _, err = j.Environments().PlanFromRecord(*record, request, p.Relock)
+	case p.ranHere && p.Flags.Python+p.Flags.BaseEnv+p.Flags.Runtime == "" && len(slices.Concat(p.Flags.With, p.Flags.IndexURLs, p.Flags.FindLinks)) == 0:
+		j.Notice("the recorded job never had its environment, so its requirements are resolved now")
+		j.Config.Venv = p.config.Venv
+		j.Config.Venv.Offline = request.Offline
+	default:
+		err = spec.Invalid("job %s never had its environment, so there is no lock to repeat or add to; give -r FILE, or use `handcar run`", p.Parent.Name)
+	}
+	return err
+}
+
+func (j *Job) repeatFetches(p *parentJob) (err error) {
+	if j.Config.Fetches, j.Record.Inputs, err = uncheckedRequests(j.Config.Job, j.Config.Dir); err != nil {
+		return err
+	}
+	pinned := map[string]bool{provenance.PartSeeded: p.Flags.From == "" && p.Parent.Seeded != files.Content{}}
+	if pinned[provenance.PartSeeded] {
+		j.Record.Seeded = p.Parent.Seeded
+	}
+	if from := j.Config.Job.From; from != nil && p.Flags.From == "" && (pinned[provenance.PartSeeded] || !p.ranHere) && !j.allStored(p.Parent.Seeded) {
+		return spec.Invalid("the files that job %s took from job %s are not stored here; name a job to take them from with --from", p.Parent.Name, from.Name)
+	}
+	for _, step := range slices.Sorted(maps.Keys(j.Config.Fetches)) {
+		request, record, replaced := j.Config.Fetches[step], p.pinned.Dataset, p.Flags.Dataset != ""
+		if request.Kind == initializer.Model {
+			record, replaced = p.pinned.Model, p.Flags.Model != ""
+		}
+		if !replaced && len(p.Flags.Ignore) == 0 {
+			request.Pinned = cmp.Or(record, p.config.Fetches[step].Pinned)
+		}
+		// An archive must not choose which of this machine's files are read, and a job's name may be another's by now.
+		onlyStored := !p.ranHere && !initializer.IsRemote(request.URI) || request.Pinned != nil && strings.HasPrefix(request.URI, initializer.JobScheme)
+		switch {
+		case !replaced && onlyStored && (request.Pinned == nil || !j.allStored(request.Pinned.Tree)):
+			return spec.Invalid("the %s of job %s, %s, is not stored here as it is needed; name it anew with --%[1]s", request.Kind, p.Parent.Name, request.URI)
+		case request.Pinned == nil && !replaced:
+			j.Notice(fmt.Sprintf("the %s is fetched as it is now, not as recorded: %s", request.Kind, request.URI))
+		case request.Pinned != nil && request.Pinned.Path != "":
+			j.Notice(fmt.Sprintf("the %s is used in place at %s; the job fails if it has changed", request.Kind, request.Pinned.Path))
+		}
+		if err := checkRequest(request); err != nil {
+			return err
+		}
+		j.Config.Fetches[step], pinned[string(request.Kind)] = request, request.Pinned != nil
+	}
+	for step, init := range j.Config.Job.Initializers() {
+		if len(init.Command) > 0 {
+			j.Notice(fmt.Sprintf("%s runs its own command again, and what that yields is not pinned", step))
+		}
+	}
+	j.awaitInputs(slices.DeleteFunc(slices.Clone(j.Record.Inputs), func(input store.Input) bool { return pinned[input.As] })...)
+	return nil
+}

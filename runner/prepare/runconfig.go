@@ -1,0 +1,80 @@
+package prepare
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+
+	"handcar/initializer"
+	"handcar/runner/project"
+	"handcar/runner/terminal"
+	"handcar/spec"
+	"handcar/store"
+	"handcar/store/files"
+	"handcar/venv"
+)
+
+// RunConfig is all that a supervisor needs to run a job, fixed at submit. It holds credentials and the
+// submitter's environment, so it lies only in a 0600 file in the job's folder.
+type RunConfig struct {
+	Job      spec.Job        `json:"job"`
+	Manifest json.RawMessage `json:"manifest"`
+	Environ  []string        `json:"environ"`
+	// Dir is the folder that the job's relative paths were typed in.
+	Dir  string           `json:"dir"`
+	Code project.Snapshot `json:"code"`
+	Venv venv.Plan        `json:"venv"`
+	// Fetches holds, by step, the request of each initializer that has no command of its own.
+	Fetches map[string]initializer.Request `json:"fetches,omitempty"`
+	// HostHasGPUs makes a job that was given none see none.
+	HostHasGPUs bool          `json:"hostHasGpus,omitempty"`
+	Window      terminal.Size `json:"window"`
+	// Umask is the submitter's. A supervisor starts with that of whichever process admitted the job.
+	Umask int `json:"umask"`
+}
+
+// VenvRequest is what the job asks of its environment.
+func (c *RunConfig) VenvRequest() venv.Request {
+	request := venv.Request{
+		Python: c.Job.Python, RuntimePackages: c.Job.Runtime.Packages, Project: c.Code.Root, Dir: c.Dir,
+		Environ: c.Environ, Offline: c.Job.Offline, Refresh: c.Job.Refresh,
+	}
+	if request.Script = c.Job.Script; request.Script != "" && !filepath.IsAbs(request.Script) {
+		request.Script = filepath.Join(c.Dir, request.Script)
+	}
+	return request
+}
+
+const configFile = "order.json"
+
+// Write stores the configuration in a new job's folder, and starts to flush it to disk. The job may be
+// acknowledged once flushed has returned.
+func (c *RunConfig) Write(dir store.JobDir) (flushed func() error, err error) {
+	file, err := os.OpenFile(dir.Private(configFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	c.Umask = ownUmask()
+	if err := json.NewEncoder(file).Encode(c); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	done := make(chan error, 1)
+	go func() { done <- errors.Join(file.Sync(), file.Close()) }()
+	return func() error { return <-done }, nil
+}
+
+// ownUmask can be read only by setting it.
+var ownUmask = sync.OnceValue(func() int {
+	umask := syscall.Umask(0o077)
+	syscall.Umask(umask)
+	return umask
+})
+
+// ReadRunConfig returns a job's configuration. An imported job has none.
+func ReadRunConfig(dir store.JobDir) (config RunConfig, err error) {
+	err = files.LoadJSON(dir.Private(configFile), &config)
+	return config, err
+}

@@ -1,0 +1,49 @@
+package sweep
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"handcar/runner"
+	"handcar/runner/prepare"
+	"handcar/runner/provenance"
+	"handcar/spec"
+	"handcar/store"
+)
+
+// Stop stops all of a sweep's unfinished trials at once, and returns them when their processes are gone.
+func Stop(ctx context.Context, r runner.Backend, id spec.ID, grace *time.Duration) (stopped []spec.ID, err error) {
+	ranking, err := Rank(ctx, r, id, "")
+	if err != nil {
+		return nil, err
+	}
+	for _, trial := range ranking.Trials {
+		if !trial.Status.Finished() {
+			stopped = append(stopped, spec.ID{Namespace: id.Namespace, Name: trial.Name})
+		}
+	}
+	return stopped, r.Halt(ctx, stopped, store.Stopped, grace)
+}
+
+// Retry reruns the trials that have one of these statuses, Failed or Stopped. Each new job takes
+// its trial's place in the ranking.
+func Retry(ctx context.Context, r runner.Backend, id spec.ID, environ []string, statuses ...store.Status) (jobs []store.Job, err error) {
+	ranking, err := Rank(ctx, r, id, "")
+	if err != nil {
+		return nil, err
+	}
+	for _, trial := range ranking.Trials {
+		if !slices.Contains(statuses, trial.Status) {
+			continue
+		}
+		provenance.FillMissing(&trial.Job.Provenance, ranking.Shared.Provenance)
+		again, err := r.Rerun(ctx, prepare.Rerun{Parent: trial.Job}, environ)
+		if err != nil {
+			return jobs, fmt.Errorf("rerun %s: %w", trial.Name, err)
+		}
+		jobs = append(jobs, again...)
+	}
+	return jobs, nil
+}

@@ -1,0 +1,96 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"handcar/initializer"
+	"handcar/runner/compare"
+	"handcar/runner/host"
+	"handcar/runner/outputs"
+	"handcar/runner/prepare"
+	"handcar/runner/terminal"
+	"handcar/spec"
+	"handcar/store"
+)
+
+// Unsupported answers, with errors.ErrUnsupported, the calls that a backend can do without. Its value names the backend.
+type Unsupported string
+
+func (u Unsupported) cannot(what string) error {
+	return fmt.Errorf("%w: %s cannot %s", errors.ErrUnsupported, string(u), what)
+}
+
+func (Unsupported) FetchProgress(context.Context, spec.ID, string) (initializer.Progress, bool) {
+	return initializer.Progress{}, false
+}
+
+func (u Unsupported) Rerun(context.Context, prepare.Rerun, []string) ([]store.Job, error) {
+	return nil, u.cannot("rerun its own jobs")
+}
+
+func (u Unsupported) Resume(context.Context, spec.ID) error {
+	return u.cannot("resume a job")
+}
+
+func (u Unsupported) ShowWindow(context.Context, spec.ID, terminal.Size) error {
+	return u.cannot("attach a terminal")
+}
+
+func (u Unsupported) SendKeys(context.Context, spec.ID, []byte) error {
+	return u.cannot("attach a terminal")
+}
+
+func (u Unsupported) Outputs(context.Context, store.Job) ([]outputs.File, error) {
+	return nil, u.cannot("list outputs")
+}
+
+func (u Unsupported) OpenOutput(context.Context, store.Job, outputs.File) (io.ReadSeekCloser, error) {
+	return nil, u.cannot("read outputs")
+}
+
+func (u Unsupported) MetricNames(context.Context, store.Job) ([]string, error) {
+	return nil, u.cannot("read metrics")
+}
+
+func (u Unsupported) EachRun(context.Context, store.Job, func(store.History) error, ...string) error {
+	return u.cannot("read metrics")
+}
+
+func (u Unsupported) Curve(context.Context, store.Job, string, int, int64, int64) (store.Curve, error) {
+	return store.Curve{}, u.cannot("read metrics")
+}
+
+func (u Unsupported) Compare(context.Context, store.Job, store.Job) (compare.Report, error) {
+	return compare.Report{}, u.cannot("compare jobs")
+}
+
+func (u Unsupported) Sweeps(context.Context, string) ([]store.Sweep, error) {
+	return nil, u.cannot("keep sweeps")
+}
+
+func (u Unsupported) Sweep(context.Context, spec.ID) (store.Sweep, error) {
+	return store.Sweep{}, u.cannot("keep sweeps")
+}
+
+func (u Unsupported) SweepOf(context.Context, store.Job) (*store.Sweep, error) {
+	return nil, u.cannot("keep sweeps")
+}
+
+func (u Unsupported) Trials(context.Context, store.Sweep) ([]store.Trial, error) {
+	return nil, u.cannot("keep sweeps")
+}
+
+func (u Unsupported) Revision(context.Context) (string, error) {
+	return "", u.cannot("announce changes")
+}
+
+func (u Unsupported) Capacity(context.Context) (host.Config, error) {
+	return host.Config{}, u.cannot("describe its machines")
+}
+
+func (u Unsupported) GPUs(context.Context) ([]GPUState, error) {
+	return nil, u.cannot("describe its machines")
+}
