@@ -6,32 +6,52 @@ import (
 	"bytes"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 	"unicode"
 )
 
-// TailOffset returns where the file's last count lines begin.
+// TailOffset returns where the file's last count lines begin. A line that the cursor goes back up over,
+// as nested progress bars do at each redraw, does not count.
 func TailOffset(file *os.File, count int) (int64, error) {
 	end, err := file.Seek(0, io.SeekEnd)
 	if err != nil || count == 0 {
 		return end, err
 	}
-	buffer := make([]byte, 64<<10)
+	const blockSize, longestMove = 64 << 10, len("\x1b[999A")
+	// A block is read with the start of the next, for a move of the cursor that lies across the two.
+	buffer := make([]byte, blockSize+longestMove)
 	// The last byte is left out: a newline there ends the last line, and begins none.
 	for end--; end > 0; {
-		start := max(0, end-int64(len(buffer)))
-		block := buffer[:end-start]
-		if _, err := file.ReadAt(block, start); err != nil {
+		start := max(0, end-blockSize)
+		read, err := file.ReadAt(buffer, start)
+		if read < int(end-start) {
 			return 0, err
 		}
-		for i := bytes.LastIndexByte(block, '\n'); i >= 0; i = bytes.LastIndexByte(block[:i], '\n') {
-			if count--; count == 0 {
-				return start + int64(i) + 1, nil
+		for i := int(end-start) - 1; i >= 0; i-- {
+			switch buffer[i] {
+			case '\x1b':
+				count += linesUp(buffer[i:min(read, i+longestMove)])
+			case '\n':
+				if count--; count == 0 {
+					return start + int64(i) + 1, nil
+				}
 			}
 		}
 		end = start
 	}
 	return 0, nil
+}
+
+// linesUp says how far up the escape sequence at the start of text moves the cursor.
+func linesUp(text []byte) int {
+	parameter, isControl := bytes.CutPrefix(text, []byte("\x1b["))
+	rest := bytes.TrimLeft(parameter, "0123456789")
+	if !isControl || len(rest) == 0 || rest[0] != 'A' && rest[0] != 'F' {
+		return 0
+	}
+	lines, _ := strconv.Atoi(string(parameter[:len(parameter)-len(rest)])) // none means one
+	return max(1, lines)
 }
 
 // LastLines returns up to count of the last lines that are not blank, as plain text and as a

@@ -98,3 +98,17 @@ func TestAHugeLineIsPassedOnInPieces(t *testing.T) {
 	require.NoError(t, logs.CopyAsJSON(&longest, strings.NewReader(strings.Repeat("x", 20<<20))))
 	assert.Less(t, int(longest), 1<<20)
 }
+
+func TestRedrawsAreNotLinesOfTheTail(t *testing.T) {
+	for name, redraw := range map[string]string{
+		"tqdm": "\n\rinner 50%\x1b[A", "three bars": "\n\n\rinnermost\x1b[A\x1b[A", "rich": "\nsecond\nthird\r\x1b[2A\x1b[2Kfirst", "by line": "\nnext\x1b[1F",
+	} {
+		wanted := "epoch 1\nouter" + strings.Repeat(redraw, 30_000) + "\repoch 2\ndone\n"
+		file, err := os.Open(logOf(t, "\x1b[31mearlier\x1b[0m\n"+wanted))
+		require.NoError(t, err)
+		offset, err := logs.TailOffset(file, 3)
+		require.NoError(t, err)
+		assert.EqualValues(t, len("\x1b[31mearlier\x1b[0m\n"), offset, name)
+		require.NoError(t, file.Close())
+	}
+}
