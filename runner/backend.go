@@ -115,7 +115,13 @@ type Results interface {
 	Compare(ctx context.Context, a, b store.Job) (compare.Report, error)
 }
 
-// Sweeps reads sweeps as they are stored. Package sweep ranks them.
+// Why a rerun with a prepare.Retry is refused.
+var (
+	ErrTrialTaken   = errors.New("the trial has been rerun or resumed meanwhile")
+	ErrSweepStopped = errors.New("the sweep was stopped meanwhile")
+)
+
+// Sweeps keeps sweeps. Package sweep ranks them.
 type Sweeps interface {
 	// Sweeps returns those of a namespace, or with "" of all, newest first.
 	Sweeps(ctx context.Context, namespace string) ([]store.Sweep, error)
@@ -123,6 +129,8 @@ type Sweeps interface {
 	// SweepOf returns nil for a job that is no trial.
 	SweepOf(ctx context.Context, job store.Job) (*store.Sweep, error)
 	Trials(ctx context.Context, sweep store.Sweep) ([]store.Trial, error)
+	// CountStop adds one to the sweep's Stops, which ends the retries that are under way.
+	CountStop(ctx context.Context, id spec.ID) error
 }
 
 // Machine describes the host that the jobs share.

@@ -83,6 +83,10 @@ func (u Unsupported) Trials(context.Context, store.Sweep) ([]store.Trial, error)
 	return nil, u.cannot("keep sweeps")
 }
 
+func (u Unsupported) CountStop(context.Context, spec.ID) error {
+	return u.cannot("keep sweeps")
+}
+
 func (u Unsupported) Revision(context.Context) (string, error) {
 	return "", u.cannot("announce changes")
 }

@@ -21,6 +21,8 @@ type Shared struct {
 	// FirstTrial names the trial that was sent ahead to find them. Settled is set once one has found them all.
 	FirstTrial string `json:"scout,omitempty"`
 	Settled    bool   `json:"settled,omitempty"`
+	// Stops counts how often the whole sweep was stopped.
+	Stops int `json:"stops,omitempty"`
 }
 
 // Trial is the job that stands for one set of a sweep's values, and what it has reported of the objective.

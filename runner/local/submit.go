@@ -89,6 +89,9 @@ func checkBatch(r store.Reader, batch *prepare.Batch) error {
 	if err := checkSweepNames(r, batch.Bundle.Sweeps); err != nil {
 		return err
 	}
+	if err := checkRetry(r, batch.Rerun); err != nil {
+		return err
+	}
 	return checkNames(r, batch.Jobs)
 }
 

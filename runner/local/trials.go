@@ -1,12 +1,14 @@
 package local
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 
+	"handcar/runner"
 	"handcar/runner/prepare"
 	"handcar/runner/provenance"
 	"handcar/spec"
@@ -20,6 +22,43 @@ func checkSweepNames(r store.Reader, sweeps []*spec.Sweep) error {
 		}
 	}
 	return nil
+}
+
+// checkRetry refuses a retry that another retry, a resume or a stop has overtaken.
+func checkRetry(r store.Reader, again *prepare.Rerun) error {
+	if again == nil || again.Retry == nil {
+		return nil
+	}
+	parent := again.Parent
+	sweep, err := r.Sweep(spec.ID{Namespace: parent.Namespace, Name: parent.Labels[spec.SweepLabel]})
+	if err != nil {
+		return err
+	}
+	if sweep.Shared.Stops != again.Retry.Stops {
+		return runner.ErrSweepStopped
+	}
+	trials, err := r.Trials(sweep)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(trials, func(trial store.Trial) bool {
+		return trial.Name == parent.Name && (trial.Status == store.Failed || trial.Status == store.Stopped)
+	}) {
+		return runner.ErrTrialTaken
+	}
+	return nil
+}
+
+// CountStop implements runner.Backend.
+func (r *Runner) CountStop(_ context.Context, id spec.ID) error {
+	return r.Store.Update(store.Unsynced, func(tx *store.Tx) error {
+		sweep, err := tx.Sweep(id)
+		if err != nil {
+			return err
+		}
+		sweep.Shared.Stops++
+		return tx.SaveShared(sweep)
+	})
 }
 
 // insertSweeps records which of the jobs just inserted are trials.

@@ -27,6 +27,15 @@ type Rerun struct {
 	Args []string
 	// Relock keeps the packages' versions, but takes their files for this platform.
 	Relock bool
+	// Retry is set when the rerun is wanted only in place of the parent, a sweep's trial.
+	Retry *Retry
+}
+
+// Retry makes a backend refuse a rerun, in the transaction that would take it, with runner.ErrTrialTaken or
+// runner.ErrSweepStopped. So retries and stops from several processes need no lock between them.
+type Retry struct {
+	// Stops is how often the sweep had been stopped when the retry was asked for.
+	Stops int
 }
 
 // parentJob is the origin of a rerun: all that is known of the job to run again. It reads the record,
