@@ -22,6 +22,8 @@ type Job struct {
 	WorkDir    string     `json:"workDir"`
 	OutputDir  string     `json:"outputDir"`
 	Priority   int        `json:"priority"`
+	// EndingAs is Stopped or Suspended while a job that was asked to end uses its grace period.
+	EndingAs Status `json:"endingAs,omitempty"`
 	Detail
 
 	// Serial counts submissions. It tells a job from an earlier one of the same name.

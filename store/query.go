@@ -22,8 +22,8 @@ type Filter struct {
 	Runtime string
 	Class   string
 	Labels  map[string]string
-	// Search is plain text to find in a job's name, its command or a label's KEY=VALUE. The case of
-	// ASCII letters does not matter.
+	// Search is plain text to find in a job's name, its NAMESPACE/NAME, its command or a label's KEY=VALUE.
+	// The case of ASCII letters does not matter.
 	Search string
 
 	// SortBy orders the jobs by this metric's last value, lowest first unless Descending. Those with no
@@ -64,7 +64,9 @@ func (f Filter) where() (string, []any) {
 		add("jobs.id IN (SELECT job_id FROM labels WHERE key = ? AND value = ?)", key, value)
 	}
 	if f.Search != "" {
-		add("jobs.id IN (SELECT job_id FROM searchable WHERE instr(text, lower(?)))", f.Search)
+		// Without the slash, a word such as "default" would find nearly every job.
+		add("(jobs.id IN (SELECT job_id FROM searchable WHERE instr(text, lower(?))) OR ? AND instr(jobs.namespace || '/' || jobs.name, lower(?)))",
+			f.Search, strings.Contains(f.Search, "/"), f.Search)
 	}
 	return strings.Join(terms, " AND "), args
 }
@@ -134,6 +136,9 @@ func (r Reader) scanJob(rows *sql.Rows) (job Job, err error) {
 	}
 	if len(control) > 0 {
 		err = json.Unmarshal(control, &job.Control)
+	}
+	if job.Control != nil {
+		job.EndingAs = job.Control.EndAs
 	}
 	return job, errors.Join(err, json.Unmarshal(steps, &job.Steps), json.Unmarshal(detail, &job.Detail))
 }

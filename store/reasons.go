@@ -14,6 +14,7 @@ const (
 	ReasonWaitingForRoom   = "WaitingForResources"
 	ReasonWaitingInSweep   = "WaitingInSweep"
 	ReasonClassMissing     = "RuntimeClassMissing"
+	ReasonTooFewGPUs       = "TooFewGPUs"
 )
 
 // Reasons for the end of an attempt.

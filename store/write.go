@@ -93,6 +93,9 @@ func (tx *Tx) Move(job *Job, to Status, reason, message string) error {
 		return fmt.Errorf("job %s is %s and cannot become %s", job.ID, job.Status, to)
 	}
 	job.Status, job.Reason, job.Message, job.FinishedAt = to, reason, message, 0
+	if !to.Active() {
+		job.EndingAs = ""
+	}
 	if to.Finished() {
 		job.FinishedAt = tx.Now
 	}

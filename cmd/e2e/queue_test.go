@@ -81,8 +81,8 @@ func TestSmallJobsPassABlockedOneButDoNotStarveIt(t *testing.T) {
 	s.await("first", store.Complete)
 
 	s.submitShell("late", noteOwnName)
-	s.assertWaitsFor("late", "its turn after default/big")
-	assert.Contains(t, s.ok("list"), "waiting for its turn after default/big")
+	s.assertWaitsFor("late", "room: what is free is being kept for default/big")
+	assert.Contains(t, s.ok("list"), "waiting for room: what is free is being kept for default/big")
 	releasePasser()
 	assert.Equal(t, []string{"big", "late"}, s.awaitOrder(2))
 }
@@ -248,4 +248,14 @@ func TestWatcherThatLacksItsConfinementRetiresWhileJobsWait(t *testing.T) {
 	s.submitShell("second", "true")
 	s.ok("_serve-queue", s.home, "0", "another")
 	s.assertWaitsFor("second", "1 CPU")
+}
+
+func TestAJobThatCanNeverStartSaysSo(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.ok("config", "set", "gpus", "0,1")
+	s.startHeld("holder", "--gpus", "1")
+	s.submitShell("pair", "true", "--gpus", "2")
+	s.ok("config", "set", "gpus", "0")
+	assert.Contains(t, s.assertState("pair", store.Queued, store.ReasonTooFewGPUs).Message, "the host now has 1")
 }

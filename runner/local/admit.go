@@ -140,6 +140,9 @@ func (a *admission) consider(job store.Job) (started bool, err error) {
 		if wanted.VisibleGPUs == nil {
 			wanted.VisibleGPUs = slices.Sorted(maps.Keys(a.devices))
 		}
+		if why := queue.NeverFits(wanted, slices.Sorted(maps.Keys(a.devices))); why != "" {
+			return hold(store.ReasonTooFewGPUs, "%s", why)
+		}
 	}
 	for {
 		placed, waitsFor := a.round.Offer(wanted)

@@ -54,14 +54,14 @@ type Round struct {
 }
 
 // Offer returns the job placed on the host, or else says what it waits for. A placed job counts once
-// the caller has added it to Running. One that waits only for its turn is given the devices it would take.
+// the caller has added it to Running. One that waits only because room is kept for another is given the devices it would take.
 func (r *Round) Offer(job Job) (placed Job, waitsFor string) {
 	// What is larger than the host would wait for ever.
 	job.MilliCPU, job.Memory = min(job.MilliCPU, r.Host.MilliCPU), min(job.Memory, r.Host.Memory)
 	given, short := r.Host.fit(job, r.Running)
 	if waitsFor = short.describe(job); waitsFor == "" {
 		job.Given = given
-		waitsFor = r.turnOf(job)
+		waitsFor = r.keptFor(job)
 	}
 	if waitsFor != "" {
 		r.blocked = append(r.blocked, job)
@@ -69,8 +69,9 @@ func (r *Round) Offer(job Job) (placed Job, waitsFor string) {
 	return job, waitsFor
 }
 
-// turnOf names the blocked job, if any, that this one must not pass.
-func (r *Round) turnOf(job Job) string {
+// keptFor names the blocked job, if any, that this one must not pass. It promises no order: should
+// a job of higher rank come to block that one again, this one may start first after all.
+func (r *Round) keptFor(job Job) string {
 	for _, blocked := range r.blocked {
 		ahead, behind := []Job{}, []Job{job}
 		for _, running := range r.Running {
@@ -85,7 +86,7 @@ func (r *Round) turnOf(job Job) string {
 		}
 		_, short := r.Host.fit(blocked, behind)
 		if short.cpu || short.memory && job.Memory > 0 || short.gpu && job.usesAny(blocked.VisibleGPUs) {
-			return fmt.Sprintf("its turn after %s", blocked.ID)
+			return fmt.Sprintf("room: what is free is being kept for %s", blocked.ID)
 		}
 	}
 	return ""
@@ -166,4 +167,14 @@ func chooseGPUs(job Job, free map[int]int64) (given [][]int, enough bool) {
 func Fits(job Job) bool {
 	_, short := Host{GPUs: job.VisibleGPUs}.fit(job, nil)
 	return !short.gpu
+}
+
+// NeverFits says what a job waits for in vain, if the host no longer has the devices that it had at submit.
+func NeverFits(job Job, devices []int) (waitsFor string) {
+	job.VisibleGPUs = slices.DeleteFunc(slices.Clone(job.VisibleGPUs), func(device int) bool { return !slices.Contains(devices, device) })
+	if Fits(job) {
+		return ""
+	}
+	return fmt.Sprintf("%s, but the host now has %d that it may use, so it cannot start; check `handcar config` and the driver, or stop it",
+		Count(job.MilliGPU*int64(job.Nodes), "GPU"), len(job.VisibleGPUs))
 }

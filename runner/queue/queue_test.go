@@ -139,10 +139,10 @@ func TestJobPassesABlockedOneWhereItLeavesItRoom(t *testing.T) {
 	passer := Job{Serial: 2, MilliCPU: 1000, Nodes: 1, MilliGPU: 1000, Given: [][]int{{0}}}
 	blocked := Job{ID: spec.ID{Name: "big"}, Serial: 1, MilliCPU: 2000, Nodes: 1, MilliGPU: 4000, VisibleGPUs: all}
 	for expected, job := range map[string]Job{
-		"":                    {MilliCPU: 1000},
-		"its turn after big":  {MilliCPU: 1000, MilliGPU: 500},
-		"4 GPUs and 3.5 CPUs": {MilliCPU: 3500, MilliGPU: 4000},
-		"4 CPUs":              {MilliCPU: 64000},
+		"": {MilliCPU: 1000},
+		"room: what is free is being kept for big": {MilliCPU: 1000, MilliGPU: 500},
+		"4 GPUs and 3.5 CPUs":                      {MilliCPU: 3500, MilliGPU: 4000},
+		"4 CPUs":                                   {MilliCPU: 64000},
 	} {
 		round := Round{Host: fourOfEach(), Running: []Job{passer}}
 		_, waitsFor := round.Offer(blocked)
@@ -151,4 +151,10 @@ func TestJobPassesABlockedOneWhereItLeavesItRoom(t *testing.T) {
 		_, waitsFor = round.Offer(job)
 		assert.Equal(t, expected, waitsFor)
 	}
+}
+
+func TestAJobWhoseDevicesHaveGoneIsToldSo(t *testing.T) {
+	job := Job{Nodes: 1, MilliGPU: 2000, VisibleGPUs: []int{1, 2}}
+	assert.Empty(t, NeverFits(job, []int{0, 1, 2}))
+	assert.Contains(t, NeverFits(job, []int{0, 1}), "2 GPUs, but the host now has 1 that it may use, so it cannot start")
 }
