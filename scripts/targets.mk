@@ -30,8 +30,11 @@ lint: lint-tools
 	"$(LINT_BIN)/ruff" format --check .
 	MYPY="$(LINT_BIN)/mypy" scripts/check-types
 
+# For another size or seed: make chaos JOBS=1000 KILLS=200 SEED=2
+JOBS ?= 10000
+KILLS ?= 2000
 chaos:
-	HANDCAR_CHAOS=full go test -count=1 -v -timeout 30m -run TestChaos ./cmd/e2e
+	HANDCAR_CHAOS_JOBS=$(JOBS) HANDCAR_CHAOS_KILLS=$(KILLS) HANDCAR_CHAOS_SEED=$(SEED) go test -count=1 -v -timeout 2h -run TestChaos ./cmd/e2e
 
 # For some rows: make bench ROWS=warm,torch. QUICK=1 only tries them.
 bench: build

@@ -19,15 +19,21 @@ import (
 	"handcar/store"
 )
 
-// chaosTrainer keeps its own account of what happened. It locks its devices as it was told it has
-// them, and holds on to them, as does a stray child, if its supervisor dies.
+// chaosTrainer keeps its own account of what happened. It checks its input, locks its devices as it
+// was told it has them, and holds on to them, as does a stray child, if its supervisor dies.
 const chaosTrainer = `
 import fcntl, os, signal, sys, time
-outside, share, seconds, code = sys.argv[1:]
+outside, given, share, seconds, code = sys.argv[1:]
 def note(what):
     os.write(os.open(outside + "/account", os.O_WRONLY | os.O_APPEND | os.O_CREAT), f"{os.environ['HANDCAR_JOB']} {what}\n".encode())
 signal.signal(signal.SIGHUP, signal.SIG_IGN)
 note("began")
+if given == "package":
+    import alpha
+if given == "dataset" and open(os.environ["HANDCAR_DATASET"] + "/rows.txt").read() != "row":
+    note("found the wrong dataset")
+if given == "model" and open(os.environ["HANDCAR_MODEL"] + "/model.safetensors").read() != "weights":
+    note("found the wrong model")
 for device in filter(None, os.environ["CUDA_VISIBLE_DEVICES"].split(",")):
     try:
         fcntl.flock(os.open(f"{outside}/gpu-{device}", os.O_RDWR | os.O_CREAT), fcntl.LOCK_NB | (fcntl.LOCK_SH if share == "0.5" else fcntl.LOCK_EX))
@@ -47,84 +53,110 @@ type chaos struct {
 
 	mutex        sync.Mutex
 	acknowledged []string
-	// killed and kills belong to the killer until it has finished.
+	// The rest belongs to the killer until it has finished.
+	random *rand.Rand
 	killed map[int]bool
 	kills  map[string]int
+	// took is how long each of the killer's own commands last ran, when it was not killed.
+	took map[string]time.Duration
 }
 
-// TestChaos is short unless HANDCAR_CHAOS is full. HANDCAR_CHAOS_SEED chooses the jobs and the kinds
-// of victim; the instants are the machine's.
+// chaosVictims are taken in turn, in a new order each round. gc is rare, since it reads the whole home.
+var chaosVictims = []string{
+	"client", "client", "client", "supervisor", "supervisor", "supervisor", "supervisor", "watcher", "watcher",
+	"fetch", "fetch", "build", "export", "export", "import", "import", "delete", "gc",
+}
+
+func chaosSetting(t *testing.T, name string, fallback int) int {
+	value, err := strconv.Atoi(cmp.Or(os.Getenv("HANDCAR_CHAOS_"+name), strconv.Itoa(fallback)))
+	require.NoError(t, err, name)
+	return value
+}
+
+// TestChaos is short unless HANDCAR_CHAOS_JOBS and HANDCAR_CHAOS_KILLS say otherwise.
+// HANDCAR_CHAOS_SEED chooses the jobs and the order of the victims; the instants are the machine's.
 func TestChaos(t *testing.T) {
 	t.Parallel()
-	jobs, clients, kills := 100, 10, 25
-	if os.Getenv("HANDCAR_CHAOS") == "full" {
-		jobs, clients, kills = 1000, 20, 200
+	const clients = 10
+	jobs, kills, seed := chaosSetting(t, "JOBS", 100), chaosSetting(t, "KILLS", 2*len(chaosVictims)), uint64(chaosSetting(t, "SEED", 1))
+	c := &chaos{
+		sandbox: sandboxOn(t, gputest.New(t, 4)), seed: seed, random: rand.New(rand.NewPCG(seed, 1<<32)),
+		killed: map[int]bool{}, kills: map[string]int{}, took: map[string]time.Duration{},
 	}
-	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("HANDCAR_CHAOS_SEED"), "1"), 10, 64)
-	require.NoError(t, err)
-	c := &chaos{sandbox: sandboxOn(t, gputest.New(t, 4)), seed: seed, killed: map[int]bool{}, kills: map[string]int{}}
-	c.limit = 5 * patience // a job of low priority may wait for most of the run
+	c.limit = 5 * patience // a job of low priority may wait for much of the run
+	c.serveHub()
+	c.serveIndex()
 	c.ok("config", "set", "cpus", "8")
 	c.ok("config", "list") // the devices are detected once, before anything is killed
 	c.write("train.py", chaosTrainer)
-	c.write(c.outside("data/rows.txt"), "row\n")
+	c.write(c.outside("data/rows.txt"), "row")
+	c.makeArchive()
 
 	began := time.Now()
-	submitted := make(chan struct{})
+	// The clients may run only a little ahead of the killer, which spreads the kills over the whole run.
+	submitted := make(chan struct{}, clients)
 	var group sync.WaitGroup
 	for client := range clients {
-		group.Go(func() { c.submitAll(client, jobs/clients, submitted) })
+		group.Go(func() { c.submitAll(client, (jobs+client)/clients, submitted) })
 	}
-	random := rand.New(rand.NewPCG(seed, 1<<32))
+	victims, done := slices.Clone(chaosVictims), 0
 	for i := range jobs {
-		if <-submitted; i%(jobs/kills) == 0 {
-			c.killOne([]string{"client", "_serve-job", "_serve-job", "_step", "_serve-queue"}[random.IntN(5)])
+		for <-submitted; done < (i+1)*kills/jobs; done++ {
+			if done%len(victims) == 0 {
+				c.random.Shuffle(len(victims), func(i, j int) { victims[i], victims[j] = victims[j], victims[i] })
+			}
+			c.kill(victims[done%len(victims)])
 		}
 	}
 	group.Wait()
 	c.finish(c.command("wait", "--all"))
 
-	require.Len(t, c.acknowledged, jobs)
+	require.GreaterOrEqual(t, len(c.acknowledged), jobs)
 	endings := c.assertTruthful()
 	c.eventually("no process is left", func() bool { return !slices.ContainsFunc(c.allPIDs(), c.showsOwnHome) })
-	records, err := store.Open(store.Home(c.home))
-	require.NoError(t, err)
-	defer records.Close()
-	faults, err := records.Check()
-	require.NoError(t, err)
-	assert.Empty(t, faults)
+	c.assertHomeIsSound()
 	t.Logf("seed %d, %s: killed %v; jobs ended as %v", seed, time.Since(began).Round(time.Second), c.kills, endings)
 }
 
-// submitAll is one client. It gives a job a new name when its command was killed before it answered.
+// submitAll is one client.
 func (c *chaos) submitAll(client, count int, submitted chan<- struct{}) {
 	random := rand.New(rand.NewPCG(c.seed, uint64(client)))
 	previous := ""
 	for i := range count {
-		gpus := []string{"0", "0", "0.5", "1", "1", "2"}[random.IntN(6)]
-		flags := []string{"--gpus", gpus, "--cpus", strconv.Itoa(1 + random.IntN(2)), "--priority", strconv.Itoa(random.IntN(2))}
-		if random.IntN(3) == 0 {
-			flags = append(flags, "--dataset", c.outside("data"))
-		}
+		flags := []string{"--cpus", strconv.Itoa(1 + random.IntN(2)), "--priority", strconv.Itoa(random.IntN(2))}
 		if random.IntN(8) == 0 && previous != "" {
 			flags = append(flags, "--after", previous)
 		}
-		command := []string{"--", "python", "-IS", "train.py", c.root, gpus, fmt.Sprint(random.Float64() / 10), []string{"0", "0", "0", "3"}[random.IntN(4)]}
-		for try := 0; ; try++ {
-			previous = fmt.Sprintf("job-%d-%d-%d", client, i, try)
-			if c.answered(slices.Concat([]string{"run", "-d", "--name", previous}, flags, command)...) {
-				break
-			}
-		}
-		c.mutex.Lock()
-		c.acknowledged = append(c.acknowledged, previous)
-		c.mutex.Unlock()
+		given := pick(random, "nothing", "nothing", "nothing", "nothing", "dataset", "dataset", "model", "package")
+		previous = c.submit(random, fmt.Sprintf("job-%d-%d", client, i), given, pick(random, "0", "0", "0.5", "1", "1", "2"), flags...)
 		submitted <- struct{}{}
 		switch random.IntN(6) {
 		case 0:
 			c.answered("list")
 		case 1, 2:
 			c.answered("wait", previous, "--for", "Complete,Failed")
+		}
+	}
+}
+
+func pick(random *rand.Rand, choices ...string) string { return choices[random.IntN(len(choices))] }
+
+// submit returns the job's name. It takes a new one when the command was killed before it answered.
+func (c *chaos) submit(random *rand.Rand, prefix, given, gpus string, flags ...string) string {
+	input := map[string][]string{"dataset": {"--dataset", c.outside("data")}, "model": {"--model", "hf://org/model"}, "package": {"--with", "alpha"}}[given]
+	// Python starts sooner without its site module, which only the package needs.
+	python := []string{"--", "python", "-IS"}
+	if given == "package" {
+		python = python[:2]
+	}
+	script := []string{"train.py", c.root, given, gpus, fmt.Sprint(random.Float64() / 10), pick(random, "0", "0", "0", "3")}
+	for try := 0; ; try++ {
+		name := fmt.Sprintf("%s-%d", prefix, try)
+		if c.answered(slices.Concat([]string{"run", "-d", "--name", name, "--gpus", gpus}, flags, input, python, script)...) {
+			c.mutex.Lock()
+			defer c.mutex.Unlock()
+			c.acknowledged = append(c.acknowledged, name)
+			return name
 		}
 	}
 }
@@ -140,29 +172,6 @@ func (c *chaos) answered(args ...string) bool {
 	assert.NoError(c.t, err, "handcar %q: %s", args, output)
 	assert.NotRegexp(c.t, "database is locked|could not check", string(output))
 	return true
-}
-
-// killOne looks a while for a process of the wanted kind, and then takes any.
-func (c *chaos) killOne(wanted string) {
-	for tries := 0; ; tries++ {
-		if tries == 100 {
-			spare := c.inBackground(c.command("list", "--watch")) // so that there is one
-			defer func() { _ = spare.Process.Kill() }()
-		}
-		pids := c.allPIDs()
-		rand.New(rand.NewPCG(c.seed, uint64(len(c.killed)))).Shuffle(len(pids), func(i, j int) { pids[i], pids[j] = pids[j], pids[i] })
-		for _, pid := range pids {
-			if kind := c.kindOf(pid); kind == wanted || kind != "" && tries >= 50 {
-				// The handle stays with one process, which is looked at again in case its ID has been reused.
-				if victim, err := os.FindProcess(pid); err == nil && !c.killed[pid] && c.kindOf(pid) == kind && victim.Kill() == nil {
-					c.killed[pid] = true
-					c.kills[kind]++
-					return
-				}
-			}
-		}
-		time.Sleep(2 * time.Millisecond)
-	}
 }
 
 // assertTruthful holds each record against the trainers' account and the killer's, and counts the reasons.
@@ -204,4 +213,18 @@ func (c *chaos) assertTruthful() map[string]int {
 		assert.True(c.t, truthful, "%s is %s (%s: %s), and its trainer says %q", name, job.Status, job.Reason, job.Message, happened)
 	}
 	return endings
+}
+
+// assertHomeIsSound has gc clear what the killed commands left, and doctor check all that remains.
+func (c *chaos) assertHomeIsSound() {
+	c.ok("gc")
+	left, err := os.ReadDir(store.Home(c.home).Temp())
+	require.NoError(c.t, err)
+	assert.Empty(c.t, left)
+	folders, err := store.Home(c.home).JobFolders()
+	require.NoError(c.t, err)
+	assert.Equal(c.t, len(folders), strings.Count(c.ok("list", "-A", "-o", "name"), "\n"), "each folder has a record")
+	report := c.finish(c.command("doctor")).stdout
+	assert.Regexp(c.t, `(?m)^database +ok`, report)
+	assert.NotRegexp(c.t, `(?m)^(folders|store) +fault`, report)
 }
