@@ -16,7 +16,7 @@ import (
 func TestAFullDiskIsNamedAndNotRetried(t *testing.T) {
 	h, s := newHome(t), hubServer(t)
 	s.holding(noise(100_000))
-	spoil(s.Wire, one, hubtest.Fault{CutAfter: 60_000}, hubtest.Fault{Status: 403})
+	spoil(s.Wire, one, hubtest.Fault{CutAfter: 60_000}, hubtest.Fault{Status: 403}, hubtest.Fault{Status: 403})
 	h.fails(s.request)
 	dir := h.partials()[0].Path
 	for name := range read(t, dir) {

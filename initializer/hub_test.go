@@ -19,23 +19,35 @@ import (
 func TestAModelGetsOneCopyOfItsWeights(t *testing.T) {
 	for name, repo := range map[string]struct{ kept, left, ignore string }{
 		"many formats": {
-			kept: "config.json tokenizer.model merges.txt chat_template.jinja modeling.py qwen.tiktoken training_args.bin model.safetensors",
-			left: "pytorch_model.bin model.pt tf_model.h5 flax_model.msgpack rust_model.ot 64.tflite model.onnx q4.gguf onnx/config.json " +
-				"openvino/openvino_model.bin coreml/m.mlpackage/Manifest.json coreml/m.mlpackage/weights/weight.bin",
+			kept: "config.json tokenizer.model merges.txt chat_template.jinja modeling.py qwen.tiktoken training_args.bin model.safetensors onnx/config.json",
+			left: "pytorch_model.bin model.pt tf_model.h5 flax_model.msgpack rust_model.ot model.onnx m-Q4_0.gguf m.f16.gguf coreml_model.mlmodel " +
+				"onnx/model_O2.onnx onnx/decoder_model.onnx_data onnx/model.onnx.data openvino/openvino_model.bin openvino/openvino_model_qint8.xml " +
+				"coreml/fill-mask/float32_model.mlpackage/Manifest.json coreml/fill-mask/float32_model.mlpackage/weights/weight.bin",
 		},
-		"only pickles": {kept: "config.json pytorch_model.bin", left: "tf_model.h5"},
-		"only exports": {kept: "config.json onnx/model.onnx onnx/model.onnx_data", left: "model.tflite"},
+		"only pickles":       {kept: "config.json pytorch_model.bin", left: "tf_model.h5"},
+		"only exports":       {kept: "config.json onnx/model.onnx onnx/model.onnx_data model.tflite"},
+		"ONNX beside voices": {kept: "config.json onnx/model.onnx onnx/model_fp16.onnx voices/af.bin voices/am.bin"},
+		"ONNX parts beside PyTorch parts": {
+			kept: "llm.pt flow.pt flow.onnx campplus.onnx flow.decoder.estimator.fp32.onnx text/config.json text/model.safetensors",
+		},
+		"helpers of a model": {
+			kept: "config.json model.safetensors speaker_model.onnx onnx/vad.onnx codec/model.onnx face.tflite original/projector.pt weights.pt voice.01.pt voice.02.pt",
+		},
 		"shards": {
-			kept: "model-00001-of-00002.safetensors model-00002-of-00002.safetensors model.safetensors.index.json original/tokenizer.model",
-			left: "pytorch_model-00001-of-00001.bin pytorch_model.bin.index.json consolidated.safetensors original/consolidated.00.pth",
+			kept: "config.json model-00001-of-00002.safetensors model-00002-of-00002.safetensors model.safetensors.index.json original/tokenizer.model",
+			left: "pytorch_model-00001-of-00001.bin pytorch_model.bin.index.json consolidated.safetensors original/consolidated.00.pth metal/model.bin",
 		},
-		"oddly named shards": {kept: "model.safetensors-00001-of-00001.safetensors model.safetensors.index.json"},
+		"only the maker's layout": {kept: "params.json consolidated.00.pth consolidated.01.pth"},
+		"oddly named shards":      {kept: "model.safetensors-00001-of-00001.safetensors model.safetensors.index.json"},
 		"parts in other formats": {
 			kept: "model.safetensors 2_Dense/pytorch_model.bin sparse_linear.pt adapter_model.bin", left: "pytorch_model.bin",
 		},
+		// Each file is as large as its name is long.
 		"pipeline": {
-			kept: "model_index.json unet/diffusion_pytorch_model.safetensors vae/diffusion_pytorch_model.fp16.safetensors",
-			left: "v1-5.ckpt v1-5.safetensors unet/diffusion_pytorch_model.bin unet/diffusion_pytorch_model.fp16.safetensors",
+			kept: "model_index.json lora.safetensors unet/config.json unet/diffusion_pytorch_model.safetensors " +
+				"unet/diffusion_pytorch_model.non_ema.safetensors vae/diffusion_pytorch_model.fp16.safetensors",
+			left: "whole-pipeline-in-one-file.ckpt whole-pipeline-in-one-file.safetensors unet/diffusion_pytorch_model.bin " +
+				"unet/diffusion_pytorch_model.fp16.safetensors unet/diffusion_flax_model.msgpack unet/model.onnx",
 		},
 		"safetensors ignored": {
 			kept: "pytorch_model.bin", left: "model-00001-of-00001.safetensors model.safetensors.index.json", ignore: "*.safetensors",
@@ -88,6 +100,8 @@ func TestRevisionsAndSubPaths(t *testing.T) {
 	}
 	h.gives(fromHub(hub, Model, "hf://org/x/data"), map[string]string{"a.csv": "data/a.csv", "b/c.csv": "data/b/c.csv"})
 	h.gives(fromHub(hub, Model, "hf://org/x/data/b/c.csv"), map[string]string{"c.csv": "data/b/c.csv"})
+	hub.Commit("spaces/org/x", "main", named("app.py"))
+	h.gives(fromHub(hub, Dataset, "hf://spaces/org/x"), named("app.py"))
 	assert.Contains(t, h.fails(fromHub(hub, Dataset, "hf://org/x/dat")), `no file or folder "dat"`)
 	assert.Contains(t, h.fails(fromHub(hub, Dataset, "hf://org/x@v2")), `no revision "v2"`)
 	assert.Contains(t, h.fails(fromHub(hub, Dataset, "hf://org/y")), "org/y is not among the datasets")

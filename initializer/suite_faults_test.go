@@ -98,8 +98,9 @@ func TestAKilledFetchIsResumedByTheNext(t *testing.T) {
 func TestADamagedPartialFileIsNotResumed(t *testing.T) {
 	everyScheme(t, func(t *testing.T, h home, s server) {
 		want := s.holding(noise(100_000))
-		spoil(s.Wire, one, hubtest.Fault{CutAfter: 60_000}, hubtest.Fault{Status: 403})
+		spoil(s.Wire, one, hubtest.Fault{CutAfter: 60_000}, hubtest.Fault{Status: 403}, hubtest.Fault{Status: 403})
 		h.fails(s.request)
+		s.SetFault(nil)
 		dir := h.partials()[0].Path
 		for name, text := range read(t, dir) {
 			if len(text) == 60_000 {

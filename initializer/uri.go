@@ -12,6 +12,7 @@ import (
 
 	"handcar/initializer/source"
 	"handcar/spec"
+	"handcar/spec/secret"
 )
 
 // location is a remote source, or else an absolute path.
@@ -23,7 +24,7 @@ type location struct {
 func locate(req Request) (location, error) {
 	where, err := parse(req)
 	if err != nil {
-		return location{}, spec.Invalid("%s %q: %w", req.Kind, source.Redact(req.URI), err)
+		return location{}, spec.Invalid("%s %q: %w", req.Kind, secret.PublicURL(req.URI), err)
 	}
 	return where, nil
 }

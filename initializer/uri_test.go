@@ -21,6 +21,8 @@ var badURIs = map[string]string{
 	"/dev/null":                       "neither a file nor a folder",
 	"file://":                         "names no path",
 	"hf://":                           "names no repository",
+	"hf://buckets/org/name":           "buckets are not supported",
+	"hf://kernels/org/name":           "kernels are not supported",
 	"hf://org//name":                  "names no repository",
 	"hf://org/my name":                "names no repository",
 	"hf://user:hunter2@org/name":      "names no repository",

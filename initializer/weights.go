@@ -18,14 +18,9 @@ const (
 	notWeights format = iota
 	safetensors
 	pickle
-	gguf // this and all that follow are exports, of no use beside PyTorch's own weights
-	flax
-	tensorFlow
-	onnx
-	openVINO
-	coreML
-	tfLite
-	otherExport
+	gguf
+	// export is any form for another runtime, such as ONNX, Flax or Core ML.
+	export
 )
 
 // weightFile is what a file's name says of the weights that it belongs to.
@@ -42,28 +37,26 @@ type weightFile struct {
 }
 
 var weightName = sync.OnceValue(func() *regexp.Regexp {
-	const variant, shard = `(\.(?:fp16|bf16|fp32|non_ema|ema))?`, `(?:-\d+-of-(\d+)|\.\d\d)?`
-	return regexp.MustCompile(`^(.+?)` + variant + shard + variant + `\.([a-z0-9_]+)(?:(\.index)` + variant + `\.json)?$`)
+	const precision, shard = `(\.(?:fp16|bf16|fp32))?`, `(?:-\d+-of-(\d+))?`
+	return regexp.MustCompile(`^(.+?)` + precision + shard + precision + `\.([a-z0-9_]+)(?:(\.index)` + precision + `\.json)?$`)
 })
 
 func classify(file string) weightFile {
-	dir, name := path.Split(strings.ToLower(file))
-	var stem, extension string
-	var result weightFile
-	if found := weightName().FindStringSubmatch(name); found != nil {
-		stem, extension = found[1], found[5]
-		result.rank, result.index = found[2]+found[4]+found[7], found[6] != ""
-		result.shards, _ = strconv.Atoi(found[3]) // no count is 0
+	file = strings.ToLower(file)
+	for _, bundle := range []string{".mlpackage/", ".mlmodelc/"} {
+		if name, _, inside := strings.Cut(file, bundle); inside {
+			return weightFile{format: export, part: name}
+		}
 	}
-	result.format = formatOf(stem, extension)
-	if export := exportFolder(dir); export != notWeights && result.format != safetensors {
-		result.index = result.index || result.format == notWeights
-		result.format = export
+	dir, name := path.Split(file)
+	found := weightName().FindStringSubmatch(name)
+	if found == nil {
+		return weightFile{}
 	}
-	result.rank = strconv.Itoa(int(result.format)) + result.rank
-	if stem == "consolidated" || stem == "weights" {
-		result.rank, stem = "~"+result.rank+stem, "model" // the maker's own layout, which transformers cannot load
-	}
+	stem, extension := found[1], found[5]
+	result := weightFile{format: formatOf(stem, extension), index: found[6] != ""}
+	result.rank = strconv.Itoa(int(result.format)) + found[2] + found[4] + found[7]
+	result.shards, _ = strconv.Atoi(found[3]) // no count is 0
 	// Some shards are named model.safetensors-00001-of-00002.safetensors.
 	result.part = dir + strings.Replace(strings.TrimSuffix(stem, "."+extension), "pytorch_", "", 1)
 	return result
@@ -73,10 +66,8 @@ func formatOf(stem, extension string) format {
 	switch {
 	case stem == "training_args", stem == "optimizer", stem == "scheduler", strings.HasPrefix(stem, "rng_state"):
 		return notWeights
-	case strings.HasPrefix(stem, "openvino_") && (extension == "bin" || extension == "xml"):
-		return openVINO
-	case strings.HasSuffix(stem, ".onnx"):
-		return onnx
+	case strings.HasPrefix(stem, "openvino_") && (extension == "bin" || extension == "xml"), strings.HasSuffix(stem, ".onnx"):
+		return export
 	}
 	switch extension {
 	case "safetensors":
@@ -85,32 +76,8 @@ func formatOf(stem, extension string) format {
 		return pickle
 	case "gguf":
 		return gguf
-	case "msgpack":
-		return flax
-	case "h5", "keras", "pb":
-		return tensorFlow
-	case "onnx", "onnx_data", "ort":
-		return onnx
-	case "mlmodel":
-		return coreML
-	case "tflite":
-		return tfLite
-	case "ot", "nemo", "llamafile":
-		return otherExport
-	}
-	return notWeights
-}
-
-func exportFolder(dir string) format {
-	for name := range strings.SplitSeq(dir, "/") {
-		switch {
-		case name == "onnx":
-			return onnx
-		case name == "openvino":
-			return openVINO
-		case name == "coreml", strings.HasSuffix(name, ".mlpackage"), strings.HasSuffix(name, ".mlmodelc"):
-			return coreML
-		}
+	case "msgpack", "h5", "keras", "pb", "onnx", "onnx_data", "ort", "mlmodel", "tflite", "ot", "nemo", "llamafile":
+		return export
 	}
 	return notWeights
 }
@@ -119,49 +86,62 @@ func (w weightFile) holdsWeights() bool { return w.format != notWeights && !w.in
 
 func holdsWeights(file source.File) bool { return classify(file.Path).holdsWeights() }
 
-// oneCopy keeps one copy of each part of a model, and all that is not weights. When in doubt it keeps
-// a file: a second copy costs time, but a missing part costs the job.
-func oneCopy(all []source.File) (kept []source.File, others []string) {
-	var (
-		classes                         = make([]weightFile, len(all))
-		bestRank                        = map[string]string{}
-		bestFormat                      = otherExport
-		pipeline, atTop, inOtherFolders bool
+// convertedModel matches the names that Hugging Face's converters give to a whole model, and those under
+// which Meta and Mistral publish theirs. The first group is the folder of the model that was converted.
+var convertedModel = sync.OnceValue(func() *regexp.Regexp {
+	const (
+		beside   = `(?:(?:tf|flax|rust|coreml|openvino|diffusion_flax)_)?model(?:\.onnx)?`
+		exported = `(?:onnx|openvino)/(?:openvino_)?(?:encoder_|decoder_|decoder_with_past_)?model(?:[._-][^/]*)?|coreml/(?:[^/]+/)?float\d\d_model`
+		makers   = `(?:original/)?consolidated(?:\.\d\d)?|(?:original|metal)/model-?`
 	)
+	return regexp.MustCompile(`^(.*?/)??(?:` + beside + `|` + exported + `|` + makers + `)$`)
+})
+
+// oneCopy leaves out the files that repeat PyTorch weights which it keeps. It knows a copy only by a
+// library's naming convention, and keeps all else: a second copy costs time, but a missing part costs the job.
+func oneCopy(all []source.File) (kept []source.File, others []string) {
+	classes, bestRank := make([]weightFile, len(all)), map[string]string{}
 	for i, file := range all {
 		class := classify(file.Path)
 		classes[i] = class
-		pipeline = pipeline || file.Path == "model_index.json"
-		if !class.holdsWeights() {
-			continue
+		if best, seen := bestRank[class.part]; class.holdsWeights() && class.format <= pickle && (!seen || class.rank < best) {
+			bestRank[class.part] = class.rank
 		}
-		bestFormat = min(bestFormat, class.format)
-		if class.format <= pickle {
-			nested := strings.Contains(file.Path, "/")
-			atTop, inOtherFolders = atTop || !nested, inOtherFolders || nested
-			if best, seen := bestRank[class.part]; !seen || class.rank < best {
-				bestRank[class.part] = class.rank
+	}
+	has := func(name string) bool {
+		return slices.ContainsFunc(all, func(file source.File) bool { return file.Path == name })
+	}
+	// hasModel reports whether Transformers or Diffusers would load PyTorch weights from a folder.
+	hasModel := func(dir string) bool {
+		return (bestRank[dir+"model"] != "" || bestRank[dir+"diffusion_model"] != "") && has(dir+"config.json")
+	}
+	var largestComponent int64
+	if has("model_index.json") {
+		for i, file := range all {
+			if classes[i].rank == bestRank[classes[i].part] && strings.Contains(file.Path, "/") {
+				largestComponent = max(largestComponent, file.Size)
 			}
 		}
 	}
 	for i, file := range all {
-		class := classes[i]
-		top, _, nested := strings.Cut(file.Path, "/")
-		keep := class.rank == bestRank[class.part]
+		class, isCopy := classes[i], false
+		converted := convertedModel().FindStringSubmatch(class.part)
 		switch {
 		case class.format == notWeights:
-			keep = true
-		case class.format > pickle:
-			keep = class.format == bestFormat
-		case atTop && nested && (top == "original" || top == "metal"):
-			keep = false
-		case pipeline && inOtherFolders && !nested:
-			keep = false // a diffusers pipeline, packed again as one file
+		case class.format <= pickle && class.rank != bestRank[class.part]:
+			isCopy = bestRank[class.part] != ""
+		case converted != nil && (class.format > pickle || class.part != converted[1]+"model"):
+			isCopy = hasModel(converted[1])
+		case class.format == gguf:
+			isCopy = hasModel("") && quantisation().MatchString(strings.ToLower(path.Base(file.Path)))
+		case class.format <= pickle && largestComponent > 0 && !strings.Contains(file.Path, "/"):
+			// A Diffusers pipeline packed as one file is large, even at half precision. An adapter is not.
+			isCopy = file.Size > largestComponent/2
 		}
-		if keep {
-			kept = append(kept, file)
-		} else {
+		if isCopy {
 			others = append(others, file.Path)
+		} else {
+			kept = append(kept, file)
 		}
 	}
 	return kept, others

@@ -14,7 +14,7 @@ import (
 	"handcar/initializer/source"
 )
 
-// This file reads what the Hub's own client keeps for the user. It never writes there.
+// This file reads the cache of the Hub's own client. It never writes there.
 
 // folder returns the path that a variable holds, expanded as that client does, or else fallback.
 func (r *repository) folder(fallback string, names ...string) string {
@@ -29,24 +29,9 @@ func (r *repository) home() string {
 	return r.folder(filepath.Join(r.folder("~/.cache", "XDG_CACHE_HOME"), "huggingface"), "HF_HOME")
 }
 
-// token is a credential, and where it was found.
-type token struct{ value, from string }
-
-func (r *repository) findToken() token {
-	if value := r.env.Own("ACCESS_TOKEN"); value != "" {
-		return token{value, "ACCESS_TOKEN"}
-	}
-	if value := r.env.Get("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"); value != "" {
-		return token{value, "HF_TOKEN"}
-	}
-	path := r.folder(filepath.Join(r.home(), "token"), "HF_TOKEN_PATH")
-	data, _ := os.ReadFile(path) // without one, requests are anonymous
-	return token{strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")), path}
-}
-
 func (r *repository) findCache() string {
 	root := r.folder(filepath.Join(r.home(), "hub"), "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE")
-	dir := filepath.Join(root, r.kind()+"--"+strings.ReplaceAll(r.repo, "/", "--"))
+	dir := filepath.Join(root, r.kind+"--"+strings.ReplaceAll(r.repo, "/", "--"))
 	if _, err := os.Stat(dir); err != nil {
 		return ""
 	}

@@ -1,4 +1,4 @@
-// Package hub is the source for hf://: a model or dataset repository on the Hugging Face Hub. Every
+// Package hub is the source for hf://: a model, dataset or Space on the Hugging Face Hub. Every
 // file is fetched from one commit and checked against the hash that the commit's tree gives it.
 package hub
 
@@ -8,12 +8,12 @@ import (
 	"crypto/sha1"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -30,7 +30,7 @@ type repository struct {
 	env      source.Env
 	// keepsSub says that files keep their path in the repository, as a dataset's do.
 	keepsSub bool
-	token    func() token
+	login    *login
 	// cache is the repository's folder in the user's Hugging Face cache, if there is one.
 	cache func() string
 }
@@ -55,11 +55,12 @@ func newRepository(target source.Target) (source.Source, error) {
 		a.revision = target.Revision
 	}
 	r := &repository{address: a, endpoint: endpoint, env: env, keepsSub: dataset}
-	r.token, r.cache = sync.OnceValue(r.findToken), sync.OnceValue(r.findCache)
+	r.cache = sync.OnceValue(r.findCache)
+	r.login = &login{env: env, endpoint: endpoint, tokenFile: r.folder(filepath.Join(r.home(), "token"), "HF_TOKEN_PATH")}
 	r.origin = source.Origin{
 		URI: "hf://" + text, Host: endpoint.Host,
 		// Mirrors serve the same commits, so the endpoint is no part of the key.
-		Key: fmt.Sprintf("hf %s %s %q %t", a.kind(), a.repo, a.sub, dataset),
+		Key: fmt.Sprintf("hf %s %s %q %t", a.kind, a.repo, a.sub, dataset),
 		Ref: a.revision, Fixed: source.IsHex(a.revision, 40),
 		Connections: 32, RepeatsWeights: true,
 	}
@@ -166,19 +167,17 @@ func (r *repository) listing(commit string, entries []entry) source.Listing {
 }
 
 func (r *repository) Open(_ context.Context, client *source.Client, commit string, file source.File) (source.Remote, error) {
-	prefix := ""
-	if r.dataset {
-		prefix = "datasets"
+	prefix := r.kind
+	if prefix == "models" {
+		prefix = ""
 	}
-	address := r.endpoint.JoinPath(prefix, r.repo, "resolve", commit, escape(file.Key))
 	// A caching mirror may be slow to begin, which is what the Hub's own client has this setting for.
 	slow := *client
 	if wait, err := time.ParseDuration(r.env.Get("HF_HUB_DOWNLOAD_TIMEOUT") + "s"); err == nil && wait > 0 {
 		slow.Policy.ResponseTimeout = wait
 	}
-	remote := source.Remote{Get: func(ctx context.Context, byteRange string) (*http.Response, error) {
-		return r.get(ctx, &slow, address, byteRange)
-	}}
+	address := &fileAddress{repository: r, client: &slow, resolve: r.endpoint.JoinPath(prefix, r.repo, "resolve", commit, escape(file.Key))}
+	remote := source.Remote{Get: address.getRange}
 	if source.IsHex(file.Version, 40) {
 		remote.Verify = func(_ context.Context, data *io.SectionReader) error {
 			blob := sha1.New()
@@ -197,7 +196,7 @@ func (r *repository) Open(_ context.Context, client *source.Client, commit strin
 
 // api returns an address of the repository's API. The parts are already escaped.
 func (r *repository) api(parts ...string) *url.URL {
-	return r.endpoint.JoinPath("api", r.kind(), r.repo).JoinPath(parts...)
+	return r.endpoint.JoinPath("api", r.kind, r.repo).JoinPath(parts...)
 }
 
 func escape(name string) string { return strings.ReplaceAll(url.PathEscape(name), "%2F", "/") }
@@ -209,42 +208,4 @@ func (r *repository) read(ctx context.Context, client *source.Client, address *u
 		err = &source.Unavailable{Err: fmt.Errorf("%s did not answer as the Hub does", address.Host)}
 	}
 	return header, err
-}
-
-func (r *repository) get(ctx context.Context, client *source.Client, address *url.URL, byteRange string) (*http.Response, error) {
-	request := source.NewRequest(ctx, http.MethodGet, address, byteRange)
-	if token := r.token(); token.value != "" && source.SameOrigin(address, r.endpoint) {
-		if strings.ContainsFunc(token.value, func(c rune) bool { return c <= ' ' || c > '~' }) {
-			return nil, fmt.Errorf("the token from %s holds a space or a stray character; set it again", token.from)
-		}
-		request.Header.Set("Authorization", "Bearer "+token.value)
-	}
-	response, err := client.Do(request)
-	if refusal, ok := errors.AsType[*source.Refusal](err); ok {
-		if advice := r.advise(refusal); advice != "" {
-			err = fmt.Errorf("%w: %s", err, advice)
-		}
-	}
-	return response, err
-}
-
-// advise says what a refusal means, and what to do about it.
-func (r *repository) advise(refusal *source.Refusal) string {
-	access := "set HF_TOKEN or run `hf auth login`"
-	if token := r.token(); token.value != "" {
-		access = "check that the token from " + token.from + " is valid and has access"
-	}
-	switch code := refusal.Header.Get("X-Error-Code"); {
-	case code == "GatedRepo":
-		return fmt.Sprintf("%s is gated; accept its terms on its page, and %s", r.repo, access)
-	case code == "RevisionNotFound":
-		return fmt.Sprintf("%s has no revision %q; check the branch, tag or commit, and write a slash in it as %%2F", r.repo, r.revision)
-	case code == "EntryNotFound":
-		return "no such file at this revision"
-	case code == "RepoNotFound", refusal.Status == http.StatusUnauthorized, refusal.Status == http.StatusForbidden:
-		return fmt.Sprintf("%s is not among the %s that you may read; check the name, or %s", r.repo, r.kind(), access)
-	case refusal.Status == http.StatusNotFound:
-		return fmt.Sprintf("check that %s is among the %s and has revision %q", r.repo, r.kind(), r.revision)
-	}
-	return ""
 }

@@ -14,16 +14,25 @@ const form = "write hf://ORG/NAME[@REVISION][/PATH]"
 
 // address is a parsed hf:// URI.
 type address struct {
-	dataset             bool
+	// kind is models, datasets or spaces, as in the API's paths and the cache's folder names.
+	kind                string
 	repo, revision, sub string
 }
 
-// parse reads what follows hf://. As in the Hub's own URIs, a leading datasets/ or models/ says what
+// parse reads what follows hf://. As in the Hub's own URIs, a leading word such as datasets/ says what
 // kind of repository it is.
 func parse(text string, dataset bool) (a address, err error) {
-	a.dataset = dataset
-	if kind, rest, _ := strings.Cut(text, "/"); kind == "datasets" || kind == "models" {
-		a.dataset, text = kind == "datasets", rest
+	a.kind = "models"
+	if dataset {
+		a.kind = "datasets"
+	}
+	switch kind, rest, _ := strings.Cut(text, "/"); kind {
+	case "models", "datasets", "spaces":
+		a.kind, text = kind, rest
+	case "buckets":
+		return a, errors.New("the Hub's buckets are not supported; copy the files to a folder with `hf buckets sync`, and give that folder")
+	case "kernels":
+		return a, errors.New("the Hub's kernels are not supported; let the job load them with the kernels package")
 	}
 	name, revision, pinned := strings.Cut(strings.TrimRight(text, "/"), "@")
 	names := strings.SplitN(name, "/", 3)
@@ -69,12 +78,4 @@ func splitRevision(text string) (revision, sub string) {
 func validName(name string) bool {
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 	return strings.Trim(name, ".") != "" && strings.Trim(name, allowed) == ""
-}
-
-// kind is the word for the repository in the API's paths and the cache's folder names.
-func (a address) kind() string {
-	if a.dataset {
-		return "datasets"
-	}
-	return "models"
 }

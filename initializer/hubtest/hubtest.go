@@ -6,7 +6,7 @@
 //	hub.Commit("org/model", "main", map[string]string{"config.json": "{}", "model.safetensors": "…"})
 //	// run with HF_ENDPOINT=hub.URL, then look at hub.Requests()
 //
-// A repository is named ORG/NAME if a model, and datasets/ORG/NAME if a dataset.
+// A repository is named ORG/NAME if a model, and otherwise datasets/ORG/NAME or spaces/ORG/NAME.
 package hubtest
 
 import (

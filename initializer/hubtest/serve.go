@@ -17,19 +17,20 @@ import (
 // route is a request's path, taken apart.
 type route struct{ repo, action, revision, path string }
 
-// parseRoute reads /api/KIND/ORG/NAME[/ACTION/REVISION[/PATH]] and /[datasets/]ORG/NAME/resolve/REVISION/PATH.
+// parseRoute reads /api/KIND/ORG/NAME[/ACTION/REVISION[/PATH]] and /[KIND/]ORG/NAME/resolve/REVISION/PATH.
 func parseRoute(escaped string) route {
 	rest := strings.TrimPrefix(strings.TrimPrefix(escaped, "/api/models"), "/api")
-	rest, dataset := strings.CutPrefix(rest, "/datasets")
+	var prefix string
+	for _, kind := range []string{"datasets/", "spaces/"} {
+		if after, found := strings.CutPrefix(rest, "/"+kind); found {
+			rest, prefix = after, kind
+		}
+	}
 	parts := append(strings.SplitN(strings.TrimPrefix(rest, "/"), "/", 5), "", "", "", "")
 	for i := range parts {
 		parts[i], _ = url.PathUnescape(parts[i]) // the server has already refused bad escapes
 	}
-	r := route{parts[0] + "/" + parts[1], cmp.Or(parts[2], "revision"), cmp.Or(parts[3], "main"), parts[4]}
-	if dataset {
-		r.repo = "datasets/" + r.repo
-	}
-	return r
+	return route{prefix + parts[0] + "/" + parts[1], cmp.Or(parts[2], "revision"), cmp.Or(parts[3], "main"), parts[4]}
 }
 
 func refuse(out http.ResponseWriter, status int, code string) {

@@ -15,6 +15,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"handcar/spec/secret"
 )
 
 // Client makes requests to sources.
@@ -197,7 +199,7 @@ func ParseEndpoint(setting, value string) (*url.URL, error) {
 	}
 	address, err := url.Parse(strings.TrimRight(value, "/") + "/")
 	if err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https" {
-		return nil, fmt.Errorf("%s is %q; it should look like https://HOST[:PORT]", setting, Redact(value))
+		return nil, fmt.Errorf("%s is %q; it should look like https://HOST[:PORT]", setting, secret.PublicURL(value))
 	}
 	return address, nil
 }

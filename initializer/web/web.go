@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"handcar/initializer/source"
+	"handcar/spec/secret"
 )
 
 // unversioned begins the version of a file whose server gives no way to tell that it changed. The
@@ -61,7 +62,7 @@ func newPage(target source.Target) (source.Source, error) {
 	address.RawQuery = strings.ReplaceAll(address.RawQuery, " ", "%20")
 	public := *address
 	public.User = nil
-	p.origin = source.Origin{URI: source.Redact(public.String()), Host: address.Host, Key: public.String(), Connections: 1}
+	p.origin = source.Origin{URI: secret.PublicURL(public.String()), Host: address.Host, Key: public.String(), Connections: 1}
 	if p.sha256 != "" {
 		p.origin.URI += "#sha256=" + p.sha256
 		p.origin.Ref, p.origin.Fixed = "sha256:"+p.sha256, true
