@@ -48,6 +48,8 @@ type Attempt struct {
 	// outcome is set by the first reason to end; killAt is when asking gives way to force.
 	outcome *Outcome
 	killAt  time.Time
+	// outOfRoom is set when a write of Handcar's own found the disk full. Clearing up may since have freed some.
+	outOfRoom bool
 
 	// unsaved events, and the record itself when dirty, go to the database at the next save.
 	unsaved       []store.Event
@@ -223,6 +225,7 @@ func (a *Attempt) fail(step, reason, message string) {
 // check fails the attempt over an error of the supervisor's own, and reports whether it may go on.
 func (a *Attempt) check(err error) bool {
 	if err != nil {
+		a.outOfRoom = a.outOfRoom || store.IsOutOfRoom(err)
 		a.fail("", store.ReasonSetupFailed, err.Error())
 	}
 	return a.outcome == nil

@@ -84,6 +84,7 @@ func (a *Attempt) failStep(name string, cause error) {
 		_, _ = fmt.Fprintln(log, "handcar:", a.redactor.String(cause.Error())) // the record has it too
 		_ = log.Close()
 	}
+	a.outOfRoom = a.outOfRoom || store.IsOutOfRoom(cause)
 	a.finishStep(name, store.StepFailed, nil, cause.Error())
 	a.fail(name, store.ReasonStepFailed, fmt.Sprintf("%s could not start: %v", name, cause))
 }

@@ -19,7 +19,7 @@ import (
 
 // pin puts a step's record into the job's.
 func (a *Attempt) pin(field *json.RawMessage, record any) {
-	data, err := a.redactor.JSON(record)
+	data, err := a.redactor.Provenance(record)
 	*field, a.dirty = data, true
 	a.check(err)
 }
@@ -40,6 +40,7 @@ func (a *Attempt) runTask(step string, work task, succeeded func(taskResult) str
 		err := files.LoadJSON(resultFile(a.dir, step), &result)
 		switch {
 		case result.Error != "":
+			a.outOfRoom = a.outOfRoom || result.OutOfRoom
 			return "", errors.New("failed: " + result.Error)
 		case ended.code != 0:
 			return "", errors.New(ended.String())

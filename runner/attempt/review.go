@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"handcar/runner/logs"
 	"handcar/runner/outputs"
 	"handcar/runner/prepare"
 	"handcar/runner/project"
@@ -58,8 +57,7 @@ func (a *Attempt) blameFullDisk() {
 	if a.outcome.Reason != store.ReasonStepFailed && a.outcome.Reason != store.ReasonSetupFailed {
 		return
 	}
-	said := strings.ToLower(a.outcome.Message + strings.Join(logs.LastLines(a.dir.Log(a.job.FailedStep), 5), " "))
-	if a.store.Home.DiskFull() || strings.Contains(said, "no space left on device") || strings.Contains(said, "disk quota exceeded") {
+	if a.outOfRoom || a.store.Home.RefusesWrites() {
 		a.outcome.Reason, a.outcome.Message = store.ReasonDiskFull, "the disk is full: "+a.outcome.Message
 	}
 }

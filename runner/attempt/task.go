@@ -29,9 +29,10 @@ type task struct {
 }
 
 type taskResult struct {
-	Error   string              `json:"error,omitempty"`
-	Env     *venv.Env           `json:"env,omitempty"`
-	Fetched *initializer.Result `json:"fetched,omitempty"`
+	Error     string              `json:"error,omitempty"`
+	OutOfRoom bool                `json:"outOfRoom,omitempty"`
+	Env       *venv.Env           `json:"env,omitempty"`
+	Fetched   *initializer.Result `json:"fetched,omitempty"`
 }
 
 func resultFile(dir store.JobDir, step string) string   { return dir.Private(step + ".result") }
@@ -47,7 +48,7 @@ func RunTask(request io.Reader, log io.Writer) int {
 	redactor := spec.NewRedactor(work.Job, os.Environ())
 	result, err := work.do(log)
 	if err != nil {
-		result = taskResult{Error: redactor.String(err.Error())}
+		result = taskResult{Error: redactor.String(err.Error()), OutOfRoom: store.IsOutOfRoom(err)}
 	}
 	if err = errors.Join(err, files.SaveJSON(resultFile(work.Home.Job(work.Job.ID), work.Step), result)); err != nil {
 		fmt.Fprintln(log, "error:", redactor.String(err.Error()))

@@ -55,10 +55,10 @@ func (r *Runner) runAttempt(id spec.ID, attemptID string, gpuClaims []int) error
 		c.closeQueue = outcome.Reason == store.ReasonInterrupted
 		return c.conclude(&job, outcome)
 	}
-	// Only this process knows how the job ended, so it waits for room to write that down.
+	// Only this process knows how the job ended, so it waits for room, or for a repair, to write that down.
 	for spareTries := 3; ; time.Sleep(pollInterval) {
 		err := r.updateQueue(finish)
-		if !r.Store.Home.DiskFull() {
+		if !r.Store.Home.DiskFull() && !store.IsDamage(err) {
 			spareTries--
 		}
 		if err == nil || errors.Is(err, attempt.ErrNotAdmitted) || spareTries == 0 {
