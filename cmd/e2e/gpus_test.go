@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"testing"
 
@@ -69,7 +70,7 @@ func TestDeviceWithOtherPeoplesWorkIsPassedOverUntilItIsFree(t *testing.T) {
 	host.Busy(0, os.Getpid(), 1<<30)
 	s := sandboxOn(t, host)
 	s.submitShell("all", showDevices+" >$OUTSIDE/ran", "--gpus", "3")
-	s.assertWaitsFor("all", "3 GPUs; other people's work occupies some GPUs")
+	s.assertWaitsFor("all", fmt.Sprintf("3 GPUs; GPU 0 has process %d (python3) (to run beside a process: handcar config set gpu-ignore NAME-OR-ID)", os.Getpid()))
 
 	// A job that cannot start anyway keeps no device idle.
 	releases := []func(){s.startHeld("first"), s.startHeld("second")}
@@ -170,4 +171,31 @@ func TestQueuedJobTakesADeviceThatWasConfiguredLater(t *testing.T) {
 	s.assertWaitsFor("second", "1 GPU")
 	s.ok("config", "set", "gpus", "1")
 	assert.Equal(t, "1\n", s.ok("logs", "-f", "second"))
+}
+
+func TestADesktopLeavesTheOnlyDeviceFreeAndOtherProcessesCanBeIgnored(t *testing.T) {
+	t.Parallel()
+	host := gputest.New(t, 1)
+	host.Drawing(0, 11, 700<<20, "[Not Found]")
+	s := sandboxOn(t, host)
+	assert.Equal(t, "[0] PCI_BUS_ID\n", s.ok(s.shellJob("first", showDevices)...))
+
+	host.BusyWith(0, 12, 3<<30, "/usr/bin/ollama")
+	s.submitShell("second", "true")
+	assert.Contains(t, s.assertState("second", store.Queued, "WaitingForResources").Message, "process 12 (ollama)")
+	s.ok("config", "set", "gpu-ignore", "ollama")
+	s.ok("wait", "second")
+}
+
+func TestADeviceInExclusiveModeTakesOneShareAtATime(t *testing.T) {
+	t.Parallel()
+	host := gputest.New(t, 1)
+	host.SetMode(0, "Exclusive_Process")
+	s := sandboxOn(t, host)
+	release := s.startHeld("first", "--gpus", "0.5")
+	s.submitShell("second", "true", "--gpus", "0.5")
+	s.assertWaitsFor("second", "0.5 GPUs")
+	assert.Contains(t, s.exits(2, s.shellJob("pair", "true", "--nodes", "2")...).stderr, "EXCLUSIVE_PROCESS")
+	release()
+	s.ok("wait", "second")
 }

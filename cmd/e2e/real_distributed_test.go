@@ -42,6 +42,7 @@ func TestRealFrameworksSumOverTwoRanks(t *testing.T) {
 	t.Parallel()
 	for name, flags := range map[string]string{
 		"DDP":       "--runtime torch-distributed --nodes 2 torch_ddp.py",
+		"DDP again": "--runtime torch-distributed --procs 2 torch_again.py",
 		"Lightning": "--runtime torch-distributed lightning_ddp.py",
 		"JAX":       "--runtime jax-distributed --nodes 2 jax_sum.py",
 		"XGBoost":   "--runtime xgboost-distributed --nodes 2 xgboost_mean.py",

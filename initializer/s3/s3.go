@@ -44,7 +44,7 @@ var Scheme = source.Scheme{
 	Names: []string{"s3"}, Form: "s3://BUCKET/PREFIX", New: newBucket,
 	OnCluster: true, ClusterSettings: []string{
 		"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3",
-		"AWS_REGION", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED",
+		"AWS_REGION", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED", "AWS_REQUEST_PAYER",
 	},
 }
 

@@ -124,10 +124,9 @@ func (a *Attempt) clearProcesses() {
 	}
 }
 
-// withoutDataLoaders leaves out PyTorch's DataLoader workers while their trainer lives. The death of
-// one raises an exception in the trainer, wherever it is: even in the middle of saving a checkpoint.
+// withoutDataLoaders leaves out PyTorch's DataLoader workers while their trainer lives.
 func withoutDataLoaders(members []proc.Info) []proc.Info {
-	return slices.DeleteFunc(slices.Clone(members), func(p proc.Info) bool { return p.Name == "pt_data_worker" && p.Root != p.PID })
+	return slices.DeleteFunc(slices.Clone(members), func(p proc.Info) bool { return proc.LoadsData(p, members) })
 }
 
 func (a *Attempt) reapOrphans(members []proc.Info) {

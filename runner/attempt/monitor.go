@@ -195,8 +195,8 @@ func (a *Attempt) measureGPUs(members []proc.Info) {
 		busy, _ := gpu.Utilization(context.Background())
 		var memory int64
 		for _, process := range processes {
-			// In a container the driver gives the host's process IDs, so a whole device counts whole.
-			own := exclusive || slices.ContainsFunc(members, func(member proc.Info) bool { return member.PID == process.PID })
+			// In a container the driver gives the host's process IDs, so all work on a whole device counts.
+			own := exclusive && !process.Small || slices.ContainsFunc(members, func(member proc.Info) bool { return member.PID == process.PID })
 			if own && slices.ContainsFunc(devices, func(device store.GPU) bool { return device.UUID == process.UUID }) {
 				memory += process.Memory
 			}

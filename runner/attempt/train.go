@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -25,7 +26,8 @@ func (a *Attempt) site() launch.Site {
 		Project: a.config.Code.Root, Code: a.codeDir(), Dir: a.job.WorkDir,
 		Workspace: a.dir.Workspace(""), Scratch: a.dir.Private(""), Metrics: a.dir.Metrics(),
 		Attempt: a.job.Attempt, HostCPUs: runtime.NumCPU(),
-		Path: a.overlay.Path, Env: append(slices.Clone(a.overlay.Env), a.marker()),
+		SitePackages: filepath.Join(a.overlay.Dir, a.config.Venv.Python.Site),
+		Path:         a.overlay.Path, Env: append(slices.Clone(a.overlay.Env), a.marker()),
 	}
 	if a.config.Job.Offline {
 		site.Env = append(site.Env, "HF_HUB_OFFLINE=1", "UV_OFFLINE=1", "PIP_NO_INDEX=1")

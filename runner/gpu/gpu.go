@@ -1,5 +1,5 @@
 // Package gpu finds the host's NVIDIA devices, says who uses them, and claims them host-wide.
-// Everything it knows comes from nvidia-smi; without that program the host has no devices, and no
+// What it knows of them comes from nvidia-smi; without that program the host has no devices, and no
 // process is started. Which device a job gets is for the queue to decide.
 package gpu
 
@@ -72,13 +72,17 @@ func detect(home string) ([]Device, error) {
 	}
 
 	rows, err := query(context.Background(), "gpu", "index", "uuid", "memory.total", "driver_version", "name")
+	if err != nil && OnlyAMD() {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w; to run without GPUs: handcar config set gpus none", err)
 	}
 	var devices []Device
 	for _, row := range rows {
 		index, err := strconv.Atoi(row[0])
-		if err != nil || !strings.HasPrefix(row[1], "GPU-") {
+		// A UUID need not begin with GPU-, and a Jetson's does not. What the driver cannot tell stands in brackets.
+		if err != nil || strings.HasPrefix(row[1], "[") {
 			return nil, fmt.Errorf("the NVIDIA driver cannot identify a device: nvidia-smi printed %q", strings.Join(row, ", "))
 		}
 		devices = append(devices, Device{Index: index, UUID: row[1], Memory: mebibytes(row[2]), Driver: row[3], Name: row[4]})

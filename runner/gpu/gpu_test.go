@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -57,6 +58,7 @@ func TestConfiguredIndexesOverrideDetection(t *testing.T) {
 }
 
 func TestABrokenDriverIsAnErrorThatSaysSo(t *testing.T) {
+	gpu.SetSystemRoot(t, t.TempDir())
 	install(t, 1).Answer(18, "Failed to initialize NVML: Driver/library version mismatch")
 	_, err := gpu.Inventory(t.TempDir(), nil)
 	assert.ErrorContains(t, err, "driver is not working")
@@ -85,25 +87,74 @@ func TestAStuckDriverTimesOut(t *testing.T) {
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 }
 
-func TestOnlyComputeWorkMakesADeviceBusy(t *testing.T) {
-	host := install(t, 2)
-	host.BusyWith(0, 10, 30<<20, "nvidia-cuda-mps-server")
-	host.BusyWith(0, 11, 200<<20, "/usr/libexec/gnome-remote-desktop-daemon")
-	host.BusyWith(0, 12, 90<<20, "/usr/share/code/code --type=gpu-process --field-trial-handle=3,i,1")
-	host.Busy(1, 4242, 512<<20)
-	host.SetUtilization(1, 85)
+func survey(t *testing.T) gpu.Survey {
+	s, err := gpu.TakeSurvey(t.Context())
+	require.NoError(t, err)
+	return s
+}
 
-	processes, err := gpu.Processes(t.Context())
-	require.NoError(t, err)
-	assert.Equal(t, []gpu.Process{{UUID: host.Devices[1].UUID, PID: 4242, Memory: 512 << 20}}, processes)
-	percent, err := gpu.Utilization(t.Context())
-	require.NoError(t, err)
-	assert.Equal(t, map[string]int{host.Devices[0].UUID: 0, host.Devices[1].UUID: 85}, percent)
+func noneOurs(int) bool { return false }
 
-	host.Free(1)
-	processes, err = gpu.Processes(t.Context())
-	require.NoError(t, err)
-	assert.Empty(t, processes)
+func TestADeviceIsBusyByTheTypeAndUseOfItsProcesses(t *testing.T) {
+	host := install(t, 1)
+	obstacle := func(ignored ...string) string { return survey(t).Obstacle(host.Devices[0], false, noneOurs, ignored) }
+	host.BusyWith(0, 10, 260<<20, "/usr/libexec/some-remote-desktop")
+	host.Drawing(0, 11, 900<<20, "/usr/bin/cosmic-comp --flag=a,b")
+	host.Drawing(0, 12, 0, "[Not Found]")
+	host.SetUtilization(0, 20)
+	assert.Empty(t, obstacle())
+
+	host.SetUtilization(0, 95)
+	assert.Equal(t, "GPU 0 has process 11 (cosmic-comp)", obstacle())
+	assert.Empty(t, survey(t).Obstacle(host.Devices[0], true, noneOurs, nil), "the load is our own job's")
+	host.SetUtilization(0, 0)
+
+	host.Drawing(0, 13, 6<<30, "/sim/python3")
+	host.BusyWith(0, 14, 600<<20, "[Not Found]")
+	host.BusyWith(0, 15, 0, "/usr/bin/chrome")
+	assert.Equal(t, "GPU 0 has process 13 (python3)", obstacle())
+	assert.Equal(t, "GPU 0 has process 14", obstacle("python3"))
+	assert.Equal(t, "GPU 0 has process 15 (chrome)", obstacle("python3", "14"))
+	assert.Empty(t, obstacle("all"))
+}
+
+func TestComputeModesLimitWhoMayUseADevice(t *testing.T) {
+	host := install(t, 4)
+	for index, mode := range []string{"Default", "Exclusive_Process", "Exclusive_Process", "Prohibited"} {
+		host.SetMode(index, mode)
+	}
+	host.Busy(1, 10, 100<<20)
+	host.BusyWith(2, 11, 30<<20, "nvidia-cuda-mps-server")
+	s := survey(t)
+	for index, want := range []string{"", "GPU 1 has process 10 (python3)", "", "GPU 3 is in the compute mode PROHIBITED"} {
+		assert.Equal(t, want, s.Obstacle(host.Devices[index], false, noneOurs, nil))
+		assert.Equal(t, index == 1, s.Exclusive(host.Devices[index]))
+	}
+}
+
+func TestAJetsonIsADeviceThoughItTellsLittle(t *testing.T) {
+	host := install(t, 1)
+	host.Answer(0, "0, 36baf986-26a8-5222-9d8b-823b8d219ea6, [N/A], 540.4.0, Orin (nvgpu)")
+	devices := inventory(t, t.TempDir(), nil)
+	assert.Equal(t, []int{0}, visible(t, devices, "GPU-36baf986"))
+	for code, output := range map[int]string{0: "[N/A], [N/A], [N/A], [N/A]", 3: "Not Supported"} {
+		host.Answer(code, output)
+		assert.Empty(t, survey(t).Obstacle(devices[0], false, noneOurs, nil))
+	}
+}
+
+func TestALeftOverDriverIsNoFaultOnAHostWithOnlyAMDsCard(t *testing.T) {
+	install(t, 1).Answer(9, "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.")
+	root := t.TempDir()
+	gpu.SetSystemRoot(t, root)
+	add := func(files fstest.MapFS) { require.NoError(t, os.CopyFS(root, files)) }
+	add(fstest.MapFS{"dev/kfd": {}, "sys/bus/pci/devices/a/vendor": {Data: []byte("0x1002\n")}, "sys/bus/pci/devices/a/class": {Data: []byte("0x030000\n")}})
+	assert.True(t, gpu.OnlyAMD())
+	assert.Empty(t, inventory(t, t.TempDir(), nil))
+
+	add(fstest.MapFS{"sys/bus/pci/devices/b/vendor": {Data: []byte("0x10de\n")}, "sys/bus/pci/devices/b/class": {Data: []byte("0x030200\n")}})
+	_, err := gpu.Inventory(t.TempDir(), nil)
+	assert.ErrorContains(t, err, "driver is not working", "beside an integrated Radeon, NVIDIA's card is the one that the user wants")
 }
 
 func indexes(devices []gpu.Device) (all []int) {

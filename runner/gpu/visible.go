@@ -54,7 +54,7 @@ func match(devices []Device, entry string) (matches []Device, excluded bool) {
 	index, err := strconv.Atoi(entry)
 	isIndex, isUUID := err == nil && index >= 0, strings.HasPrefix(entry, "GPU-")
 	for _, d := range devices {
-		if (isIndex && d.Index == index) || (isUUID && strings.HasPrefix(d.UUID, entry)) {
+		if (isIndex && d.Index == index) || (isUUID && strings.HasPrefix("GPU-"+strings.TrimPrefix(d.UUID, "GPU-"), entry)) {
 			matches = append(matches, d)
 		}
 		excluded = excluded || (isIndex && d.Index > index) || ((isIndex || isUUID) && d.amongOthers)

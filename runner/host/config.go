@@ -17,12 +17,14 @@ type Config struct {
 	MilliCPU, Memory int64
 	// GPUs is nil when they are to be detected.
 	GPUs []int
+	// GPUIgnore holds the names and IDs of processes that never make a GPU busy, or "all".
+	GPUIgnore []string
 	// Notify is a shell command to run whenever a job ends.
 	Notify string
 }
 
 // Keys lists what `config set` takes.
-func Keys() []string { return []string{"cpus", "memory", "gpus", "notify"} }
+func Keys() []string { return []string{"cpus", "memory", "gpus", "gpu-ignore", "notify"} }
 
 // CheckKey refuses a key that is not one of Keys.
 func CheckKey(key string) error {
@@ -40,6 +42,12 @@ func (c *Config) set(key, value string) (err error) {
 		c.Memory, err = spec.ParseMemory(value)
 	case "gpus":
 		c.GPUs, err = parseGPUs(value)
+	case "gpu-ignore":
+		for entry := range strings.SplitSeq(value, ",") {
+			if entry = strings.TrimSpace(entry); entry != "" {
+				c.GPUIgnore = append(c.GPUIgnore, entry)
+			}
+		}
 	case "notify":
 		c.Notify = value
 	}

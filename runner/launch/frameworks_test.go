@@ -2,6 +2,7 @@ package launch
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"handcar/runner/gpu"
 	"handcar/spec"
 )
 
@@ -156,5 +158,20 @@ func TestMPIHasOneLauncherWithEveryNodesSlots(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, "localhost slots=4\n", string(hostfile))
 		assertEnv(t, processes[0], variables{"OMPI_MCA_orte_default_hostfile": args[2], "CUDA_VISIBLE_DEVICES": "0,1,2,3"})
+	}
+}
+
+func TestRanksBesideAnAMDDeviceAreOnCPUsUnlessTheirTorchCanUseIt(t *testing.T) {
+	hasAMD = func() bool { return true }
+	t.Cleanup(func() { hasAMD = gpu.HasAMD })
+	python, err := exec.LookPath("python3")
+	require.NoError(t, err)
+	for hip, want := range map[string]string{"None": "true", "'6.4.43482'": unset} {
+		site := newSite(t)
+		write(t, filepath.Join(site.Path[0], "python"), "#!/bin/sh\nexec '"+python+"' \"$@\"\n")
+		write(t, filepath.Join(site.SitePackages, "torch/__init__.py"), "raise SystemExit('too slow to import')")
+		write(t, filepath.Join(site.SitePackages, "torch/version.py"), "hip = "+hip)
+		site.Env = []string{"PYTHONPATH=" + site.SitePackages}
+		assert.Equal(t, []string{want, want}, column(plan(t, newJob(spec.PolicyTorch, 1, 2, "python", "train.py"), site), "ACCELERATE_USE_CPU"))
 	}
 }

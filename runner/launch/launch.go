@@ -34,6 +34,8 @@ type Site struct {
 	Attempt int
 	// Path goes in front of PATH.
 	Path []string
+	// SitePackages is that folder of the job's own virtualenv.
+	SitePackages string
 	// Env holds K=V pairs that are set last.
 	Env []string
 	// Port comes from ReservePort, for a job that NeedsPort.
@@ -125,6 +127,8 @@ type planner struct {
 	importsFromDir bool
 	// crowded is set when the job's processes outnumber its GPUs.
 	crowded bool
+	// rocm is nil until the job's PyTorch has been asked whether it is built for AMD's devices.
+	rocm *bool
 }
 
 // member is a process as its framework sees it, before expansion and path look-up.
@@ -140,7 +144,7 @@ type member struct {
 func (p *planner) members(command []string) ([]member, error) {
 	switch p.job.Runtime.Policy {
 	case spec.PolicyTorch:
-		return p.torch(command), nil
+		return p.torch(command)
 	case spec.PolicyJAX:
 		return p.jax(command), nil
 	case spec.PolicyXGBoost:

@@ -24,7 +24,7 @@ func newSite(t *testing.T) Site {
 		Environ: []string{"PATH=" + os.Getenv("PATH")},
 		Project: at("project"), Code: at("copy"), Dir: at("copy"),
 		Workspace: at("workspace"), Scratch: at("the job's $$ scratch"), Metrics: filepath.Join(root, "metrics"),
-		Attempt: 1, Path: []string{at("bin")}, Port: 23456, HostCPUs: 16,
+		Attempt: 1, Path: []string{at("bin")}, SitePackages: at("site"), Port: 23456, HostCPUs: 16,
 	}
 	for _, program := range []string{"python", "python3.12", "torchrun", "accelerate", "tune", "mpirun"} {
 		write(t, filepath.Join(site.Path[0], program), "#!/bin/sh\ncat \"$1\"\n")

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"os"
@@ -14,7 +15,7 @@ import (
 	"handcar/spec"
 )
 
-func (p *planner) torch(command []string) []member {
+func (p *planner) torch(command []string) ([]member, error) {
 	procs := p.job.Procs
 	if procs == 0 {
 		procs = len(p.gpus(0))
@@ -25,7 +26,7 @@ func (p *planner) torch(command []string) []member {
 	if p.startsRanksDirectly(command) {
 		return p.torchRanks(command, procs)
 	}
-	return p.torchLaunchers(command, procs)
+	return p.torchLaunchers(command, procs), nil
 }
 
 func (p *planner) startsRanksDirectly(command []string) bool {
@@ -78,7 +79,7 @@ func mayCallTorchLauncher(job spec.Job) bool {
 }
 
 // torchRanks stands in for torchrun, which saves each node an `import torch`.
-func (p *planner) torchRanks(command []string, procs int) []member {
+func (p *planner) torchRanks(command []string, procs int) ([]member, error) {
 	members := p.grid(command, procs)
 	world := strconv.Itoa(len(members))
 	for rank, m := range members {
@@ -98,11 +99,18 @@ func (p *planner) torchRanks(command []string, procs int) []member {
 			"TORCHELASTIC_RUN_ID":        p.job.Name,
 			"TORCHELASTIC_RESTART_COUNT": "0",
 			"TORCHELASTIC_MAX_RESTARTS":  "0",
+			"TORCHELASTIC_ERROR_FILE":    filepath.Join(p.site.Scratch, fmt.Sprintf("error-%d-%d.json", p.site.Attempt, rank)),
 			// There is no agent, so rank 0 hosts the store.
 			"TORCHELASTIC_USE_AGENT_STORE": "False",
 		})
 	}
-	return members
+	if len(members) == 1 {
+		return members, nil
+	}
+	for _, m := range members {
+		m.fixed[storePortVariable] = strconv.Itoa(p.site.Port)
+	}
+	return members, installRendezvous(p.site.SitePackages)
 }
 
 // torchLaunchers returns one member a node, which starts that node's workers.
@@ -139,7 +147,7 @@ func (p *planner) addRendezvous(m member, procs int) {
 	})
 	// Without it, torchrun --standalone advertises the host's name.
 	m.defaults["PET_LOCAL_ADDR"] = loopback
-	if p.job.Nodes*procs > 1 && m.onCPU() {
+	if p.job.Nodes*procs > 1 && p.onCPU(m) {
 		// Without it, each rank on a CPU takes itself for the only one.
 		m.defaults["ACCELERATE_USE_CPU"] = "true"
 	}
@@ -151,12 +159,6 @@ func (p *planner) addMaster(m member) {
 	m.fixed["MASTER_PORT"] = strconv.Itoa(p.site.Port)
 	m.defaults["GLOO_SOCKET_IFNAME"] = loopbackInterface
 	m.defaults["NCCL_SOCKET_IFNAME"] = loopbackInterface
-}
-
-// onCPU reports whether a member has no GPU, not even one of AMD's, which Handcar does not assign.
-func (m member) onCPU() bool {
-	_, err := os.Stat("/dev/kfd")
-	return len(m.gpus) == 0 && err != nil
 }
 
 func isSubcommand(command []string, program, subcommand string) bool {
@@ -196,7 +198,7 @@ func (p *planner) accelerateLaunch(m member, procs int) []string {
 			flags = append(flags, "--multi_gpu")
 		}
 	}
-	if hasFlag(own, "multi_gpu") && m.onCPU() {
+	if hasFlag(own, "multi_gpu") && p.onCPU(m) {
 		m.defaults["ACCELERATE_USE_CPU"] = "true"
 	}
 	return slices.Concat(m.command[:2], flags, own, script)

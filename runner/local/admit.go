@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"handcar/runner"
@@ -20,13 +21,13 @@ import (
 
 // survey is the compute work on the host's GPUs at one moment.
 type survey struct {
-	processes []gpu.Process
-	err       error
+	gpu.Survey
+	err error
 }
 
 func takeSurvey() *survey {
-	processes, err := gpu.Processes(context.Background())
-	return &survey{processes, err}
+	taken, err := gpu.TakeSurvey(context.Background())
+	return &survey{taken, err}
 }
 
 // admission is one pass over the queue.
@@ -36,10 +37,10 @@ type admission struct {
 	round  queue.Round
 	// devices is nil until a job has asked for a GPU.
 	devices map[int]gpu.Device
-	// gpuFault is why no GPU can be given out, and othersUseGPUs why some cannot.
-	gpuFault      error
-	othersUseGPUs bool
-	waiting       []wait
+	// gpuFault is why no GPU can be given out, and gpuObstacles why some cannot.
+	gpuFault     error
+	gpuObstacles []string
+	waiting      []wait
 	// yielded is set once the next job to start is another process's to start.
 	yielded bool
 }
@@ -151,8 +152,8 @@ func (a *admission) consider(job store.Job) (started bool, err error) {
 			a.needsSurvey = true
 			return false, nil
 		}
-		if waitsFor != "" && wanted.MilliGPU > 0 && a.othersUseGPUs {
-			return hold(store.ReasonWaitingForRoom, "%s; other people's work occupies some GPUs", waitsFor)
+		if waitsFor != "" && wanted.MilliGPU > 0 && len(a.gpuObstacles) > 0 {
+			return hold(store.ReasonWaitingForRoom, "%s; %s (to run beside a process: handcar config set gpu-ignore NAME-OR-ID)", waitsFor, strings.Join(a.gpuObstacles, ", "))
 		}
 		if waitsFor != "" {
 			return hold(store.ReasonWaitingForRoom, "%s", waitsFor)
@@ -194,23 +195,21 @@ func (a *admission) findGPUs() {
 	}
 	a.gpuFault = a.survey.err
 	for _, device := range inventory {
-		if a.usedByOthers(device) {
-			a.passOver(device.Index)
+		if a.survey.Exclusive(device) {
+			a.round.Host.Exclusive = append(a.round.Host.Exclusive, device.Index)
+		}
+		runsOurs := slices.ContainsFunc(a.round.Running, func(job queue.Job) bool { return slices.Contains(slices.Concat(job.Given...), device.Index) })
+		// In a container the driver's process IDs mean nothing, so what cannot be seen on a device of ours is ours.
+		isOurs := func(pid int) bool { return !proc.Exists(pid) || proc.Marker(pid) != "" }
+		if obstacle := a.survey.Obstacle(device, runsOurs, isOurs, a.config.GPUIgnore); obstacle != "" {
+			a.passOver(device.Index, obstacle)
 		}
 	}
 }
 
-func (a *admission) usedByOthers(device gpu.Device) bool {
-	ours := slices.ContainsFunc(a.round.Running, func(job queue.Job) bool { return slices.Contains(slices.Concat(job.Given...), device.Index) })
-	return slices.ContainsFunc(a.survey.processes, func(p gpu.Process) bool {
-		// In a container the driver's process IDs mean nothing, so what cannot be seen on a device of ours is ours.
-		return p.UUID == device.UUID && (!ours || proc.Exists(p.PID) && proc.Marker(p.PID) == "")
-	})
-}
-
-func (a *admission) passOver(index int) {
+func (a *admission) passOver(index int, obstacle string) {
 	a.round.Host.GPUs = slices.DeleteFunc(a.round.Host.GPUs, func(usable int) bool { return usable == index })
-	a.othersUseGPUs = true
+	a.gpuObstacles = append(a.gpuObstacles, obstacle)
 }
 
 // claim takes the job's devices from other users' Handcars, and passes over one that they hold.
@@ -221,7 +220,7 @@ func (a *admission) claim(placed queue.Job) (claims []*os.File, all bool, err er
 			return claims, false, &startError{err}
 		}
 		if !won {
-			a.passOver(index)
+			a.passOver(index, fmt.Sprintf("GPU %d has a job of another Handcar home", index))
 			return claims, false, nil
 		}
 		if claim != nil {

@@ -73,7 +73,7 @@ func demandGPUs(j *prepare.Job) error {
 	resources := &job.Resources
 	devices, err := gpu.Inventory(string(j.Batch.Store.Home), j.Batch.Host.GPUs)
 	// Devices that were configured away, or that the driver cannot list, may still be there to hide.
-	j.Config.HostHasGPUs = len(devices) > 0 || j.Batch.Host.GPUs != nil || err != nil
+	j.Config.HostHasGPUs = len(devices) > 0 || (j.Batch.Host.GPUs != nil || err != nil) && !gpu.OnlyAMD()
 	if resources.MilliGPU == 0 && !resources.GPUIfAny {
 		if len(devices) > 0 && !j.Manifest.StatesGPUs() {
 			j.Notice("the job asks for no GPU and will see none; ask with --gpus 1, or nvidia.com/gpu under resourcesPerNode")
@@ -99,6 +99,11 @@ func demandGPUs(j *prepare.Job) error {
 		return spec.Invalid("the job asks for %s, and %d can be used here; lower --gpus or nvidia.com/gpu, or check CUDA_VISIBLE_DEVICES and `handcar config`",
 			queue.Count(demand.MilliGPU*int64(job.Nodes), "GPU"), len(devices))
 	}
+	if demand.MilliGPU < queue.WholeGPU && job.Nodes > len(devices) {
+		if err := checkNodesCanShare(inQueue(j.Record), devices); err != nil {
+			return err
+		}
+	}
 	if !gpu.Narrowed(j.Config.Environ) {
 		demand.VisibleGPUs = nil
 	}
@@ -122,4 +127,20 @@ func defaultGPUs(j *prepare.Job, devices int) int64 {
 		return max(1, queue.WholeGPU/int64(job.Nodes))
 	}
 	return queue.WholeGPU
+}
+
+// checkNodesCanShare refuses a job whose nodes could run only by sharing a device that takes one process.
+func checkNodesCanShare(job queue.Job, devices []gpu.Device) error {
+	survey, _ := gpu.TakeSurvey(context.Background()) // admission reports a driver that fails
+	var exclusive []int
+	for _, device := range devices {
+		if survey.Exclusive(device) {
+			exclusive = append(exclusive, device.Index)
+		}
+	}
+	if queue.FitsWhereExclusive(job, exclusive) {
+		return nil
+	}
+	return spec.Invalid("the job's %d nodes would share a GPU, and GPU %d is in the compute mode EXCLUSIVE_PROCESS, which allows one process; use fewer nodes, or --gpus 0",
+		job.Nodes, exclusive[0])
 }

@@ -71,9 +71,8 @@ func serve(command string, args []string) error {
 // settleDescriptors keeps the locks from children, and closes whatever else the submitter's shell
 // passed down: a pipe held open here would keep its reader waiting for the whole job.
 func settleDescriptors(locks int) error {
-	open, err := os.ReadDir("/dev/fd")
-	for _, entry := range open {
-		fd, _ := strconv.Atoi(entry.Name())
+	open, err := proc.Descriptors()
+	for _, fd := range open {
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
 		switch {
 		case fd < firstLock || err != nil || flags&unix.FD_CLOEXEC != 0:

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -59,6 +60,25 @@ func Marker(pid int) string {
 func Exists(pid int) bool {
 	_, err := inspect(pid)
 	return err == nil
+}
+
+// Descriptors lists this process's open files. One of them was the listing's own, and is closed by now.
+func Descriptors() ([]int, error) { return numbersIn("/dev/fd") }
+
+// numbersIn reads only names. os.ReadDir also looks at each entry, which on macOS fails for a kqueue in /dev/fd.
+func numbersIn(folder string) (numbers []int, err error) {
+	dir, err := os.Open(folder)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(-1)
+	for _, name := range names {
+		if number, err := strconv.Atoi(name); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers, err
 }
 
 // Family is the processes of one attempt.

@@ -15,6 +15,9 @@ import (
 // Orphans go to launchd here, so even a live supervisor knows them by their environment.
 const adoptsOrphans = false
 
+// A process cannot give itself a name here.
+const namesProcesses = false
+
 // AdoptOrphans has nothing to ask of this system.
 func AdoptOrphans() error { return nil }
 

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const adoptsOrphans = true
+const adoptsOrphans, namesProcesses = true, true
 
 // AdoptOrphans makes this process the parent of each descendant whose own parent ends.
 func AdoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
@@ -38,21 +38,7 @@ var bootID = sync.OnceValue(func() string {
 	return string(bytes.TrimSpace(id))
 })
 
-func listPIDs() ([]int, error) {
-	dir, err := os.Open("/proc")
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	names, err := dir.Readdirnames(-1)
-	var pids []int
-	for _, name := range names {
-		if pid, err := strconv.Atoi(name); err == nil {
-			pids = append(pids, pid)
-		}
-	}
-	return pids, err
-}
+func listPIDs() ([]int, error) { return numbersIn("/proc") }
 
 // read returns nothing for a process that has ended or is another user's.
 func read(pid int, name string) string {

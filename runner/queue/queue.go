@@ -25,6 +25,8 @@ type Host struct {
 	MilliCPU, Memory int64
 	// GPUs are the devices that no one else is using.
 	GPUs []int
+	// Exclusive are the devices that take one process at a time, so that a share takes all of one.
+	Exclusive []int
 }
 
 // Job is a job as the queue sees it.
@@ -131,32 +133,39 @@ func (h Host) fit(job Job, others []Job) (given [][]int, short shortage) {
 	for _, other := range others {
 		cpu, memory = cpu-other.MilliCPU, memory-other.Memory
 		for _, device := range slices.Concat(other.Given...) {
-			free[device] -= min(other.MilliGPU, WholeGPU)
+			free[device] -= h.share(other, device)
 		}
 	}
-	given, enough := chooseGPUs(job, free)
+	given, enough := h.chooseGPUs(job, free)
 	return given, shortage{job.MilliCPU > cpu, job.Memory > 0 && job.Memory > memory, !enough}
 }
 
+// share is how much of a device one of the job's nodes takes.
+func (h Host) share(job Job, device int) int64 {
+	if slices.Contains(h.Exclusive, device) {
+		return WholeGPU
+	}
+	return min(job.MilliGPU, WholeGPU)
+}
+
 // chooseGPUs gives a share the fullest device that has room, which keeps whole ones free.
-func chooseGPUs(job Job, free map[int]int64) (given [][]int, enough bool) {
+func (h Host) chooseGPUs(job Job, free map[int]int64) (given [][]int, enough bool) {
 	if job.MilliGPU == 0 {
 		return nil, true
 	}
-	share := min(job.MilliGPU, WholeGPU)
 	given = make([][]int, job.Nodes)
 	for node := range given {
-		for range job.MilliGPU / share {
+		for range max(1, job.MilliGPU/WholeGPU) {
 			best := -1
 			for _, device := range job.VisibleGPUs {
-				if free[device] >= share && (best < 0 || free[device] < free[best]) {
+				if free[device] >= h.share(job, device) && (best < 0 || free[device] < free[best]) {
 					best = device
 				}
 			}
 			if best < 0 {
 				return nil, false
 			}
-			free[best] -= share
+			free[best] -= h.share(job, best)
 			given[node] = append(given[node], best)
 		}
 	}
@@ -164,8 +173,11 @@ func chooseGPUs(job Job, free map[int]int64) (given [][]int, enough bool) {
 }
 
 // Fits reports whether the job could ever have its GPUs, on a host where all that it sees are free.
-func Fits(job Job) bool {
-	_, short := Host{GPUs: job.VisibleGPUs}.fit(job, nil)
+func Fits(job Job) bool { return FitsWhereExclusive(job, nil) }
+
+// FitsWhereExclusive is Fits on a host where these devices take one process at a time.
+func FitsWhereExclusive(job Job, exclusive []int) bool {
+	_, short := Host{GPUs: job.VisibleGPUs, Exclusive: exclusive}.fit(job, nil)
 	return !short.gpu
 }
 

@@ -8,6 +8,7 @@
 package gputest
 
 import (
+	"cmp"
 	"crypto/rand"
 	_ "embed"
 	"fmt"
@@ -34,19 +35,20 @@ type Host struct {
 
 	t           testing.TB
 	utilization map[int]int
+	modes       map[int]string
 	work        []work
 }
 
 type work struct {
-	index, pid int
-	memory     int64
-	program    string
+	index, pid    int
+	memory        int64
+	program, kind string
 }
 
 // New returns a host with idle devices, indexed from 0.
 func New(t testing.TB, devices int) *Host {
 	t.Helper()
-	h := &Host{Dir: t.TempDir(), t: t, utilization: map[int]int{}}
+	h := &Host{Dir: t.TempDir(), t: t, utilization: map[int]int{}, modes: map[int]string{}}
 	for index := range devices {
 		var id [16]byte
 		rand.Read(id[:])
@@ -75,7 +77,19 @@ func (h *Host) Busy(index, pid int, memory int64) { h.BusyWith(index, pid, memor
 
 // BusyWith is Busy for a named program.
 func (h *Host) BusyWith(index, pid int, memory int64, program string) {
-	h.work = append(h.work, work{index, pid, memory, program})
+	h.work = append(h.work, work{index, pid, memory, program, "C"})
+	h.publish()
+}
+
+// Drawing lists a process of the type C+G, as a desktop's programs are.
+func (h *Host) Drawing(index, pid int, memory int64, program string) {
+	h.work = append(h.work, work{index, pid, memory, program, "C+G"})
+	h.publish()
+}
+
+// SetMode sets a device's compute mode: Default, Exclusive_Process or Prohibited.
+func (h *Host) SetMode(index int, mode string) {
+	h.modes[index] = mode
 	h.publish()
 }
 
@@ -105,9 +119,9 @@ func (h *Host) Calls() int {
 
 // publish writes the tables that the program selects its columns from.
 func (h *Host) publish() {
-	devices := "index\tuuid\tname\tmemory.total\tdriver_version\tutilization.gpu\n"
+	devices := "index\tuuid\tname\tmemory.total\tdriver_version\tutilization.gpu\tcompute_mode\n"
 	for _, d := range h.Devices {
-		devices += fmt.Sprintf("%d\t%s\t%s\t%d\t%s\t%d\n", d.Index, d.UUID, d.Name, d.Memory>>20, d.Driver, h.utilization[d.Index])
+		devices += fmt.Sprintf("%d\t%s\t%s\t%d\t%s\t%d\t%s\n", d.Index, d.UUID, d.Name, d.Memory>>20, d.Driver, h.utilization[d.Index], cmp.Or(h.modes[d.Index], "Default"))
 	}
 	h.write("gpu", devices)
 	apps := "gpu_uuid\tpid\tprocess_name\tused_memory\n"
@@ -115,6 +129,17 @@ func (h *Host) publish() {
 		apps += fmt.Sprintf("%s\t%d\t%s\t%d\n", h.Devices[w.index].UUID, w.pid, w.program, w.memory>>20)
 	}
 	h.write("compute-apps", apps)
+	report := `<?xml version="1.0" ?>` + "\n" + `<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v12.dtd">` + "\n<nvidia_smi_log>"
+	for _, d := range h.Devices {
+		report += "<gpu><uuid>" + d.UUID + "</uuid><processes>"
+		for _, w := range h.work {
+			if w.index == d.Index {
+				report += fmt.Sprintf("<process_info><pid>%d</pid><type>%s</type></process_info>", w.pid, w.kind)
+			}
+		}
+		report += "</processes></gpu>"
+	}
+	h.write("report", report+"</nvidia_smi_log>\n")
 }
 
 func (h *Host) write(name, content string) {

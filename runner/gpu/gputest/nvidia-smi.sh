@@ -1,5 +1,5 @@
 #!/bin/sh
-# A stand-in for nvidia-smi's selective queries. It answers from the tables beside it.
+# A stand-in for nvidia-smi's selective queries and its XML report. It answers from the tables beside it.
 PATH=/usr/bin:/bin:$PATH
 dir=${0%/*}
 echo "$*" >>"$dir/calls"
@@ -10,6 +10,7 @@ fi
 case "$*" in
 --query-gpu=*" --format=csv,noheader,nounits") table=gpu ;;
 --query-compute-apps=*" --format=csv,noheader,nounits") table=compute-apps ;;
+"-q -x") exec cat "$dir/report" ;;
 *)
 	echo "Invalid combination of input arguments."
 	exit 2

@@ -23,7 +23,20 @@ from urllib.parse import unquote, urlsplit
 # A source's keys by their paths in the job's folder, and what saves one key under a folder.
 Source = tuple[dict[str, str], Callable[[str, Path], Path]]
 
-EXPORTS = (".msgpack", ".h5", ".ot", ".onnx", ".onnx_data", ".tflite", ".gguf")
+# The names that Hugging Face's converters, and Meta, give to other copies of a whole model.
+COPIES = (
+    "pytorch_model.bin*",
+    "pytorch_model-*-of-*.bin",
+    "tf_model*.h5*",
+    "flax_model*.msgpack*",
+    "rust_model.ot",
+    "model.onnx*",
+    "onnx/model*.onnx*",
+    "onnx/??coder_*model*.onnx*",
+    "openvino/openvino_model*",
+    "coreml/*_model.mlpackage/*",
+    "original/consolidated.*",
+)
 CHUNK = 8 << 20
 
 
@@ -64,6 +77,8 @@ def from_s3(uri: str) -> Source:
         "session_token": setting("AWS_SESSION_TOKEN"),
         "role_arn": setting("ROLE_ARN"),
     }
+    if setting("AWS_REQUEST_PAYER").lower() in ("requester", "true"):
+        options["enable_request_payer"] = "true"
     identities = ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_FULL_URI")
     if setting("AWS_EC2_METADATA_DISABLED").lower() != "false":
         options["disable_ec2_metadata"] = "true"
@@ -121,12 +136,7 @@ def other_copies(paths: list[str]) -> list[str]:
     """Name the weights that a model's safetensors plainly repeat. In doubt, a file is kept."""
     if not any(fnmatchcase(path, "model*.safetensors") for path in paths):
         return []
-    repeats = ("pytorch_model*.bin*", "original/*.pth", "onnx/*", "coreml/*")
-    return [
-        path
-        for path in paths
-        if path.endswith(EXPORTS) or any(fnmatchcase(path, glob) for glob in repeats)
-    ]
+    return [path for path in paths if any(fnmatchcase(path, glob) for glob in COPIES)]
 
 
 def choose(found: dict[str, str], order: dict[str, Any], kind: str) -> dict[str, str]:
