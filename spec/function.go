@@ -74,5 +74,5 @@ func SubmittersCredentials(job Job) []string {
 	if job.Function == "" {
 		return nil
 	}
-	return Credentials(job, nil).Values()
+	return NewRedactor(job, nil).Known.Values()
 }

@@ -12,10 +12,8 @@ import (
 	"handcar/spec/secret"
 )
 
-// Credentials returns the credentials of a job and of an environment, given as by os.Environ.
-func Credentials(job Job, environ []string) *secret.Set {
-	known := &secret.Set{}
-	known.AddEnviron(environ)
+// AddCredentials makes known the credentials in a job's variables, commands, function and URLs.
+func (job Job) AddCredentials(known *secret.Set) {
 	dataset, model := valueOf(job.Dataset), valueOf(job.Model)
 	for _, env := range [][]EnvVar{job.Env, dataset.Env, model.Env} {
 		expanded, _ := Expand(env, nil)
@@ -32,15 +30,19 @@ func Credentials(job Job, environ []string) *secret.Set {
 	}
 	known.AddText("a credential in the function", job.Function)
 	known.AddText("a credential in a URL", strings.Join(slices.Concat([]string{dataset.URI, model.URI}, job.Python.IndexURLs, job.Python.FindLinks, job.Python.With), " "))
-	return known
 }
 
 // Redactor removes credentials from what is stored in the database or shown. What it returns is for
 // people: a job is run, resumed and rerun from its private files.
 type Redactor struct{ Known *secret.Set }
 
-// NewRedactor returns a Redactor for the Credentials of a job and an environment.
-func NewRedactor(job Job, environ []string) *Redactor { return &Redactor{Credentials(job, environ)} }
+// NewRedactor returns a Redactor for the credentials of a job and of an environment, given as by os.Environ.
+func NewRedactor(job Job, environ []string) *Redactor {
+	known := &secret.Set{}
+	known.AddEnviron(environ)
+	job.AddCredentials(known)
+	return &Redactor{known}
+}
 
 // String masks the credentials in s.
 func (r *Redactor) String(s string) string { return r.Known.Mask(s) }

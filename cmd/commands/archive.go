@@ -2,10 +2,8 @@ package commands
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -17,6 +15,7 @@ import (
 
 	"handcar/runner/archive"
 	"handcar/spec"
+	"handcar/store/files"
 )
 
 // standardStream stands for standard input or output in place of a file's name.
@@ -28,7 +27,7 @@ const leanGCPercent = 20
 type exportOptions struct {
 	connectOptions
 	name, to string
-	outputs  bool
+	archive.ExportOptions
 }
 
 func exportCommand(ios *streams) *cli.Command {
@@ -38,7 +37,9 @@ func exportCommand(ios *streams) *cli.Command {
 		Description: "The archive holds the code, lock, wheels, installer, dataset, model, logs and metrics, and no credentials.",
 		Flags: []cli.Flag{
 			opts.namespaceFlag(), textFlag(&opts.to, "to", "write the archive to `FILE`, or - for standard output"),
-			switchFlag(&opts.outputs, "outputs", "also include the files that the job wrote"),
+			switchFlag(&opts.Outputs, "outputs", "also include the files that the job wrote"),
+			listFlag(&opts.Keep, "keep", "export this `PATH` of the archive as it is, although it seems to hold a credential"),
+			listFlag(&opts.Mask, "mask", "withhold the credentials in this `PATH` of the archive, although a rerun reads it"),
 		},
 		Before: operands(&opts.name),
 		Action: action(ios, opts, runExport),
@@ -57,8 +58,8 @@ func runExport(ctx context.Context, ios *streams, conn *connection, opts *export
 	}
 	var summary archive.Exported
 	write := func(to io.Writer) (err error) {
-		options := archive.ExportOptions{Outputs: opts.outputs, Environ: os.Environ(), Log: ios.stderr}
-		summary, err = archive.Export(ctx, conn.local.Store, job, options, to)
+		opts.Environ, opts.Log = os.Environ(), ios.stderr
+		summary, err = archive.Export(ctx, conn.local.Store, job, opts.ExportOptions, to)
 		return err
 	}
 	if dest == standardStream {
@@ -81,23 +82,16 @@ func replaceFile(path string, write func(io.Writer) error) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return spec.Invalid("--to %s is a folder, a pipe or a device; name a file, or - for standard output", path)
 	}
-	temp := filepath.Join(filepath.Dir(path), ".handcar-"+rand.Text())
-	defer os.Remove(temp)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	defer signal.Stop(signals)
-	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if cause := new(*fs.PathError); errors.As(err, cause) {
-		return spec.Invalid("--to %s: cannot write in %s: %v", path, filepath.Dir(path), (*cause).Err)
+	file, err := files.Replace(path, 0o666)
+	if err != nil {
+		return spec.Invalid("--to %s: cannot write in %s: %v", path, filepath.Dir(path), errors.Unwrap(err))
 	}
+	defer file.Discard()
 	done := make(chan error, 1)
-	go func() {
-		err := write(file)
-		if err == nil {
-			err = file.Sync()
-		}
-		done <- errors.Join(err, file.Close())
-	}()
+	go func() { done <- write(file) }()
 	select {
 	case <-signals:
 		return exitWith(exitInterrupted)
@@ -105,7 +99,7 @@ func replaceFile(path string, write func(io.Writer) error) error {
 		if err != nil {
 			return err
 		}
-		return os.Rename(temp, path)
+		return file.Commit()
 	}
 }
 

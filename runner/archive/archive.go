@@ -1,6 +1,8 @@
-// Package archive writes and reads the tar file that carries a job to another machine. It knows the
-// container, not what a job needs: the first member is handcar.json, a Header; the last is SHA256SUMS,
-// which sha256sum can check; and all of them are regular files with plain relative names.
+// Package archive carries a finished job to another machine as one tar file. Export gathers what a rerun
+// needs and withholds credentials; Import trusts nothing, and records the job only once all of it is checked.
+//
+// Write and Read know only the container: the first member is handcar.json, a Header; the last is
+// SHA256SUMS, which sha256sum can check; and all of them are regular files with plain relative names.
 //
 // Both directions stream. Memory grows with the number of members, not with their size.
 package archive

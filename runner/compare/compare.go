@@ -1,5 +1,5 @@
 // Package compare says what differs between two jobs. It reads only their records and the file store,
-// so it works as well for imported jobs, and shows no credential that a record withholds.
+// so it works as well for imported jobs, and shows no credential.
 package compare
 
 import (
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"handcar/initializer"
 	"handcar/runner/provenance"
 	"handcar/runner/queue"
+	"handcar/runner/scrub"
 	"handcar/spec"
 	"handcar/store"
 	"handcar/store/files"
@@ -37,6 +39,8 @@ type Report struct {
 	Metrics   []Change[store.Value] `json:"metrics"`
 	// Notices says what could not be compared.
 	Notices []string `json:"notices"`
+
+	scrubber *scrub.Scrubber
 }
 
 // Change is a value in each job, or null where the job has none of this name.
@@ -62,10 +66,14 @@ type side struct {
 
 // Jobs compares a with b.
 func Jobs(s *store.Store, a, b store.Job) (Report, error) {
-	report := Report{A: a.ID, B: b.ID, Notices: []string{}}
+	report := Report{A: a.ID, B: b.ID, Notices: []string{}, scrubber: &scrub.Scrubber{}}
+	report.scrubber.LearnUser(os.Environ())
 	sides := [2]side{{Job: a}, {Job: b}}
 	for i := range sides {
 		if err := sides[i].load(s); err != nil {
+			return report, err
+		}
+		if err := report.scrubber.LearnJob(s.Home, sides[i].Job); err != nil {
 			return report, err
 		}
 	}

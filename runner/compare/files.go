@@ -11,6 +11,7 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 
 	"handcar/runner/provenance"
+	"handcar/spec/secret"
 	"handcar/store/files"
 )
 
@@ -67,20 +68,24 @@ func (r *Report) files(stored *files.Store, sides [2]side, part string) ([]File,
 		}
 		file := changed(path, lookUp(byPath[0], path), lookUp(byPath[1], path))
 		if part == provenance.PartCode {
-			file.Patch = patch(stored, file)
+			file.Patch = r.patch(stored, file)
 		}
 		found = append(found, file)
 	}
 	return found, nil
 }
 
-func patch(stored *files.Store, file File) string {
+func (r *Report) patch(stored *files.Store, file File) string {
 	nameA, before, isTextA := text(stored, "a/", file.A)
 	nameB, after, isTextB := text(stored, "b/", file.B)
 	if !isTextA || !isTextB {
 		return ""
 	}
-	return unified(nameA, before, nameB, after)
+	maskedBefore, maskedAfter := r.scrubber.MaskFile(file.Path, before), r.scrubber.MaskFile(file.Path, after)
+	if !bytes.Equal(maskedBefore, before) || !bytes.Equal(maskedAfter, after) {
+		r.Notices = append(r.Notices, "the patch of "+file.Path+" has "+secret.Withheld+" in place of a credential, and may not apply")
+	}
+	return unified(nameA, maskedBefore, nameB, maskedAfter)
 }
 
 func unified(nameA string, before []byte, nameB string, after []byte) string {

@@ -8,10 +8,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"handcar/initializer/source"
 	"handcar/runner/launch"
 	"handcar/runner/prepare"
 	"handcar/spec"
+	"handcar/spec/secret"
 )
 
 // maxFunction keeps a function within what Linux allows for one variable.
@@ -53,7 +53,7 @@ func (c *Cluster) Admit(_ context.Context, prepared *prepare.Job) error {
 	for _, step := range slices.Sorted(maps.Keys(initializers)) {
 		if init := initializers[step]; len(init.Command) == 0 && !slices.Contains([]string{"hf", "s3", "http", "https"}, schemeOf(init.URI)) {
 			return spec.Invalid("the %s %q cannot be fetched by the cluster; upload it, and name it by hf://, s3:// or https://, or mount a volume that has it in a runtime",
-				prepare.KindOf(step), source.Redact(init.URI))
+				prepare.KindOf(step), secret.PublicURL(init.URI))
 		}
 	}
 	if len(initializers) > 0 && c.size != nil && c.size.IsZero() {

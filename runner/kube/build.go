@@ -18,6 +18,7 @@ import (
 	"handcar/runner/prepare"
 	"handcar/runner/provenance"
 	"handcar/spec"
+	"handcar/spec/secret"
 	"handcar/store"
 	"handcar/store/files"
 	"handcar/venv"
@@ -161,8 +162,8 @@ func (b *builder) record() ([]byte, error) {
 	}
 	expanded, _ := spec.Expand(b.Job.Env, nil)
 	for _, v := range expanded {
-		if v.Secret || spec.IsCredential(v.Name) {
-			record.Env[v.Name] = spec.Withheld
+		if v.Secret || secret.IsCredential(v.Name, v.Value) {
+			record.Env[v.Name] = secret.Withheld
 		}
 	}
 	_, record.Command = spec.Expand(nil, b.Job.Command)

@@ -14,6 +14,7 @@ import (
 	"handcar/runner/launch"
 	"handcar/runner/prepare"
 	"handcar/spec"
+	"handcar/spec/secret"
 	"handcar/store/files"
 )
 
@@ -50,7 +51,7 @@ func (c *container) set(v spec.EnvVar) {
 	if c.has(v.Name) {
 		return
 	}
-	if v.Secret || v.Value != "" && spec.IsCredential(v.Name) || c.reveals(v.Value) {
+	if v.Secret || secret.IsCredential(v.Name, v.Value) || c.reveals(v.Value) {
 		c.hide(v)
 		return
 	}

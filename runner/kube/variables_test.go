@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"handcar/spec"
+	"handcar/spec/secret"
 )
 
 func launchedUnder(policy spec.Policy, command ...string) []string {
@@ -52,5 +53,5 @@ func TestAGeneratedScriptLeavesTheSharedCodeAlone(t *testing.T) {
 func TestAnotherUsersJobIsShownWithoutItsCredentials(t *testing.T) {
 	job := twoNodeJob()
 	job.Spec.Trainer.Args = []string{"train.py", "--hf-token", "theirs"}
-	assert.Equal(t, []string{"train.py", "--hf-token", spec.Withheld}, recordOf(job, nil).Command)
+	assert.Equal(t, []string{"train.py", "--hf-token", secret.Withheld}, recordOf(job, nil).Command)
 }

@@ -12,6 +12,7 @@ import (
 	"handcar/runner/prepare"
 	"handcar/runner/provenance"
 	"handcar/spec"
+	"handcar/spec/secret"
 	"handcar/store"
 )
 
@@ -99,8 +100,8 @@ func publicSweep(s spec.Sweep, redactor *spec.Redactor) spec.Sweep {
 	for i, p := range s.Parameters {
 		choices := slices.Clone(p.Choices)
 		for j, choice := range choices {
-			if choices[j] = redactor.String(choice); spec.IsCredential(p.Variable()) {
-				choices[j] = spec.Withheld
+			if choices[j] = redactor.String(choice); secret.IsCredential(p.Variable(), choice) {
+				choices[j] = secret.Withheld
 			}
 		}
 		s.Parameters[i].Choices = choices

@@ -28,9 +28,14 @@ func (j *Job) publish() (err error) {
 		return data
 	}
 	j.Public = store.Submission{Spec: public(job), Manifest: public(j.Config.Manifest), Runtime: public(j.Config.Job.Runtime)}
-	j.Record.Code = public(j.Config.Code)
+	if err != nil {
+		return err
+	}
+	if j.Record.Code, err = j.Redactor.Provenance(j.Config.Code); err != nil {
+		return err
+	}
 	var shown spec.Job
-	if err = errors.Join(err, json.Unmarshal(j.Public.Spec, &shown)); err == nil {
+	if err = json.Unmarshal(j.Public.Spec, &shown); err == nil {
 		j.describe(shown)
 	}
 	return err

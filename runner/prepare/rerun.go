@@ -101,11 +101,17 @@ func (p *parentJob) resolve(j *Job, catalog spec.Catalog) (job spec.Job, err err
 	} else {
 		job, err = spec.ResolveWith(j.Manifest, p.config.Job.Runtime, catalog)
 	}
-	if err != nil || p.ranHere {
+	if err != nil {
+		return job, err
+	}
+	// The rerun of an imported job still has the withheld values in its manifest, and so has every rerun of that.
+	if err := j.restoreCredentials(&job); err != nil || p.ranHere {
+		return job, err
+	}
+	if err := checkCommandIsWhole(job); err != nil {
 		return job, err
 	}
 	j.Notice("the job was imported, so it gets this shell's variables; only declared ones travel")
-	j.restoreCredentials(&job)
 	events, err := j.Batch.Store.Events(p.Parent)
 	for _, event := range events {
 		if event.Reason == store.EventNotExported {
@@ -136,41 +142,11 @@ func RefreshEnviron(recorded, current []string) []string {
 	values := spec.ParseEnviron(recorded)
 	maps.DeleteFunc(values, func(name, _ string) bool { return ofToday(name) })
 	for name, value := range spec.ParseEnviron(current) {
-		if ofToday(name) || spec.IsCredential(name) {
+		if ofToday(name) || renewsCredential(name, values[name], value) {
 			values[name] = value
 		}
 	}
 	return spec.Environ(values)
-}
-
-// restoreCredentials takes the values that an export withheld from this shell, and drops the rest.
-func (j *Job) restoreCredentials(job *spec.Job) {
-	var lacking []string
-	restore := func(env []spec.EnvVar) []spec.EnvVar {
-		var kept []spec.EnvVar
-		for _, variable := range env {
-			if !strings.Contains(variable.Value, spec.Withheld) {
-				kept = append(kept, variable)
-			} else if i := slices.IndexFunc(j.Config.Environ, func(entry string) bool { return strings.HasPrefix(entry, variable.Name+"=") }); i >= 0 {
-				kept = append(kept, spec.EnvVar{Name: variable.Name, Value: j.Config.Environ[i][len(variable.Name)+1:], Secret: true})
-			} else {
-				lacking = append(lacking, variable.Name)
-			}
-		}
-		return kept
-	}
-	job.Env = restore(job.Env)
-	for _, init := range []*spec.Initializer{job.Dataset, job.Model} {
-		if init != nil {
-			init.Env = restore(init.Env)
-		}
-	}
-	if len(lacking) > 0 {
-		j.Notice("these credentials did not travel, and are not set in this shell: " + strings.Join(lacking, ", "))
-	}
-	if strings.Contains(strings.Join(job.Command, " "), spec.Withheld) {
-		j.Notice("a credential in the command did not travel, and stands as " + spec.Withheld + "; give the arguments anew after --")
-	}
 }
 
 func (j *Job) repeatCode(p *parentJob) (err error) {

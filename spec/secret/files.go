@@ -2,6 +2,7 @@ package secret
 
 import (
 	"bytes"
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -54,6 +55,18 @@ func isCredentialStore(name string) bool {
 	return false
 }
 
+// UserFiles lists where the tools of a user with these variables keep their credentials.
+func UserFiles(variables map[string]string) []string {
+	home := variables["HOME"]
+	hub := cmp.Or(variables["HF_HOME"], cmp.Or(variables["XDG_CACHE_HOME"], home+"/.cache")+"/huggingface")
+	return []string{
+		cmp.Or(variables["HF_TOKEN_PATH"], hub+"/token"), hub + "/stored_tokens",
+		cmp.Or(variables["NETRC"], home+"/.netrc"), // W&B's key too
+		cmp.Or(variables["AWS_SHARED_CREDENTIALS_FILE"], home+"/.aws/credentials"),
+		cmp.Or(variables["KAGGLE_CONFIG_DIR"], home+"/.kaggle") + "/kaggle.json",
+	}
+}
+
 // IsKeyFile reports whether a file holds nothing but the generated key that its name announces, as wandb_key.txt may.
 func IsKeyFile(file string, content []byte) bool {
 	value := strings.TrimSpace(strings.TrimPrefix(string(content), "\uFEFF"))
@@ -65,7 +78,7 @@ func IsKeyFile(file string, content []byte) bool {
 // and the generated ones under any name.
 func (s *Set) AddFile(file string, content []byte) {
 	text := strings.TrimPrefix(string(content), "\uFEFF")
-	origin := "a credential in " + path.Base(file)
+	origin := "a key in " + path.Base(file)
 	s.AddText(origin, text)
 	for line := range strings.Lines(text) {
 		fields := strings.Fields(line)

@@ -26,6 +26,18 @@ func Judge(name, value string) Certainty {
 	return None
 }
 
+// Expires reports whether a value is so clearly a credential that a newer one may take its place.
+func Expires(name, value string) bool {
+	certainty := Judge(name, value)
+	return certainty == Certain || certainty == Likely && (NamesCredential(name) || looksRandom(value))
+}
+
+// NamesCredential reports whether a name leaves no doubt, as HF_TOKEN and API_KEY_2 do and SPEAKER_TOKEN does not.
+func NamesCredential(name string) bool {
+	certainty, words := judgeName(name), splitName(name)
+	return certainty == Certain || certainty == Likely && words[len(words)-1] != "TOKEN"
+}
+
 // judgeName says what a name tells by itself. The last telling word decides.
 func judgeName(name string) Certainty {
 	words := splitName(name)
@@ -150,7 +162,7 @@ func isLookupRole(word string) bool {
 // describesCredential lists the words that make a name say something about a credential, as HF_TOKEN_PATH does.
 func describesCredential(word string) bool {
 	switch word {
-	case "FILE", "PATH", "DIR", "NAME", "ID", "IDS", "ARN", "REF", "ENV", "VAR", "TYPE", "METHOD", "PROVIDER", "SOCK", "ENDPOINT",
+	case "FILE", "PATH", "DIR", "NAME", "ID", "IDS", "ARN", "REF", "ENV", "VAR", "TYPE", "METHOD", "PROVIDER", "SOCK", "ENDPOINT", "HEADER", "REGION", "PREFIX",
 		"USER", "USERNAME", "LENGTH", "LEN", "SIZE", "COUNT", "LIMIT", "TTL", "COLUMN", "FIELD", "BYTES", "HASH", "SHA256", "MD5":
 		return true
 	}

@@ -12,8 +12,8 @@
 //	known.AddEnviron(os.Environ())
 //	fmt.Println(known.Mask(message))
 //
-// Nothing here is built at start-up, and text is searched without regular expressions, so that a
-// dataset is searched about as fast as it is hashed.
+// Nothing here is built at start-up, and text is searched without regular expressions, which would
+// be too slow for a dataset.
 package secret
 
 // Withheld stands where a credential was. It is valid inside a URL.

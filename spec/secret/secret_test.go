@@ -39,7 +39,7 @@ func TestVariablesAreJudgedByNameAndValue(t *testing.T) {
 		assert.True(t, IsCredential(name, value), pair)
 	}
 	for _, pair := range []string{
-		"LABEL_KEY=fine_label", "EXPERIMENT_KEY=resnet50_v2", "METRIC_KEY=eval_top5_accuracy", "ARCH_KEY=AutoModelForCausalLM", "KEY=val/acc",
+		"LABEL_KEY=fine_label", "EXPERIMENT_KEY=resnet50_v2", "METRIC_KEY=eval_top5_accuracy", "ARCH_KEY=AutoModelForCausalLM", "KEY=val/acc", "ARCH_KEY=Llama3ForCausalLM",
 		"EOS_TOKEN=<|endoftext|>", "PAD_TOKEN=endoftext", "THINK_TOKEN=<think>", "MY_TOKEN=[MASK]", "INSTANCE_TOKEN=sks", "YES_TOKEN=9891", "TURN_TOKEN=###",
 		"TOKENIZERS_PARALLELISM=false", "MAX_TOKENS=4096", "EOS_TOKEN_ID=2", "TOKEN_MIXER=attention", "MONKEY=patch", "PWD=/home/me", "FORWARD_PASS=fused",
 		"HF_TOKEN_PATH=token.txt", "GOOGLE_APPLICATION_CREDENTIALS=/etc/key.json", "SSH_PRIVATE_KEY=~/.ssh/id", "USE_AUTH_TOKEN=data.txt", "HF_TOKEN=",
@@ -99,10 +99,11 @@ func TestOrdinaryCodeAndDataHoldNoCredential(t *testing.T) {
 		`{"token": "` + m.from(hex, 32) + `", "sample_token": "` + m.from(hex, 32) + `", "key": "` + m.from(base62, 22) + `"}`,
 		`{"eos_token": "<|reserved_special_token_250|>", "token_bytes": "` + m.from(base62, 24) + `", "secret": 3200, "Ġpassword": 120345}`,
 		"torch==2.1 --hash=sha256:" + m.from(hex, 64), "cache_key = '" + m.from(hex, 40) + "'", "task-" + m.from(hex, 40), "rlhf_" + m.from(base62, 34),
-		"sk-learn-compatible-estimators-for-tabular-data", "hf_" + strings.Repeat("x", 34), "AKIA" + "IOSFODNN7EXAMPLE", "AKIAGLVDERTYKLMNPQWS",
+		"sk-learn-compatible-estimators-for-tabular-data", "hf_" + strings.Repeat("x", 34), "hf_" + "AutoModelForSequenceClassification", "AKIA" + "IOSFODNN7EXAMPLE", "AKIAGLVDERTYKLMNPQWS",
 		`password = getpass("Password: "); api_key = args.api_key2; secret=load_secret_v2(); password: Optional[str] = None`,
 		`api_key="YOUR_API_KEY", password="your_password", api_key = "EMPTY", password: ${oc.env:PASSWORD}, secret = "a long story"`,
 		`f"https://{user}:{password}@host" "https://me:${INDEX_TOKEN}@host" https://someone@host postgres://user:password@localhost`,
+		`{"access-token": TEST_DATA_BASE64}`,
 		"hf://gpt2@main ssh://git@host:22/r https://host:8080/a@b?page=2&sort_key=name https://[::1]/a@b",
 		`if text.startswith("-----BEGIN RSA PRIVATE` + ` KEY-----"): return load_pem_private_key_from_string(text)`,
 		"data:image/png;base64," + m.from(base62+"+/", 1<<20), m.from(base62+"-_", 1<<20), "the secret " + m.from(hex, 32),

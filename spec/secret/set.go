@@ -11,13 +11,10 @@ import (
 
 // Set finds credentials in text. The zero value knows the general rules; Add tells it particular
 // values too. Searching is safe for concurrent use.
-type Set struct{ known []knownValue }
-
-type knownValue struct {
-	text, kind string
-	certainty  Certainty
-	// A generated value is a credential wherever it stands. One that a person chose may also be part of a word.
-	generated bool
+type Set struct {
+	known []knownValue
+	// filter has a bit for each four bytes that a known value has at one of its first offsets.
+	filter *[1 << 10]uint64
 }
 
 // Add makes a credential known, as it is and as programs commonly encode it. name says where it came from.
@@ -39,9 +36,7 @@ func (s *Set) add(name, value string, certainty Certainty) {
 		value, unescaped, url.QueryEscape(value), string(quoted[1 : len(quoted)-1]),
 		base64.StdEncoding.EncodeToString([]byte(value)), strings.ReplaceAll(value, "$", "$$"),
 	} {
-		if len(form) >= 6 && !slices.ContainsFunc(s.known, func(k knownValue) bool { return k.text == form }) {
-			s.known = append(s.known, knownValue{form, "the value of " + name, certainty, generated})
-		}
+		s.insert(knownValue{form, "the value of " + name, certainty, generated})
 	}
 }
 
@@ -80,17 +75,7 @@ func (s *Set) Values() (values []string) {
 
 // Find returns the credentials of at least that certainty, in order. Those that overlap are joined.
 func (s *Set) Find(text []byte, atLeast Certainty) []Match {
-	var found []Match
-	for _, k := range s.known {
-		for at := range occurrences(text, k.text) {
-			end := at + len(k.text)
-			inWord := at > 0 && isAlphanumeric(text[at-1]) && !endsEscape(text[:at]) && (at < 2 || text[at-2] != '\\') || end < len(text) && isAlphanumeric(text[end])
-			if k.generated || !inWord {
-				found = append(found, Match{at, end, k.kind, k.certainty, k.generated})
-			}
-		}
-	}
-	found = findInURLs(findKeys(findPrivateKeys(found, text), text), text)
+	found := findInURLs(findKeys(findPrivateKeys(s.findKnown(text), text), text), text)
 	if atLeast < Certain {
 		found = findPasswords(found, text)
 	}

@@ -170,7 +170,7 @@ func findPasswords(found []Match, text []byte) []Match {
 			start, end, quoted := literalAfter(text, at+1)
 			value := string(text[start:end])
 			isExpression := strings.ContainsAny(value, "([{") || isNumber(value) || every(value, func(c byte) bool { return isLetter(c) || isOneOf(c, "._-") }) ||
-				operator == "=" && isLower(name[0]) && every(value, func(c byte) bool { return isAlphanumeric(c) || isOneOf(c, "._") })
+				(operator == "=" && isLower(name[0]) || strings.Contains(value, "_") && value == strings.ToUpper(value)) && every(value, func(c byte) bool { return isAlphanumeric(c) || isOneOf(c, "._") })
 			if len(value) >= 6 && (quoted || !isExpression) && !isSample(value) && Judge(string(name), value) != None {
 				found = append(found, Match{start, end, "the value of " + string(name), Likely, looksRandom(value)})
 			}

@@ -30,7 +30,7 @@ func isHex(text string) bool {
 // IsDistinctive reports whether a value can be searched for. Short values, words and numbers, such as
 // "admin" or "4096", cannot: ordinary text holds them too.
 func IsDistinctive(value string) bool {
-	return (len(value) >= 9 || len(value) >= 6 && !every(value, isLetter) && !isNumber(value)) && !isPlaceholder(value)
+	return (len(value) >= 9 || len(value) >= shortestKnown && !every(value, isLetter) && !isNumber(value)) && !isPlaceholder(value)
 }
 
 // isPlaceholder reports whether a value only stands for a credential, as ${TOKEN}, {token}, <your key> and xxxx do.
@@ -112,16 +112,23 @@ func wordBreaks(run string) (breaks int) {
 // isPronounceable reports whether a run of letters and digits could be words. A fifth of random letters are vowels,
 // and twice as many of English ones.
 func isPronounceable(run string) bool {
-	vowels, consonantsInRow := 0, 0
+	if run == strings.ToUpper(run) { // words in capitals have underscores between them
+		return false
+	}
+	vowels, digits, capitals, consonantsInRow := 0, 0, 0, 0
 	for _, c := range []byte(run) {
-		if isDigit(c) {
-			return false
+		if isUpper(c) {
+			capitals++
 		}
-		if isOneOf(c|0x20, "aeiouy") {
+		if isDigit(c) {
+			digits++
+		} else if isOneOf(c|0x20, "aeiouy") {
 			vowels, consonantsInRow = vowels+1, 0
 		} else if consonantsInRow++; consonantsInRow > 5 {
 			return false
 		}
 	}
-	return vowels*10 >= len(run)*3 && wordBreaks(run)*4 <= len(run)
+	// Only a name in camel case has a number in it, as Llama3ForCausalLM does.
+	return digits <= 2 && (digits == 0 || isUpper(run[0])) &&
+		vowels*10 >= len(run)*3 && capitals <= 4+len(run)/8 && wordBreaks(run)*4 <= len(run)
 }
