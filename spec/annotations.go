@@ -41,6 +41,7 @@ const (
 	notePrepareOnly  = notePrefix + "prepare-only"
 	noteGPUIfAny     = notePrefix + "gpu-if-any"
 
+	noteProcs     = notePrefix + "procs"     // on a job or a runtime
 	notePackages  = notePrefix + "packages"  // on a runtime
 	noteTransient = notePrefix + "transient" // on a Secret
 )
@@ -108,6 +109,7 @@ func (r *resolver) readAnnotations() error {
 		noteRefresh:      into(&job.Refresh, parseBool),
 		noteFrom:         into(&job.From, job.parseFrom),
 		notePrepareOnly:  into(&job.PrepareOnly, parseBool),
+		noteProcs:        into(new(string), parseProcs),
 		noteGPUIfAny:     into(&job.Resources.GPUIfAny, parseBool),
 	}.read(r.m.origin, r.m.Annotations)
 }

@@ -18,8 +18,8 @@ import (
 // decode fills a Kubernetes object from a document, strictly. The target's types guide it, so a
 // text field gets the scalar as written: 1.10 and "no" never pass through a number or a bool.
 // Errors quote no text value, since any may be a credential.
-func decode(document *yaml.Node, source string, object any) (origin, error) {
-	o := origin{source: source, lines: map[string]int{"": document.Line}}
+func decode(document *yaml.Node, source string, object any, earlier ...earlierField) (origin, error) {
+	o := origin{source: source, lines: map[string]int{"": document.Line}, earlier: earlier}
 	return o, o.decodeValue(document, reflect.ValueOf(object).Elem(), "")
 }
 
@@ -58,7 +58,10 @@ func (o origin) decodeStruct(n *yaml.Node, v reflect.Value, path string) error {
 	for _, e := range entries {
 		at := fieldPath(path, e.key.Value)
 		o.lines[at] = e.key.Line
-		field, ok := fields[e.key.Value]
+		field, ok := findEarlier(o.earlier, at)
+		if !ok {
+			field, ok = fields[e.key.Value]
+		}
 		if !ok {
 			return o.invalid(at, "unknown field; %s", Suggest(e.key.Value, slices.Collect(maps.Keys(fields))))
 		}

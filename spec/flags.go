@@ -57,7 +57,7 @@ func (w *flagWriter) write(f Flags) error {
 	_, runtimeByFlag := m.origin.flags["spec.runtimeRef"]
 	w.set("--runtime", "spec.runtimeRef", f.Runtime, runtimeByFlag || !m.eitherKind && m.Spec.RuntimeRef.Name != "", m.setRuntime)
 	w.set("--nodes", "spec.trainer.numNodes", f.Nodes, stated.NumNodes != nil, count(&m.trainer().NumNodes, maxNodes))
-	w.set("--procs", "spec.trainer.numProcPerNode", f.Procs, stated.NumProcPerNode != nil, count(&m.trainer().NumProcPerNode, maxProcs))
+	w.set("--procs", "spec.trainer.numProcPerNode", f.Procs, stated.NumProcPerNode != nil || m.Annotations[noteProcs] != "", count(&m.trainer().NumProcPerNode, maxProcs))
 	w.set("--deadline", "spec.activeDeadlineSeconds", f.Deadline, m.Spec.ActiveDeadlineSeconds != 0, into(&m.Spec.ActiveDeadlineSeconds, parseDeadline))
 	w.resource("--cpus", cpu, f.CPUs, parseQuantity)
 	w.resource("--memory", memory, f.Memory, parseMemory)

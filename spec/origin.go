@@ -15,7 +15,10 @@ import (
 type origin struct {
 	source string
 	lines  map[string]int
-	flags  map[string]string
+	// flags names what gave a field, where that is a flag or a field of an earlier release.
+	flags map[string]string
+	// earlier serves only while the object is decoded.
+	earlier []earlierField
 }
 
 // invalid reports a fault at path, placed by the nearest enclosing field whose origin is known.

@@ -7,27 +7,29 @@ import (
 	trainer "github.com/kubeflow/trainer/v2/pkg/apis/trainer/v1alpha1"
 )
 
-const maxPatches = 16
+const (
+	patchesPath = "spec.runtimePatches"
+	maxPatches  = 16
+)
 
 // applyPatches takes the trainer's grace period from spec.runtimePatches. All else that a patch may
 // set concerns pods.
 func (r *resolver) applyPatches() error {
-	const path = "spec.runtimePatches"
 	o, patches := r.m.origin, r.m.Spec.RuntimePatches
 	if len(patches) > maxPatches {
-		return o.invalid(path, "%d patches are over the limit of %d; merge some", len(patches), maxPatches)
+		return o.invalid(patchesPath, "%d patches are over the limit of %d; merge some", len(patches), maxPatches)
 	}
 	managers := map[string]bool{"": true}
 	for i, patch := range patches {
-		shown := itemPath(path, i)
+		path, shown := itemPath(patchesPath, i), patchName(i, patch)
 		if managers[patch.Manager] {
-			return o.invalid(shown+".manager", "%q is missing or used twice; give each patch its own, such as example.com/team", patch.Manager)
+			return o.invalid(path+".manager", "%q is missing or used twice; give each patch its own, such as example.com/team", patch.Manager)
 		}
 		managers[patch.Manager] = true
 		set := valueOf(valueOf(patch.TrainingRuntimeSpec).Template)
 		r.noteClusterOnly(otherFields(shown, set, "spec")...)
 		for j, job := range valueOf(set.Spec).ReplicatedJobs {
-			at := itemPath(shown+".trainingRuntimeSpec.template.spec.replicatedJobs", j)
+			at := itemPath(path+".trainingRuntimeSpec.template.spec.replicatedJobs", j)
 			if err := r.patchStep(at, shown+"."+job.Name, job); err != nil {
 				return err
 			}

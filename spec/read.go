@@ -152,7 +152,7 @@ func (f *fileReader) admit(o origin, kind string, meta *metav1.ObjectMeta) (ID, 
 
 func (f *fileReader) readJob(document *yaml.Node) (err error) {
 	m := &Manifest{}
-	if m.origin, err = decode(document, f.source, &m.TrainJob); err != nil {
+	if err := decodeJob(document, f.source, m); err != nil {
 		return err
 	}
 	f.bundle.Jobs = append(f.bundle.Jobs, m)
@@ -162,7 +162,7 @@ func (f *fileReader) readJob(document *yaml.Node) (err error) {
 
 func (f *fileReader) readRuntime(document *yaml.Node) error {
 	var object trainer.TrainingRuntime // the cluster-wide kind has the same fields
-	o, err := decode(document, f.source, &object)
+	o, err := decodeRuntime(document, f.source, &object)
 	if err != nil {
 		return err
 	}

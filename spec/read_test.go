@@ -82,7 +82,7 @@ func TestFaultyFilesAreRefusedWithPlaceAndFix(t *testing.T) {
 		{cleanJob + "    command: [ls]\n", "job.yaml:14: spec.trainer.command: already given on line 9"},
 		{cleanJob + cleanJob, "put --- between two objects"},
 		{cleanJob + "---\n" + cleanJob, "TrainJob default/job is already defined on line 4"},
-		{cleanJob + "    numProcPerNode: auto\n", `job.yaml:14: spec.trainer.numProcPerNode: "auto" is not a whole number`},
+		{cleanJob + "    numProcPerNode: many\n", `job.yaml:14: spec.trainer.numProcPerNode: "many" is not a whole number`},
 		{cleanJob + "    numNodes: 4294967297\n", "not a whole number within range"},
 		{cleanJob + "    args: --lr 3\n", "spec.trainer.args: expected a list"},
 		{cleanJob + "    args:\n      - a: b\n", "job.yaml:15: spec.trainer.args[0]: expected one value"},

@@ -146,6 +146,7 @@ func (r *resolver) resolveResources() error {
 	}
 	r.noteClusterOnly(own.clusterOnly...)
 
+	r.applyProcsRule()
 	// Kubeflow counts a torch node's processes from the job's block alone, when there is one.
 	r.processes = merged.processes()
 	if r.job.Procs == 0 && r.job.Runtime.Policy == PolicyTorch && !statesNone && own.processes() != r.processes {

@@ -29,6 +29,7 @@ type template struct {
 	policy       Policy
 	class        string
 	nodes, procs int
+	procsRule    string
 	retries      int
 	deadline     time.Duration
 	grace        time.Duration
@@ -52,7 +53,7 @@ func newRuntime(o origin, id ID, object *trainer.TrainingRuntime) (Runtime, erro
 	r := Runtime{ID: id, Kind: object.Kind, Policy: t.policy, Class: t.class}
 	r.Framework = cmp.Or(object.Labels[labelFramework], string(t.policy), defaultRuntime)
 	r.Packages = frameworkPackages(r.Framework)
-	if err := (noteReaders{notePackages: into(&r.Packages, parseLines)}).read(o, object.Annotations); err != nil {
+	if err := (noteReaders{notePackages: into(&r.Packages, parseLines), noteProcs: into(new(string), parseProcs)}).read(o, object.Annotations); err != nil {
 		return Runtime{}, err
 	}
 	r.Manifest, err = json.Marshal(plain(reflect.ValueOf(object)))
@@ -69,7 +70,12 @@ func (r Runtime) template() (*template, error) {
 	if _, err := decode(documents[0], source, &object); err != nil {
 		return nil, err
 	}
-	return newTemplate(origin{source: source}, &object.Spec)
+	t, err := newTemplate(origin{source: source}, &object.Spec)
+	if err != nil {
+		return nil, err
+	}
+	t.procsRule = object.Annotations[noteProcs]
+	return t, nil
 }
 
 func newTemplate(o origin, spec *trainer.TrainingRuntimeSpec) (*template, error) {
