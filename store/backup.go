@@ -167,6 +167,7 @@ func (d dumper) backUpJob(id spec.ID, serial int64) error {
 	if err := d.sql.QueryRow(`SELECT EXISTS (SELECT * FROM jobs WHERE id = ?)`, serial).Scan(&recorded); err != nil || !recorded {
 		return err
 	}
+	_ = os.Remove(d.Home.Job(id).disposableMark()) // there is seldom one
 	err := replaceFile(d.Home.Job(id).backup(), func(to io.Writer) error { return d.job(to, id, serial) })
 	if errors.Is(err, os.ErrNotExist) {
 		return nil

@@ -69,11 +69,14 @@ type connection struct {
 	file fs.FileInfo
 }
 
-// ResetSession runs before each reuse. It drops a connection to a file that Repair has replaced, so
-// that a running job ends in the new database.
+// ResetSession runs before each reuse. It drops the connection once the file has been removed, cut short
+// or replaced. A supervisor or watcher then starts no jobs from records that nobody else can read, and
+// goes on in the new database after a repair.
 func (c *connection) ResetSession(ctx context.Context) error {
-	if now, err := os.Stat(c.path); err == nil && !os.SameFile(now, c.file) {
+	now, err := os.Stat(c.path)
+	if err != nil || !os.SameFile(now, c.file) || now.Size() < c.file.Size() {
 		return driver.ErrBadConn
 	}
+	c.file = now
 	return c.SQLiteConn.ResetSession(ctx)
 }

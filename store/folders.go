@@ -9,7 +9,7 @@ import (
 	"handcar/spec"
 )
 
-// A job's folder can be there without a record. Either a submit or a delete was killed, and the folder
+// A job's folder can be there without a record. Either a submit, import or delete was killed, and the folder
 // may be removed, or the record is lost, and the folder may hold the only copy of a result.
 
 // JobFolders lists the folders that are there, whatever the records say.
@@ -32,15 +32,16 @@ func (h Home) JobFolders() (ids []spec.ID, err error) {
 	return ids, err
 }
 
-// MarkDeleted says that the folder's record is about to go on purpose. It may fail, as on a full
+// MarkDisposable says that the folder may be removed if it has no record: it is being deleted, or has
+// yet to be recorded. The record's next backup takes the mark away. Marking may fail, as on a full
 // disk, where a delete must still work.
-func (d JobDir) MarkDeleted() { _ = os.WriteFile(d.deletedMark(), nil, 0o600) }
+func (d JobDir) MarkDisposable() { _ = os.WriteFile(d.disposableMark(), nil, 0o600) }
 
-func (d JobDir) deletedMark() string { return d.Private("deleted") }
+func (d JobDir) disposableMark() string { return d.Private("deleted") }
 
 // HoldsAJob reports whether the folder's job was accepted or has run, and nobody asked to delete it.
 func (d JobDir) HoldsAJob() bool {
-	if _, err := os.Stat(d.deletedMark()); err == nil {
+	if _, err := os.Stat(d.disposableMark()); err == nil {
 		return false
 	}
 	// What cannot be read may hold anything.
@@ -68,7 +69,11 @@ func (r Reader) Unrecorded() (lost []spec.ID, err error) {
 		return nil, err
 	}
 	for _, id := range folders {
-		if serials[id] == 0 && r.Home.Job(id).HoldsAJob() {
+		if serials[id] != 0 || !r.Home.Job(id).HoldsAJob() {
+			continue
+		}
+		// It may have been recorded since the serials were read.
+		if _, err := r.Job(id); errors.Is(err, ErrNotFound) {
 			lost = append(lost, id)
 		}
 	}

@@ -77,6 +77,8 @@ type Detail struct {
 	Inputs []Input `json:"inputs,omitempty"`
 	// Seeded lists, by their paths in the project, the files that --from put in the working copy.
 	Seeded files.Content `json:"seeded,omitzero"`
+	// PrunedAt is when prune last removed some of its outputs.
+	PrunedAt Time `json:"prunedAt,omitempty"`
 	Reported
 	Provenance
 }

@@ -37,6 +37,7 @@ const (
 	EventStepStarted   = "StepStarted"
 	EventStepSucceeded = "StepSucceeded"
 	EventTraining      = "TrainingStarted"
+	EventPruned        = "Pruned"
 	EventKilled        = "Killed"
 	EventClassChanged  = "RuntimeClassChanged"
 	// EventWarning is one that a cluster raised about the job.

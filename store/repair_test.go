@@ -175,7 +175,7 @@ func TestRepairAddsWhatAnOlderDatabaseLacks(t *testing.T) {
 
 func TestRepairPassesOverDeletedJobsAndKeepsFoldersThatItCannotRead(t *testing.T) {
 	home := fullHome(t)
-	home.Job(queued("first").ID).MarkDeleted()
+	home.Job(queued("first").ID).MarkDisposable()
 	whole, err := os.ReadFile(backupOf(home, "second"))
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(backupOf(home, "second"), bytes.TrimSuffix(whole, []byte("{}\n")), 0o600))

@@ -54,6 +54,8 @@ func execute(ctx context.Context, ios *streams, args []string) int {
 	}
 	ios.remark("%v", err)
 	switch {
+	case store.IsDamage(err):
+		ios.remark("`handcar doctor` says what happened to the database, and brings the records back")
 	case errors.As(err, new(*spec.InputError)):
 		return exitBadInput
 	case errors.Is(err, store.ErrNotFound):
@@ -88,7 +90,7 @@ func newApp(ios *streams) *cli.App {
 		{"Begin", []*cli.Command{runCommand(ios), rerunCommand(ios), sweepCommand(ios), applyCommand(ios)}},
 		{"Look", []*cli.Command{listCommand(ios), getCommand(ios), eventsCommand(ios), logsCommand(ios), metricsCommand(ios), waitCommand(ios), outputsCommand(ios), copyCommand(ios), uiCommand(ios)}},
 		{"Control", []*cli.Command{attachCommand(ios), stopCommand(ios), suspendCommand(ios), resumeCommand(ios), deleteCommand(ios)}},
-		{"Keep", []*cli.Command{diffCommand(ios), exportCommand(ios), importCommand(ios), gcCommand(ios), doctorCommand(ios)}},
+		{"Keep", []*cli.Command{diffCommand(ios), exportCommand(ios), importCommand(ios), pruneCommand(ios), gcCommand(ios), doctorCommand(ios)}},
 		{"Set up", []*cli.Command{runtimeCommand(ios), secretCommand(ios), configCommand(ios), completionCommand(ios), completeCommand(ios)}},
 	} {
 		for _, command := range group.commands {

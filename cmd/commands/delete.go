@@ -2,19 +2,31 @@ package commands
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
+
+	"handcar/spec"
+	"handcar/store"
+	"handcar/store/files"
 )
 
 type deleteOptions struct {
 	controlOptions
+	removalOptions
 }
 
 func deleteCommand(ios *streams) *cli.Command {
 	opts := &deleteOptions{}
 	return &cli.Command{
 		Name: "delete", Aliases: []string{"rm"}, Usage: "stop jobs, and remove them with their logs and outputs", ArgsUsage: selectionUsage,
-		Flags:  append(opts.flags(), statusFlag(&opts.jobs.statuses, "status", "every job with this `STATUS`"), opts.clusterFlag()),
+		Description: "On a terminal it asks first, unless one job is named and that is not running.",
+		Flags: slices.Concat(opts.controlOptions.flags(), opts.removalOptions.flags(),
+			[]cli.Flag{statusFlag(&opts.jobs.statuses, "status", "every job with this `STATUS`"), opts.clusterFlag()}),
 		Before: operandsThen(&opts.jobs.names),
 		Action: action(ios, opts, runDelete),
 	}
@@ -25,11 +37,86 @@ func runDelete(ctx context.Context, ios *streams, conn *connection, opts *delete
 	if err != nil {
 		return err
 	}
+	if opts.dryRun || opts.mayAsk(ios) {
+		jobs, err := readJobs(ctx, conn, ids)
+		if err != nil {
+			return err
+		}
+		if opts.dryRun {
+			for _, job := range jobs {
+				ios.printf("%s would be deleted (%s)\n", reference(job.ID), describeLoss(ctx, conn, job))
+			}
+			return nil
+		}
+		if err := confirmDelete(ctx, ios, conn, jobs, opts.jobs.isOneName()); err != nil {
+			return err
+		}
+	}
 	if err := conn.backend.Delete(ctx, ids, opts.grace); err != nil {
 		return err
 	}
 	for _, id := range ids {
 		ios.printf("%s deleted\n", reference(id))
+	}
+	return nil
+}
+
+// confirmDelete asks if a job is running, or if the user may not have every job with results in mind.
+func confirmDelete(ctx context.Context, ios *streams, conn *connection, jobs []store.Job, oneName bool) error {
+	if !slices.ContainsFunc(jobs, func(job store.Job) bool { return job.Status.Active() || !oneName && job.StartedAt != 0 }) {
+		return nil
+	}
+	// Those that are running come first, so that a long list cannot hide one.
+	running := slices.DeleteFunc(slices.Clone(jobs), func(job store.Job) bool { return !job.Status.Active() })
+	jobs = append(running, slices.DeleteFunc(jobs, func(job store.Job) bool { return job.Status.Active() })...)
+	describe := func(i int) string { return reference(jobs[i].ID) + ": " + describeLoss(ctx, conn, jobs[i]) }
+	if err := ios.confirm(len(jobs), describe, "Delete "+english.Plural(len(jobs), "job", "")+", with logs and outputs?"); err != nil {
+		return err
+	}
+	return checkUnreplaced(ctx, conn, jobs)
+}
+
+// describeLoss gives the job's status and, where the backend lists them, the outputs that go with it.
+func describeLoss(ctx context.Context, conn *connection, job store.Job) string {
+	all, err := conn.backend.Outputs(ctx, job)
+	if err != nil {
+		return string(job.Status)
+	}
+	var count int
+	var bytes int64
+	for _, file := range all {
+		// What a job wrote in place stays.
+		if _, goes := files.Within(filepath.Dir(filepath.Dir(job.OutputDir)), file.Location); goes {
+			count, bytes = count+1, bytes+file.Size
+		}
+	}
+	return fmt.Sprintf("%s, %s", job.Status, countOutputs(count, bytes))
+}
+
+func countOutputs(count int, bytes int64) string {
+	return english.Plural(count, "output", "") + when(count > 0, " of "+size(bytes))
+}
+
+func readJobs(ctx context.Context, conn *connection, ids []spec.ID) (jobs []store.Job, err error) {
+	jobs = make([]store.Job, len(ids))
+	for i, id := range ids {
+		if jobs[i], err = conn.backend.Job(ctx, id); err != nil {
+			return nil, err
+		}
+	}
+	return jobs, nil
+}
+
+// checkUnreplaced makes sure that no other job has taken a name while the question was open.
+func checkUnreplaced(ctx context.Context, conn *connection, shown []store.Job) error {
+	for _, job := range shown {
+		now, err := conn.backend.Job(ctx, job.ID)
+		if err != nil {
+			return err
+		}
+		if now.CreatedAt != job.CreatedAt {
+			return errors.New("another job has taken the name " + reference(job.ID) + " meanwhile, so nothing was removed")
+		}
 	}
 	return nil
 }

@@ -1,14 +1,13 @@
 package commands
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"io"
 
 	"github.com/urfave/cli/v2"
 
 	"handcar/runner"
+	"handcar/runner/logs"
 	"handcar/spec"
 )
 
@@ -46,27 +45,5 @@ func runLogs(ctx context.Context, ios *streams, conn *connection, opts *logsOpti
 	reader, writer := io.Pipe()
 	defer reader.Close()
 	go func() { writer.CloseWithError(conn.backend.Logs(ctx, id, opts.log, writer)) }()
-	return printLinesJSON(ios, bufio.NewReader(reader))
-}
-
-// printLinesJSON prints an array of the lines as they come, each with its own ending.
-func printLinesJSON(ios *streams, lines *bufio.Reader) error {
-	encoder := ios.jsonEncoder()
-	for separator := "["; ; separator = "," {
-		line, err := lines.ReadString('\n')
-		if line == "" && errors.Is(err, io.EOF) {
-			ios.printf("%s]\n", when(separator == "[", separator))
-			return nil
-		}
-		if line == "" {
-			return err
-		}
-		ios.printf("%s", separator)
-		if err = encoder.Encode(line); err == nil && lines.Buffered() == 0 {
-			err = ios.out.Flush()
-		}
-		if err != nil {
-			return err
-		}
-	}
+	return logs.CopyAsJSON(ios.stdout, reader)
 }

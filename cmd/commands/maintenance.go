@@ -10,7 +10,9 @@ import (
 
 	"handcar/runner/doctor"
 	"handcar/runner/gc"
+	"handcar/runner/local"
 	"handcar/spec"
+	"handcar/store"
 )
 
 type gcOptions struct {
@@ -23,7 +25,7 @@ func gcCommand(ios *streams) *cli.Command {
 	opts := &gcOptions{}
 	return &cli.Command{
 		Name: "gc", Usage: "show disk use, and remove what no recorded job needs",
-		Description: "A job's outputs, logs, code and package lock go only with `handcar delete`.",
+		Description: "A job's outputs, logs, code and package lock go only with `handcar delete`, or its outputs alone with `handcar prune`.",
 		Flags: []cli.Flag{
 			switchFlag(&opts.gc.DryRun, "dry-run", "show what would go, and remove nothing"),
 			parsedFlag("older-than", "also remove environments, wheels, datasets and models that no job has used for `TIME`, such as 30d", opts.parseAge),
@@ -92,14 +94,25 @@ func references(ids []spec.ID) string {
 
 type doctorOptions struct {
 	connectOptions
-	format format
+	format  format
+	repairs store.Repairs
+}
+
+// connect repairs the database first, since a damaged one cannot be opened.
+func (o *doctorOptions) connect(ios *streams) (*connection, error) {
+	return o.connectWith(ios, func(home store.Home) (_ *local.Runner, err error) {
+		if o.repairs, err = store.Repair(home); err != nil {
+			return nil, err
+		}
+		return local.Open(home)
+	}, false)
 }
 
 func doctorCommand(ios *streams) *cli.Command {
 	opts := &doctorOptions{}
 	return &cli.Command{
-		Name: "doctor", Usage: "check Python, uv, GPUs, the disk and every stored file",
-		Description: "It exits with 1 if it finds a fault, and says how to mend each.",
+		Name: "doctor", Usage: "check Python, uv, GPUs, the disk and every stored file, and repair the database",
+		Description: "It exits with 1 if it finds a fault, and says how to mend each. A damaged or lost database is rebuilt from the backups in the jobs' folders.",
 		Flags:       []cli.Flag{outputFlag(&opts.format)},
 		Action:      action(ios, opts, runDoctor),
 	}
@@ -110,7 +123,7 @@ func runDoctor(_ context.Context, ios *streams, conn *connection, opts *doctorOp
 	if err != nil {
 		return err
 	}
-	findings := doctor.Examine(conn.local.Store, dir, os.Environ())
+	findings := doctor.Examine(conn.local.Store, opts.repairs, dir, os.Environ())
 	err = ios.show(opts.format, findings, func() {
 		t := newTable("CHECK", "STATUS", "DETAIL")
 		for _, finding := range findings {

@@ -224,7 +224,7 @@ func (c *chaos) assertHomeIsSound() {
 	folders, err := store.Home(c.home).JobFolders()
 	require.NoError(c.t, err)
 	assert.Equal(c.t, len(folders), strings.Count(c.ok("list", "-A", "-o", "name"), "\n"), "each folder has a record")
-	report := c.finish(c.command("doctor")).stdout
+	report := c.doctorSays()
 	assert.Regexp(c.t, `(?m)^database +ok`, report)
 	assert.NotRegexp(c.t, `(?m)^(folders|store) +fault`, report)
 }

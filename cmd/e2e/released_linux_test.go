@@ -98,10 +98,6 @@ func (s *sandbox) assertReleasedResults(name string) {
 	assert.Contains(s.t, s.ok("events", name), "TrainingStarted")
 }
 
-func (s *sandbox) winnerOf(sweep string) string {
-	return decode[struct{ Winner struct{ Name string } }](s, "sweep", "rank", sweep).Winner.Name
-}
-
 func TestReleasedDataIsWholeAndRunnable(t *testing.T) {
 	t.Parallel()
 	t.Run("finished jobs", func(t *testing.T) {
@@ -127,7 +123,7 @@ func TestReleasedDataIsWholeAndRunnable(t *testing.T) {
 		require.NoError(t, os.RemoveAll(filepath.Join(root, "rows")))
 		require.NoError(t, os.Remove(filepath.Join(root, "wheels/alpha-1.0-py3-none-any.whl")))
 		s.ok("gc")
-		assert.NotRegexp(t, `(?m)^(database|folders|store) +(warning|fault)`, s.finish(s.command("doctor")).stdout)
+		assert.NotRegexp(t, `(?m)^(database|folders|store) +(warning|fault)`, s.doctorSays())
 		assert.Equal(t, sawInputs, s.ok("rerun", "finished"))
 		assert.Equal(t, sawArchive, s.ok("rerun", "imported/finished"))
 		assert.Equal(t, sawCheckpoint, s.ok("rerun", "follower"))
@@ -149,6 +145,16 @@ func TestReleasedDataIsWholeAndRunnable(t *testing.T) {
 		assert.Equal(t, sawEverything, s.ok("logs", "queued"))
 		assert.Equal(t, sawLargeFile, s.ok("logs", "waiting-1"))
 		assert.Equal(t, "waiting-2", s.winnerOf("waiting"))
+	})
+	t.Run("a database that is lost after the upgrade", func(t *testing.T) {
+		t.Parallel()
+		s, _ := unpackReleased(t)
+		s.close()
+		before := s.ok("list", "-A", "-o", "json")
+		require.NoError(t, os.Remove(store.Home(s.home).Database()))
+		assert.Contains(t, s.doctorSays(), "restored the records of 13 jobs")
+		assert.Equal(t, before, s.ok("list", "-A", "-o", "json"))
+		s.assertReleasedResults("finished")
 	})
 	t.Run("an archive", func(t *testing.T) {
 		t.Parallel()

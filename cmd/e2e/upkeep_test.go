@@ -106,37 +106,6 @@ func TestGCRemovesOnlyWhatNoRecordedJobNeeds(t *testing.T) {
 	assert.Contains(t, s.exits(2, "gc", "--max-size", "50").stderr, "such as 50GB")
 }
 
-func TestResultsOutliveALostDatabase(t *testing.T) {
-	t.Parallel()
-	s := newSandbox(t)
-	for _, name := range []string{"lost", "reused", "half-deleted"} {
-		s.ok("run", "--name", name, "--", "sh", "-c", `printf "$HANDCAR_JOB" > "$HANDCAR_OUTPUT/weights"`)
-	}
-	s.close()
-	databases, _ := filepath.Glob(filepath.Join(s.home, "handcar.db*"))
-	backups, _ := filepath.Glob(filepath.Join(s.home, "jobs/*/*/private/record.jsonl"))
-	for _, path := range append(databases, backups...) {
-		require.NoError(t, os.Remove(path))
-	}
-	_, err := store.Repair(store.Home(s.home))
-	require.NoError(t, err)
-	jobs := filepath.Join(s.home, "jobs/default")
-	s.write(filepath.Join(jobs, "half-deleted/private/deleted"), "")
-
-	said := s.exits(0, "run", "--name", "reused", "--", "true").stderr
-	assert.Contains(t, strings.Join(s.collect("--max-size", "0").Notices, " "), "kept 2 job folders")
-	assert.NoDirExists(t, filepath.Join(jobs, "half-deleted"))
-	s.ok("delete", "reused")
-	moved, _ := filepath.Glob(filepath.Join(jobs, "reused*"))
-	require.Len(t, moved, 1)
-	assert.Contains(t, said, moved[0])
-	report := s.finish(s.command("doctor")).stdout
-	for name, folder := range map[string]string{"lost": filepath.Join(jobs, "lost"), "reused": moved[0]} {
-		assert.Equal(t, name, s.read(folder, "workspace/output/weights"))
-		assert.Contains(t, report, folder)
-	}
-}
-
 func TestGCByAgeOrSizeSparesOutputsAndSaysWhatJobsLose(t *testing.T) {
 	t.Parallel()
 	w := newWorkbench(t)

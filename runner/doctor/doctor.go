@@ -1,5 +1,5 @@
 // Package doctor checks that this machine and its home are fit to run jobs, and says how to mend what
-// is not. It installs and repairs nothing.
+// is not. It installs nothing. The one thing that `handcar doctor` mends itself is the database, with store.Repair.
 package doctor
 
 import (
@@ -11,12 +11,9 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 
 	"handcar/runner/gpu"
 	"handcar/runner/host"
-	"handcar/runner/jobdir"
-	"handcar/spec"
 	"handcar/store"
 	"handcar/venv"
 )
@@ -46,9 +43,9 @@ const (
 	lowDisk    = 5 << 30
 )
 
-// Examine runs every check for a job submitted from dir. It reads the whole file store.
-func Examine(r *store.Store, dir string, environ []string) []Finding {
-	return slices.Concat(tools(r, dir, environ), []Finding{gpus(r), disk(r), privacy(r), logout(), database(r), folders(r)}, storedFiles(r))
+// Examine runs every check for a job submitted from dir, after store.Repair. It reads the whole file store.
+func Examine(r *store.Store, repairs store.Repairs, dir string, environ []string) []Finding {
+	return slices.Concat(tools(r, dir, environ), []Finding{gpus(r), disk(r), privacy(r), logout(), database(r.Home, repairs), folders(r)}, storedFiles(r))
 }
 
 func tools(r *store.Store, dir string, environ []string) []Finding {
@@ -115,34 +112,6 @@ func privacy(r *store.Store) Finding {
 		return Finding{"home", Fault, fmt.Sprintf("its mode is %o, so others can reach jobs' files", mode), "chmod 700 " + shellWord(string(r.Home))}
 	}
 	return Finding{"home", OK, "only you can read it", ""}
-}
-
-func database(r *store.Store) Finding {
-	problems, err := r.Check()
-	if err != nil {
-		problems = append(problems, err.Error())
-	}
-	if len(problems) == 0 {
-		return Finding{"database", OK, "SQLite's checks pass", ""}
-	}
-	return Finding{
-		"database", Fault, english.Plural(len(problems), "problem", "") + ", such as: " + problems[0],
-		"restore " + r.Home.Database() + " from a backup, or rebuild it with the .recover command of sqlite3; do not run gc before that",
-	}
-}
-
-func folders(r *store.Store) Finding {
-	paths, err := jobdir.Unrecorded(r.Reader)
-	switch {
-	case err != nil:
-		return Finding{"folders", Fault, err.Error(), "check the permissions of " + r.Home.Jobs()}
-	case len(paths) == 0:
-		return Finding{"folders", OK, "no results lack a record", ""}
-	}
-	return Finding{
-		"folders", Warning, "these hold results of jobs that have no record: " + spec.Some(paths),
-		"restore " + r.Home.Database() + " from a backup; or copy what you need from workspace/output, code and logs in each, and remove it",
-	}
 }
 
 // shellWord makes a path safe to paste into a shell.

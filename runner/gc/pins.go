@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"time"
 
 	"handcar/initializer"
 	"handcar/runner/prepare"
@@ -17,11 +18,11 @@ import (
 
 // Pin is stored files that jobs refer to together.
 type Pin struct {
-	// Part is one of the parts above, or partWheels.
+	// Part is one of the parts in package provenance, or partWheels.
 	Part string
 	// Sums are the files' hashes. A list that the store has lost pins only itself.
 	Sums []string
-	Jobs []*Pinner
+	Jobs []*Job
 	// list is the stored file that says which files those are.
 	list files.Content
 	// remote is set when the files came over the network, and may be had from there again.
@@ -31,35 +32,40 @@ type Pin struct {
 // partWheels is the wheels that an index supplied, which are stored only by an export or an import.
 const partWheels = "wheels"
 
-// Pinner is a job, with what its record and its run configuration refer to.
-type Pinner struct {
+// Job is a job, with what its record and its run configuration refer to.
+type Job struct {
 	store.Job
 	pinned provenance.Pins
 	// config is read only for a job that may still need what its record does not yet pin.
 	config prepare.RunConfig
+	// used is when it last used its files: when it ended, or when it was imported.
+	used time.Time
 }
 
 // Pins returns all that the recorded jobs need of the file store.
-func Pins(r *store.Store) (pins []*Pin, jobs []*Pinner, err error) {
+func Pins(r *store.Store) (pins []*Pin, jobs []*Job, err error) {
 	p := pinning{store: r.Files, byList: map[[2]string]*Pin{}}
 	err = r.EachJob(store.Filter{}, func(job store.Job) error {
-		pinner, err := pinnerOf(r, job)
+		read, err := readJob(r, job)
 		if err == nil {
-			err = p.addJob(pinner)
+			err = p.addJob(read)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot tell which files job %s needs: %w; `handcar delete` it if it is damaged", job.ID, err)
 		}
-		jobs = append(jobs, pinner)
+		jobs = append(jobs, read)
 		return nil
 	})
 	return p.pins, jobs, err
 }
 
-func pinnerOf(r *store.Store, job store.Job) (pinner *Pinner, err error) {
-	pinner = &Pinner{Job: job}
+func readJob(r *store.Store, job store.Job) (read *Job, err error) {
+	read = &Job{Job: job, used: job.FinishedAt.Time()}
+	if info, err := os.Stat(string(r.Home.Job(job.ID))); err == nil && info.ModTime().After(read.used) {
+		read.used = info.ModTime()
+	}
 	if job.Status != store.Complete {
-		if pinner.config, err = prepare.ReadRunConfig(r.Home.Job(job.ID)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if read.config, err = prepare.ReadRunConfig(r.Home.Job(job.ID)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 		// A trial gets what its sweep's first one had, even if that one has been deleted.
@@ -71,8 +77,8 @@ func pinnerOf(r *store.Store, job store.Job) (pinner *Pinner, err error) {
 			provenance.FillMissing(&job.Provenance, sweep.Shared.Provenance)
 		}
 	}
-	pinner.pinned, err = provenance.Of(job)
-	return pinner, err
+	read.pinned, err = provenance.Of(job)
+	return read, err
 }
 
 // pinning reads each list once, however many jobs share it.
@@ -83,7 +89,7 @@ type pinning struct {
 	err    error
 }
 
-func (p *pinning) addJob(job *Pinner) error {
+func (p *pinning) addJob(job *Job) error {
 	p.addTree(job, provenance.PartCode, job.pinned.Code.Tree)
 	p.addTree(job, provenance.PartSeeded, job.Seeded)
 	for part, record := range job.pinned.Fetches() {
@@ -101,33 +107,35 @@ func (p *pinning) addJob(job *Pinner) error {
 		p.addEnvironment(job, again.Record)
 	}
 	if frozen := job.config.Venv.Needs(); len(frozen) > 0 {
-		p.pins = append(p.pins, &Pin{Part: provenance.PartEnvironment, Sums: sumsOf(frozen), Jobs: []*Pinner{job}})
+		p.pins = append(p.pins, &Pin{Part: provenance.PartEnvironment, Sums: sumsOf(frozen), Jobs: []*Job{job}})
 	}
 	return p.err
 }
 
-func (p *pinning) addFetch(job *Pinner, part string, record *initializer.Record) {
+func (p *pinning) addFetch(job *Job, part string, record *initializer.Record) {
 	if pin := p.addTree(job, part, record.Tree); pin != nil && initializer.IsRemote(record.URI) {
 		pin.remote = true
 	}
 	p.add(job, part, files.Content{SHA256: record.Fingerprint}, func() ([]string, error) { return nil, nil })
 }
 
-func (p *pinning) addEnvironment(job *Pinner, record venv.Record) {
-	p.addTree(job, provenance.PartEnvironment, record.Kept)
+func (p *pinning) addEnvironment(job *Job, record venv.Record) {
+	for _, tree := range record.Trees() {
+		p.addTree(job, provenance.PartEnvironment, tree)
+	}
 	if pin := p.add(job, partWheels, record.Lock, func() ([]string, error) { return provenance.LockedWheels(p.store, record.Lock) }); pin != nil {
 		pin.remote = true
 	}
 }
 
-func (p *pinning) addTree(job *Pinner, part string, list files.Content) *Pin {
+func (p *pinning) addTree(job *Job, part string, list files.Content) *Pin {
 	return p.add(job, part, list, func() ([]string, error) {
 		tree, err := p.store.Tree(list)
 		return sumsOf(tree), err
 	})
 }
 
-func (p *pinning) add(job *Pinner, part string, list files.Content, read func() ([]string, error)) *Pin {
+func (p *pinning) add(job *Job, part string, list files.Content, read func() ([]string, error)) *Pin {
 	if list.SHA256 == "" {
 		return nil
 	}
@@ -169,4 +177,18 @@ func sumsOf(tree files.Tree) (sums []string) {
 		}
 	}
 	return sums
+}
+
+// environmentKeys names the environments that the job has used, or would.
+func (j *Job) environmentKeys() (keys []string) {
+	if record := j.pinned.Environment; record != nil {
+		keys = append(keys, record.Key)
+	}
+	if again := j.config.Venv.Replay; again != nil {
+		keys = append(keys, again.Record.Key)
+	}
+	if key := j.config.Venv.Key; key != "" {
+		keys = append(keys, key)
+	}
+	return keys
 }

@@ -124,7 +124,7 @@ func (r *Runner) Delete(ctx context.Context, ids []spec.ID, grace *time.Duration
 					resumed = append(resumed, id)
 					continue
 				}
-				jobdir.MarkDeleted(c.Home.Job(id))
+				c.Home.Job(id).MarkDisposable()
 				if err := c.Delete(job); err != nil {
 					return err
 				}
