@@ -112,7 +112,12 @@ type Results interface {
 	EachRun(ctx context.Context, job store.Job, visit func(store.History) error, names ...string) error
 	// Curve thins a metric, between two steps, to about so many points.
 	Curve(ctx context.Context, job store.Job, name string, about int, first, last int64) (store.Curve, error)
+	// ImageNames lists the names under which the job logged images, and Images those of one name.
+	ImageNames(ctx context.Context, job store.Job) ([]string, error)
+	Images(ctx context.Context, job store.Job, name string) ([]store.Image, error)
+	ReadImage(ctx context.Context, job store.Job, id int64) ([]byte, error)
 	Compare(ctx context.Context, a, b store.Job) (compare.Report, error)
+	Contents(ctx context.Context, job store.Job) (compare.Contents, error)
 }
 
 // Why a rerun with a prepare.Retry is refused.

@@ -63,6 +63,22 @@ func (u Unsupported) Curve(context.Context, store.Job, string, int, int64, int64
 	return store.Curve{}, u.cannot("read metrics")
 }
 
+func (u Unsupported) ImageNames(context.Context, store.Job) ([]string, error) {
+	return nil, u.cannot("read images")
+}
+
+func (u Unsupported) Images(context.Context, store.Job, string) ([]store.Image, error) {
+	return nil, u.cannot("read images")
+}
+
+func (u Unsupported) ReadImage(context.Context, store.Job, int64) ([]byte, error) {
+	return nil, u.cannot("read images")
+}
+
+func (u Unsupported) Contents(context.Context, store.Job) (compare.Contents, error) {
+	return compare.Contents{}, u.cannot("read a job's code and packages")
+}
+
 func (u Unsupported) Compare(context.Context, store.Job, store.Job) (compare.Report, error) {
 	return compare.Report{}, u.cannot("compare jobs")
 }

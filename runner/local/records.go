@@ -8,7 +8,7 @@ import (
 	"handcar/store"
 )
 
-// The methods of runner.Backend that only read. The store answers at once, so none heeds its context.
+// The methods of runner.Backend that only read. The store answers at once, so few heed their context.
 
 func (r *Runner) EachJob(_ context.Context, filter store.Filter, visit func(store.Job) error) error {
 	return r.Store.EachJob(filter, visit)
@@ -34,6 +34,22 @@ func (r *Runner) EachRun(_ context.Context, job store.Job, visit func(store.Hist
 
 func (r *Runner) Curve(_ context.Context, job store.Job, name string, about int, first, last int64) (store.Curve, error) {
 	return r.Store.CurveBetween(job, name, about, first, last)
+}
+
+func (r *Runner) ImageNames(_ context.Context, job store.Job) ([]string, error) {
+	return r.Store.ImageNames(job)
+}
+
+func (r *Runner) Images(_ context.Context, job store.Job, name string) ([]store.Image, error) {
+	return r.Store.Images(job, name)
+}
+
+func (r *Runner) ReadImage(_ context.Context, job store.Job, id int64) ([]byte, error) {
+	return r.Store.ReadImage(job, id)
+}
+
+func (r *Runner) Contents(ctx context.Context, job store.Job) (compare.Contents, error) {
+	return compare.ContentsOf(ctx, r.Store, job)
 }
 
 func (r *Runner) Compare(_ context.Context, a, b store.Job) (compare.Report, error) {
