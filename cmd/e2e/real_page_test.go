@@ -3,85 +3,17 @@
 package e2e
 
 import (
-	"bufio"
-	"encoding/json"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"handcar/cmd/web/browsertest"
 	"handcar/runner/gpu/gputest"
 	"handcar/store"
 )
-
-// visitor is a browser on a sandbox's page. Its conditions are JavaScript, as browsertest takes it.
-type visitor struct {
-	*sandbox
-	browser *browsertest.Browser
-	// link is what `handcar ui` printed, and address the same without the token.
-	link, address string
-	stopServer    func()
-}
-
-func newVisitor(s *sandbox) *visitor {
-	server := s.command("ui")
-	printed, err := server.StdoutPipe()
-	require.NoError(s.t, err)
-	require.NoError(s.t, server.Start())
-	v := &visitor{sandbox: s, stopServer: sync.OnceFunc(func() {
-		assert.NoError(s.t, server.Process.Signal(os.Interrupt))
-		assert.NoError(s.t, server.Wait())
-	})}
-	s.t.Cleanup(v.stopServer)
-	v.link, err = bufio.NewReader(printed).ReadString('\n')
-	require.NoError(s.t, err)
-	v.address, _, _ = strings.Cut(v.link, "#")
-	v.browser, err = browsertest.Start(s.t.TempDir())
-	require.NoError(s.t, err, "the test needs chromium and chromedriver on PATH")
-	s.t.Cleanup(v.browser.Close)
-	return v
-}
-
-func (v *visitor) must(err error) {
-	v.t.Helper()
-	require.NoError(v.t, err)
-}
-
-func (v *visitor) visit(view string) { v.t.Helper(); v.must(v.browser.Open(v.address + view)) }
-func (v *visitor) until(is string)   { v.t.Helper(); v.must(v.browser.Await(is)) }
-func (v *visitor) press(keys string) { v.t.Helper(); v.must(v.browser.Press(keys)) }
-
-// click takes a path such as main//button, and the element's whole text.
-func (v *visitor) click(path, text string) {
-	v.t.Helper()
-	v.must(v.browser.Click(fmt.Sprintf("//%s[normalize-space()='%s']", path, text)))
-}
-
-func (v *visitor) value(expression string) (value any) {
-	v.t.Helper()
-	v.must(v.browser.Eval(expression, &value))
-	return value
-}
-
-// sees waits until the first element that matches the selector shows each of the texts.
-func (v *visitor) sees(selector string, texts ...string) {
-	v.t.Helper()
-	quoted, err := json.Marshal(texts)
-	v.must(err)
-	v.until(fmt.Sprintf("%s.every((wanted) => text(%q).includes(wanted))", quoted, selector))
-}
-
-// lists waits until the table has just these jobs, in this order.
-func (v *visitor) lists(names string) {
-	v.t.Helper()
-	v.until(fmt.Sprintf(`$$("tbody a.name").map((link) => link.textContent).join(" ") === %q`, names))
-}
 
 // markup would leave its mark if the page ever took it for anything but text.
 const markup = `<img src=x onerror="window.marked=1"><script>window.marked=1</script>`
@@ -111,32 +43,31 @@ open("dot.gif", "wb").write(base64.b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAA
 raise SystemExit(args.note if args.lr == 0 else 0)
 `
 
-func TestRealBrowserUsesEveryViewOfThePage(t *testing.T) {
+// Browsers are heavy, so each goes through every part in one session, and one after the other.
+func TestRealBrowsersUseEveryViewOfThePage(t *testing.T) {
 	t.Parallel()
-	gpus := gputest.New(t, 2)
-	s := sandboxOn(t, gpus)
-	s.limit = 10 * patience
-	gpus.Busy(1, os.Getpid(), 2<<30)
-	gpus.SetUtilization(1, 71)
-	s.write("train.py", pageTrainer)
-	v := newVisitor(s)
-
-	for _, part := range []func(){v.getsIn, v.followsAJob, v.readsOutputs, v.searchesAndCompares, v.ranksASweep, v.stopsAndReruns} {
-		part()
-		assert.Nil(t, v.value(`window.marked ?? null`))
-		assert.Empty(t, v.value(`text("#trouble")`))
-		failures, err := v.browser.Errors()
-		v.must(err)
-		require.Empty(t, failures)
+	for _, engine := range []browsertest.Engine{browsertest.Chromium, browsertest.Firefox} {
+		t.Run(string(engine), func(t *testing.T) {
+			gpus := gputest.New(t, 2)
+			s := sandboxOn(t, gpus)
+			s.limit = 10 * patience
+			gpus.Busy(1, os.Getpid(), 2<<30)
+			gpus.SetUtilization(1, 71)
+			s.write("train.py", pageTrainer)
+			v := newVisitor(s, engine)
+			for _, part := range []func(){
+				v.getsIn, v.followsAJob, v.readsOutputs, v.searchesAndCompares, v.ranksASweep, v.stopsAndReruns,
+				v.readsExactValues, v.restoresAViewFromItsAddress, v.tellsComparedJobsApart, v.readsLongNamesInANarrowWindow,
+				v.pastesACommandIntoAShell, v.readsNestedBars, v.isNotFooledByAJobOfTheSameName, v.catchesUpAfterBeingHidden,
+			} {
+				part()
+				assert.Nil(t, v.value(`window.marked ?? null`))
+				v.until(`text("#trouble") === ""`)
+				v.consoleIsClean()
+			}
+			v.isToldWhenThePageIsStale()
+		})
 	}
-
-	v.visit("#/job/default/absent")
-	v.sees("main", `Job "absent" not found`)
-	v.click("main//a", "See all jobs")
-	v.sees("tbody", "first")
-	v.stopServer()
-	v.sees("#trouble", "does not answer")
-	v.sees("tbody", "first")
 }
 
 func (v *visitor) getsIn() {
@@ -155,11 +86,7 @@ func (v *visitor) getsIn() {
 	v.click("button", "Theme: light")
 	assert.NotEqual(v.t, light, v.value(background))
 
-	refused, err := v.browser.Errors()
-	v.must(err)
-	for _, failure := range refused {
-		assert.Contains(v.t, failure, "401")
-	}
+	v.consoleIsClean("401")
 }
 
 func (v *visitor) followsAJob() {
@@ -177,10 +104,10 @@ func (v *visitor) followsAJob() {
 	v.value(`$(".charts.small").scrollIntoView()`)
 	v.until(`$('[data-key="system/memory_bytes"] .curve')`)
 	v.value(`$("[data-key=loss] .plot").focus()`)
-	v.press(strings.Repeat(browsertest.ArrowLeft, 21))
-	v.sees(".tip", "step 10", "9.100")
+	v.press(strings.Repeat(browsertest.ArrowLeft, 13))
+	v.sees(".tip", "step 10", "9.1")
 	v.press("+")
-	v.until(`$$("[data-key=loss] circle.curve").length === 17 && !$("[data-key=loss] .gap")`)
+	v.until(`$("[data-key=loss] .dots")?.getAttribute("d").match(/M/g).length === 13 && !$("[data-key=loss] .gap")`)
 	v.click("button", "Reset zoom")
 	v.until(`$("[data-key=loss] .gap")`)
 
@@ -212,6 +139,14 @@ func (v *visitor) readsOutputs() {
 	v.click("button", "dot.gif")
 	v.until(`$("dialog img")?.naturalWidth === 1`)
 	v.click("button", "Close")
+
+	v.click("button", "report.html")
+	v.sees("dialog pre", markup)
+	v.must(os.Remove(filepath.Join(v.get("first").WorkDir, "report.html")))
+	v.click("button", "Download")
+	v.sees("dialog [role=alert]", "not found")
+	v.click("button", "Close")
+	v.consoleIsClean("404")
 }
 
 func (v *visitor) searchesAndCompares() {
@@ -223,6 +158,7 @@ func (v *visitor) searchesAndCompares() {
 
 	v.click("nav/a", "Jobs")
 	v.lists("third second first")
+	v.sees("tbody", "node-0 exited with code 1: "+markup)
 	v.click("button", "loss")
 	v.until(`$("[aria-sort=ascending]")`)
 	v.click("button", "loss")
@@ -238,7 +174,7 @@ func (v *visitor) searchesAndCompares() {
 	v.lists("first")
 	v.press("jxc")
 
-	v.until(`$("[data-key=loss] .curve.series-0") && $("[data-key=loss] .curve.series-1")`)
+	v.until(`$$("[data-key=loss] .curve").length === 2`)
 	v.sees("main", "Compare 2 jobs", "2.033", "NaN", "$NOTE", markup)
 	v.must(v.browser.Click("//summary"))
 	v.sees(".removed", "-# "+markup)
@@ -251,7 +187,8 @@ func (v *visitor) ranksASweep() {
 	v.click("a", "search")
 	v.lists("search-4 search-3 search-1 search-2")
 	v.sees(".strip", "Winner", "search-4")
-	v.until(`$(".curve.series-3")`)
+	v.until(`$$(".curve").length === 4 && $$('[data-key="by lr"] .dot').length === 2`)
+	assert.Contains(v.t, v.value(`$(".dot.best").href`), "search-4")
 	v.click("button", "Best value")
 	v.sees("table", "loss (best)", "9.050")
 	v.click("button", "Rerun failed")
@@ -261,18 +198,27 @@ func (v *visitor) ranksASweep() {
 }
 
 func (v *visitor) stopsAndReruns() {
-	v.startHeld("holder", "--gpus", "1")
+	v.submitShell("holder", `trap 'until [ -e $OUTSIDE/saved ]; do sleep 0.05; done; exit 1' TERM; echo ready; sleep 600 & wait`, "--gpus", "1", "--grace", "10m")
+	v.awaitLogged("holder", "node-0", "ready")
 	v.startHeld("later", "--gpus", "1")
-	v.startHeld("urgent", "--gpus", "1", "--priority", "5")
+	v.startHeld("paused", "--gpus", "1")
+	v.startHeld("urgent", "--gpus", "1", "--priority", "5", "--after", "paused")
+	v.ok("suspend", "paused")
 	v.click("nav/a", "Queue")
-	v.lists("holder urgent later")
+	v.lists("holder urgent later paused")
 	v.sees("section .tiles", "GPU 0", "holder", "In use by other work", "71% busy", "2.0 GiB of")
+	v.sees("main", "paused is suspended, and must be resumed first", "handcar resume paused")
+	assert.NotContains(v.t, v.value(`text("main")`), "Turn", "urgent stands first, and will start last")
 
 	v.click("td/a", "holder")
 	v.click("button", "Stop")
 	v.click("dialog//button", "Stop")
+	v.sees(".page-head .status", "Stopping")
+	v.write(v.outside("saved"), "")
 	v.until(`!$("dialog") && text(".page-head .status") === "Stopped"`)
+	v.sees(".timeline [data-key=node-0]", "Stopped")
 	assert.Equal(v.t, store.Stopped, v.get("holder").Status)
+	v.ok("stop", "later", "--grace", "0")
 
 	v.visit("#/job/default/second")
 	v.sees("h1", "second")

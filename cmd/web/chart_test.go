@@ -2,97 +2,90 @@ package web
 
 import (
 	"math"
-	"net/url"
-	"regexp"
-	"slices"
-	"strconv"
-	"strings"
+	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
 
+	"handcar/cmd/web/chart"
 	"handcar/store"
 )
 
-type chartAnswer struct {
-	Picture *picture
-	Curves  []store.Curve
-	Unit    string
-}
-
-func TestAChartBreaksAtNaNAndHoldsNoNames(t *testing.T) {
+func TestAChartHasALineForEachRunWithinItsWindow(t *testing.T) {
 	s := newSite(t)
-	const name = "</text><script>alert(1)</script>"
-	s.report(s.add("first"), name, 4, 3, math.NaN(), 2, 1)
-	s.report(s.add("second"), name, 5, 4)
-	address := "/api/chart?job=default/first&job=default/second&metric=" + url.QueryEscape(name)
+	s.report(s.add("first"), "loss", 4, 3, math.NaN(), 2, 1)
+	s.report(s.add("second"), "loss", 5, 4)
+	const address = "/api/chart?job=default/first&job=default/second&metric=loss"
 
-	chart := read[chartAnswer](s, address)
-	paths := regexp.MustCompile(`<(path|circle) [^>]*class="(gap|curve series-\d)`).FindAllStringSubmatch(chart.Picture.SVG, -1)
-	drawn := map[string]int{}
-	for _, path := range paths {
-		drawn[path[1]+" "+path[2]]++
-	}
-	assert.Equal(t, map[string]int{
-		"path curve series-0": 2, "circle curve series-0": 4, "path gap": 1, "path curve series-1": 1, "circle curve series-1": 2,
-	}, drawn)
-	assert.Equal(t, 1, chart.Curves[0].NotFinite)
-	for _, unwanted := range []string{"script", "first", "style="} {
-		assert.NotContains(t, chart.Picture.SVG, unwanted)
-	}
+	lines := read[chart.Layout](s, address).Lines
+	require.Len(t, lines, 2)
+	assert.Equal(t, []int{2, 1, 1}, []int{len(lines[0].Strokes), lines[0].NotFinite, len(lines[1].Strokes)})
 
-	zoomed := read[chartAnswer](s, address+"&first=4&last=5")
-	assert.Equal(t, []float64{4, 5}, []float64{zoomed.Picture.First, zoomed.Picture.Last})
-	assert.Empty(t, zoomed.Curves[1].Points)
-	assert.Nil(t, read[chartAnswer](s, address+"&first=9").Picture)
+	zoomed := read[chart.Layout](s, address+"&first=4&last=5")
+	assert.Equal(t, []float64{4, 5}, []float64{zoomed.X.Min, zoomed.X.Max})
+	assert.Len(t, zoomed.Lines, 1)
+	assert.Nil(t, read[*chart.Layout](s, address+"&first=9"))
 }
 
-func TestMemoryIsChartedInAUnitThatFits(t *testing.T) {
+func TestTheCursorReadsEveryRunExactlyAndAtOneStep(t *testing.T) {
 	s := newSite(t)
-	s.report(s.add("a"), store.SystemMemory, 1<<29, 3<<30)
-	chart := read[chartAnswer](s, "/api/chart?job=default/a&metric="+store.SystemMemory)
-	assert.Equal(t, "GiB", chart.Unit)
-	assert.EqualValues(t, 3, chart.Curves[0].Points[1].Value)
-}
-
-func labelsOf(a *axis) string {
-	var labels []string
-	for _, tick := range a.ticks {
-		labels = append(labels, tick.Label)
+	var histories [2][]float64
+	for step := range 20_000 {
+		histories[0], histories[1] = append(histories[0], 7.123456789+math.Sin(float64(step))), append(histories[1], 0.99996+math.Cos(float64(3*step)))
 	}
-	return strings.Join(labels, " ")
-}
+	histories[0][12_344] = 9.5
+	s.report(s.add("a"), "loss", histories[0]...)
+	s.report(s.add("b"), "loss", histories[1]...)
+	s.report(s.add("short"), "loss", 1, 2)
+	const query = "?job=default/a&job=default/b&job=default/short&metric=loss&width=400"
 
-func TestTicksAreRound(t *testing.T) {
-	for want, a := range map[string]*axis{
-		"0.1 0.2 0.3 0.4 0.5":      valueAxis(0.13, 0.47),
-		"0 1e-05 2e-05 3e-05":      valueAxis(0, 3e-5),
-		"1.8 1.9 2 2.1 2.2":        valueAxis(2, 2),
-		"0.001 0.01 0.1 1 10":      logAxis(-2.5, 0.4),
-		"0 200k 400k 600k 800k 1M": stepAxis(1, 1e6, 5),
-		"1 2 3":                    stepAxis(1, 3, 9),
-		"0m 10m 20m 30m":           timeAxis(0, 2000, 4),
-	} {
-		assert.Equal(t, want, labelsOf(a))
+	drawn := read[chart.Layout](s, "/api/chart"+query).Lines[0].Strokes[0].X
+	assert.Less(t, len(drawn), 410)
+	assert.Contains(t, drawn, 12_345.0, "the spike can be pointed at")
+	readings := read[[]chart.Reading](s, "/api/readings"+query+"&at=12345")
+	require.Len(t, readings, 2)
+	for run, reading := range readings {
+		assert.Equal(t, []float64{12_345, histories[run][12_344]}, []float64{reading.Step, float64(reading.Value)})
 	}
 }
 
-func TestAnyValuesAreDrawnInsideTheChart(t *testing.T) {
-	coordinates := regexp.MustCompile(`[ML] (-?\d+) (-?\d+)`)
-	special := rapid.SampledFrom([]float64{0, 1, 1 + 1e-15, math.NaN(), math.Inf(-1), math.MaxFloat64, -math.MaxFloat64, 5e-324})
-	rapid.Check(t, func(t *rapid.T) {
-		d := drawing{width: 400, logarithmic: rapid.Bool().Draw(t, "log"), curves: make([][]store.Point, 1)}
-		for _, value := range rapid.SliceOfN(rapid.OneOf(rapid.Float64(), special), 1, 4).Draw(t, "values") {
-			d.curves[0] = append(d.curves[0], store.Point{Step: rapid.Int64().Draw(t, "step"), Value: store.Value(value)})
-		}
-		drawn, err := d.draw()
-		require.NoError(t, err)
-		for _, match := range coordinates.FindAllStringSubmatch(drawn.SVG, -1) {
-			x, _ := strconv.Atoi(match[1])
-			y, _ := strconv.Atoi(match[2])
-			require.Positive(t, slices.Min([]int{x + 1, y + 1, (d.width+1)*detail - x, (chartHeight+1)*detail - y}), match[0])
-		}
-	})
+func TestReadingsFollowARedrawnChart(t *testing.T) {
+	s := newSite(t)
+	job := s.add("a")
+	const address = "/api/readings?job=default/a&metric=loss&at=1&drawn="
+	assert.Empty(t, read[[]chart.Reading](s, address+"1"))
+	s.report(job, "loss", 0.5)
+	assert.Len(t, read[[]chart.Reading](s, address+"2"), 1)
+}
+
+func TestAGroupIsChartedAsItsMeanInABand(t *testing.T) {
+	s := newSite(t)
+	s.report(s.add("a"), "loss", 1, 2)
+	s.report(s.add("b"), "loss", 3, 6)
+	const query = "?job=default/a,default/b&metric=loss"
+	stroke := read[chart.Layout](s, "/api/chart"+query).Lines[0].Strokes[0]
+	assert.True(t, stroke.Low[1] < stroke.Y[1] && stroke.Y[1] < stroke.High[1], stroke)
+	assert.Equal(t, []chart.Reading{{Step: 2, Value: 4, Count: 2, Low: 2, High: 6}}, read[[]chart.Reading](s, "/api/readings"+query+"&at=2"))
+}
+
+func TestTimeCountsFromTheStartOfTraining(t *testing.T) {
+	s := newSite(t)
+	job := s.add("a")
+	require.NoError(t, s.store.Update(store.Unsynced, func(tx *store.Tx) error {
+		require.NoError(t, tx.AddEvent(job, store.Event{Status: store.Preparing, Time: 1e6}))
+		require.NoError(t, tx.AddEvent(job, store.Event{Status: store.Running, Time: 100e6}))
+		return tx.AddPoints(job, []store.History{{Name: "loss", Points: []store.Point{{Step: 1, Time: 102e6}, {Step: 2, Time: 130e6}}}})
+	}))
+	assert.Equal(t, []float64{2, 30}, read[chart.Layout](s, "/api/chart?job=default/a&metric=loss&x=time").Lines[0].Strokes[0].X)
+}
+
+func TestAComparisonKeepsTheJobsThatAreLeft(t *testing.T) {
+	s := newSite(t)
+	s.report(s.add("a"), "loss", 1)
+	s.add("c")
+	answer := s.send(http.MethodGet, "/api/comparison?job=default/a&job=team/b&job=default/c")
+	assert.Contains(t, answer.body, `"missing":[{"namespace":"team","name":"b"}]`)
+	assert.Contains(t, answer.body, `"metrics":["loss"]`)
+	assert.Contains(t, answer.body, `"name":"c"`)
 }

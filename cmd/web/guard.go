@@ -14,10 +14,9 @@ import (
 	"handcar/spec"
 )
 
-// contentPolicy lets the page run its own files and nothing else. Strings cannot become markup,
-// except through the one policy that parses charts, which hold only numbers.
+// contentPolicy lets the page run its own files and nothing else. Strings cannot become markup.
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types chart"
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 // guarded refuses what another site's page could send. Host may name any port, since an SSH forward
 // changes it, but only loopback, since a name that someone else controls can be pointed here.
@@ -63,7 +62,7 @@ const (
 func (s *Server) issueTicket(r *http.Request) (any, error) {
 	address := r.URL.Query().Get("for")
 	if !strings.HasPrefix(address, "/api/jobs/") || !strings.Contains(address, "?") {
-		return nil, spec.Invalid("%q is not the address of a job's output or log", address)
+		return nil, spec.Invalid("%q is not the address of a job's output, image or log", address)
 	}
 	return s.ticketed(address, time.Now().Add(ticketLife).Unix()), nil
 }

@@ -5,7 +5,9 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -34,7 +36,7 @@ func TestTheTableIsTheListFilteredSortedAndPaged(t *testing.T) {
 		first string
 		total int
 	}{
-		"search=JOB-4": {"job-49", 11}, "status=failed,stopped": {"odd", 1}, "namespace=default": {"job-51", 52}, "label=data%3Dv2": {"odd", 1},
+		"search=JOB-4": {"job-49", 11}, "search=team/od": {"odd", 1}, "status=failed,stopped": {"odd", 1}, "namespace=default": {"job-51", 52}, "label=data%3Dv2": {"odd", 1},
 		"sort=loss": {"job-42", 53}, "sort=loss&order=descending": {"job-41", 53}, "offset=50": {"job-2", 53},
 	} {
 		page := read[jobPage](s, "/api/jobs?"+query)
@@ -58,7 +60,8 @@ func TestAFailureSaysWhatWasWrong(t *testing.T) {
 		"/api/jobs?label=data":                     {status: 400, body: "write KEY=VALUE"},
 		"/api/jobs?offset=-1":                      {status: 400, body: `offset is "-1"`},
 		"/api/chart?job=default/a&width=99999":     {status: 400, body: "from 100 to 8000"},
-		"/api/diff?job=default/a":                  {status: 400, body: "choose from 2 to 8 jobs"},
+		"/api/chart?job=default/a&smooth=1":        {status: 400, body: "from 0 to 0.999"},
+		"/api/diff":                                {status: 400, body: "choose from 1 to 100 jobs"},
 		"/api/jobs/team/a":                         {status: 404, body: `job "a" not found in namespace "team"`},
 		"/api/sweeps/default/a":                    {status: 404, body: "not found"},
 		"/api/jobs/default/a/log/raw?step=../../x": {status: 404, body: "which has node-0"},
@@ -99,7 +102,9 @@ func TestOutputsAreInertDownloads(t *testing.T) {
 		"report.html": {"<!doctype html><script>alert(1)</script>", "application/octet-stream"},
 		"plot.svg":    {`<svg xmlns="http://www.w3.org/2000/svg" onload="alert(1)"/>`, "application/octet-stream"},
 		"fake.png":    {"<html>", "application/octet-stream"},
-		"real.png":    {"\x89PNG\r\n\x1a\n....", "image/png"},
+		"real.png":    {"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR", "image/png"},
+		"people.csv":  {"BMI,age\n22.5,40\n", "application/octet-stream"},
+		"formats.txt": {"GIF89a is from 1989\r\n", "application/octet-stream"},
 	} {
 		s.write(filepath.Join(job.OutputDir, name), file.content)
 		answer := s.send(http.MethodGet, "/api/jobs/default/a/output?path="+name)
@@ -133,4 +138,29 @@ func TestALinkIsFollowedOnlyToTheJobsOwnFiles(t *testing.T) {
 		assert.Equal(t, target.want, answer.status, name)
 		assert.Equal(t, target.want == http.StatusOK, answer.body == "its content", name)
 	}
+}
+
+func TestARequestIsTiedToTheJobAndAttemptThatThePageShowed(t *testing.T) {
+	s := newSite(t)
+	job := s.add("a", func(job *store.Job) { job.Status, job.Attempt = store.Suspended, 2 })
+	created := func(at store.Time) string { return "created=" + at.Time().UTC().Format(time.RFC3339Nano) }
+	for query, why := range map[string]string{
+		created(job.CreatedAt-1) + "&attempt=2": "another has taken its name", created(job.CreatedAt) + "&attempt=1": "has been restarted",
+	} {
+		for pattern := range s.api() {
+			if method, rest, isAboutJob := strings.Cut(pattern, " /api/jobs/{namespace}/{name}"); isAboutJob {
+				answer := s.send(method, "/api/jobs/default/a"+rest+"?"+query)
+				assert.Equal(t, http.StatusConflict, answer.status, pattern)
+				assert.Contains(t, answer.body, why, pattern)
+			}
+		}
+	}
+	assert.Equal(t, store.Suspended, read[struct{ Job store.Job }](s, "/api/jobs/default/a").Job.Status)
+	assert.Equal(t, http.StatusOK, s.send(http.MethodPost, "/api/jobs/default/a/stop?attempt=2&"+created(job.CreatedAt)).status)
+}
+
+func TestTheQueueListsSuspendedJobs(t *testing.T) {
+	s := newSite(t)
+	s.add("paused", func(job *store.Job) { job.Status = store.Suspended })
+	assert.Equal(t, "paused", read[struct{ Suspended jobPage }](s, "/api/queue").Suspended.Jobs[0].Name)
 }

@@ -18,6 +18,10 @@ const (
 
 // streamLog sends frames as JSON lines, until the job has ended or the page has left.
 func (s *Server) streamLog(w http.ResponseWriter, r *http.Request) error {
+	job, err := s.job(r)
+	if err != nil {
+		return err
+	}
 	tail, err := number(r, "tail", 1000, 1, 10_000)
 	if err != nil {
 		return err
@@ -28,7 +32,7 @@ func (s *Server) streamLog(w http.ResponseWriter, r *http.Request) error {
 	}
 	unread, ended := &backlog{}, make(chan error, 1)
 	options := runner.LogOptions{Step: r.URL.Query().Get("step"), Tail: int(tail), Follow: true}
-	go func() { ended <- s.backend.Logs(r.Context(), idOf(r), options, unread) }()
+	go func() { ended <- s.backend.Logs(r.Context(), job.ID, options, unread) }()
 
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	for first, last := true, false; !last; first = false {
@@ -49,9 +53,13 @@ func (s *Server) streamLog(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) downloadLog(w http.ResponseWriter, r *http.Request) error {
-	id, step := idOf(r), r.URL.Query().Get("step")
-	asDownload(w, id.Name+"."+step+".log")
-	return s.backend.Logs(r.Context(), id, runner.LogOptions{Step: step, Tail: runner.AllLines}, w)
+	job, err := s.job(r)
+	if err != nil {
+		return err
+	}
+	step := r.URL.Query().Get("step")
+	asDownload(w, job.Name+"."+step+".log")
+	return s.backend.Logs(r.Context(), job.ID, runner.LogOptions{Step: step, Tail: runner.AllLines}, w)
 }
 
 // backlog keeps the end of what is written to it, so that neither one endless line nor a job that

@@ -17,11 +17,7 @@ import (
 
 const outputsShown = 500
 
-func (s *Server) listOutputs(r *http.Request) (any, error) {
-	job, err := s.job(r)
-	if err != nil {
-		return nil, err
-	}
+func (s *Server) listOutputs(r *http.Request, job store.Job) (any, error) {
 	files, err := s.backend.Outputs(r.Context(), job)
 	search := strings.ToLower(r.URL.Query().Get("search"))
 	files = slices.DeleteFunc(files, func(file outputs.File) bool { return !strings.Contains(strings.ToLower(file.Path), search) })
@@ -59,10 +55,7 @@ func (s *Server) downloadOutput(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	asDownload(w, path.Base(name))
-	// SVG is never detected as an image, and must not be: it can hold scripts.
-	if kind := http.DetectContentType(head); strings.HasPrefix(kind, "image/") {
-		w.Header().Set("Content-Type", kind)
-	}
+	allowIfImage(w, head)
 	http.ServeContent(w, r, "", files[i].Modified.Time(), file)
 	return nil
 }

@@ -27,15 +27,16 @@ var page embed.FS
 
 // Server serves one backend on loopback.
 type Server struct {
-	backend  runner.Backend
-	listener net.Listener
-	token    string
+	backend   runner.Backend
+	listener  net.Listener
+	token     string
+	pointedAt seriesCache
 }
 
 // Listen takes a loopback port, or with 0 any that is free.
 func Listen(backend runner.Backend, port int) (*Server, error) {
 	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
-	return &Server{backend, listener, rand.Text()}, err
+	return &Server{backend: backend, listener: listener, token: rand.Text()}, err
 }
 
 // Port is the port that the server took.
@@ -60,19 +61,24 @@ func (s *Server) api() map[string]handler {
 		"GET /api/changes":         asJSON(s.awaitChange),
 		"GET /api/ticket":          asJSON(s.issueTicket),
 		"GET /api/jobs":            asJSON(s.listJobs),
-		"GET " + job:               asJSON(s.describeJob),
+		"GET " + job:               s.aboutJob(s.describeJob),
+		"GET " + job + "/contents": s.aboutJob(s.describeContents),
 		"GET " + job + "/log":      s.streamLog,
 		"GET " + job + "/log/raw":  s.downloadLog,
-		"GET " + job + "/outputs":  asJSON(s.listOutputs),
+		"GET " + job + "/outputs":  s.aboutJob(s.listOutputs),
 		"GET " + job + "/output":   s.downloadOutput,
-		"POST " + job + "/stop":    asJSON(s.stopJob),
-		"POST " + job + "/rerun":   asJSON(s.rerunJob),
-		"GET /api/chart":           asJSON(s.chartMetric),
+		"GET " + job + "/images":   s.aboutJob(s.listImages),
+		"GET " + job + "/image":    s.downloadImage,
+		"POST " + job + "/stop":    s.aboutJob(s.stopJob),
+		"POST " + job + "/rerun":   s.aboutJob(s.rerunJob),
+		"GET /api/chart":           asJSON(s.layChart),
+		"GET /api/readings":        asJSON(s.readChart),
+		"GET /api/comparison":      asJSON(s.describeComparison),
 		"GET /api/diff":            asJSON(s.diffJobs),
 		"GET /api/sweeps":          asJSON(s.listSweeps),
 		"GET " + sweep:             asJSON(s.rankSweep),
-		"POST " + sweep + "/stop":  asJSON(s.stopSweep),
-		"POST " + sweep + "/rerun": asJSON(s.rerunSweep),
+		"POST " + sweep + "/stop":  s.aboutSweep(s.stopSweep),
+		"POST " + sweep + "/rerun": s.aboutSweep(s.rerunSweep),
 		"GET /api/queue":           asJSON(s.describeQueue),
 		"GET /api/gpus":            asJSON(s.describeGPUs),
 	}

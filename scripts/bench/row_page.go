@@ -37,7 +37,7 @@ func pageRow(b *bench) []comparison {
 	}
 	h.update(func(tx *store.Tx) { check(tx.AddPoints(must(tx.Job(jobID("done"))), []store.History{loss})) })
 
-	link, browser := h.servePage(), must(browsertest.Start(b.mkdir("browser")))
+	link, browser := h.servePage(), must(browsertest.Start(browsertest.Chromium, b.mkdir("browser")))
 	b.onClose(browser.Close)
 	check(browser.Open(link))
 	address, _, _ := strings.Cut(link, "#")

@@ -1,20 +1,14 @@
-// Package browsertest drives a headless Chromium through ChromeDriver, for tests and benchmarks.
-// Both programs must be on PATH. Clicks and keys are the browser's own input events.
+// Package browsertest drives a headless browser through WebDriver, for tests and benchmarks. The browser
+// and its driver must be on PATH. Clicks and keys are the browser's own input events.
 package browsertest
 
 import (
-	"bufio"
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -34,58 +28,12 @@ type Browser struct {
 	// Downloads is the folder that files are saved in.
 	Downloads string
 
+	engine  Engine
 	driver  *exec.Cmd
 	address string
 }
 
 type object = map[string]any
-
-// Start keeps the browser's files in dir.
-func Start(dir string) (*Browser, error) {
-	chromium, err := exec.LookPath("chromium")
-	if err != nil {
-		return nil, err
-	}
-	b := &Browser{Downloads: filepath.Join(dir, "downloads")}
-	if err := b.startDriver(dir); err != nil {
-		return nil, err
-	}
-	args := strings.Fields(`--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
-		--disable-component-update --disable-sync --no-proxy-server --window-size=1280,900`)
-	// Chromium's own errands end at the resolver.
-	args = append(args, "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--user-data-dir="+filepath.Join(dir, "profile"))
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox")
-	}
-	var session struct{ SessionID string }
-	if err := b.call(http.MethodPost, "/session", object{"capabilities": object{"alwaysMatch": object{
-		"goog:chromeOptions": object{"binary": chromium, "args": args, "prefs": object{"download.default_directory": b.Downloads}},
-		"goog:loggingPrefs":  object{"browser": "SEVERE"},
-		"timeouts":           object{"script": 2 * Patience.Milliseconds(), "implicit": Patience.Milliseconds()},
-	}}}, &session); err != nil {
-		b.Close()
-		return nil, err
-	}
-	b.address += "/session/" + session.SessionID
-	return b, nil
-}
-
-func (b *Browser) startDriver(dir string) error {
-	b.driver = exec.Command("chromedriver", "--port=0")
-	b.driver.Env, b.driver.SysProcAttr = append(os.Environ(), "HOME="+dir), &syscall.SysProcAttr{Setpgid: true}
-	output, err := b.driver.StdoutPipe()
-	if err := cmp.Or(err, b.driver.Start()); err != nil {
-		return err
-	}
-	for lines := bufio.NewScanner(output); lines.Scan(); {
-		if _, port, found := strings.Cut(lines.Text(), "started successfully on port "); found {
-			b.address = "http://127.0.0.1:" + strings.TrimSuffix(port, ".")
-			go func() { _, _ = io.Copy(io.Discard, output) }()
-			return nil
-		}
-	}
-	return errors.Join(errors.New("chromedriver did not start"), b.driver.Wait())
-}
 
 // Close ends the browser and its driver.
 func (b *Browser) Close() {
@@ -96,14 +44,18 @@ func (b *Browser) Close() {
 }
 
 func (b *Browser) call(method, path string, body, result any) error {
-	data, err := json.Marshal(body)
-	if err != nil {
-		return err
+	var data []byte
+	var err error
+	if body != nil {
+		if data, err = json.Marshal(body); err != nil {
+			return err
+		}
 	}
 	request, err := http.NewRequest(method, b.address+path, bytes.NewReader(data))
 	if err != nil {
 		return err
 	}
+	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return err
@@ -157,8 +109,51 @@ func (b *Browser) Press(keys string) error {
 	return b.call(http.MethodPost, "/actions", object{"actions": []object{{"type": "key", "id": "keyboard", "actions": strokes}}}, nil)
 }
 
-// Errors returns the console's errors since the last call, such as exceptions and breaches of the content policy.
+// Point moves the mouse to a place in the window, in pixels.
+func (b *Browser) Point(x, y int) error {
+	move := object{"type": "pointerMove", "x": x, "y": y}
+	return b.call(http.MethodPost, "/actions", object{"actions": []object{{"type": "pointer", "id": "mouse", "actions": []object{move}}}}, nil)
+}
+
+// Reload and Back do as the browser's buttons do.
+func (b *Browser) Reload() error { return b.call(http.MethodPost, "/refresh", object{}, nil) }
+func (b *Browser) Back() error   { return b.call(http.MethodPost, "/back", object{}, nil) }
+
+// Resize sets the size of the window.
+func (b *Browser) Resize(width, height int) error {
+	return b.call(http.MethodPost, "/window/rect", object{"width": width, "height": height}, nil)
+}
+
+// Screenshot returns what the window shows, as a PNG.
+func (b *Browser) Screenshot() (png []byte, err error) {
+	err = b.call(http.MethodGet, "/screenshot", nil, &png)
+	return png, err
+}
+
+// Hide puts a blank tab in front of the page's. The function that it returns closes that tab again.
+func (b *Browser) Hide() (show func() error, err error) {
+	var page string
+	var blank struct{ Handle string }
+	if err := b.call(http.MethodGet, "/window", nil, &page); err != nil {
+		return nil, err
+	}
+	if err := b.call(http.MethodPost, "/window/new", object{"type": "tab"}, &blank); err != nil {
+		return nil, err
+	}
+	return func() error {
+		if err := b.call(http.MethodDelete, "/window", object{}, nil); err != nil {
+			return err
+		}
+		return b.call(http.MethodPost, "/window", object{"handle": page}, nil)
+	}, b.call(http.MethodPost, "/window", object{"handle": blank.Handle}, nil)
+}
+
+// Errors returns the console's errors since the last call, such as exceptions and breaches of the content
+// policy. Only Chromium's driver gives them.
 func (b *Browser) Errors() (messages []string, err error) {
+	if b.engine != Chromium {
+		return nil, nil
+	}
 	var entries []struct{ Message string }
 	err = b.call(http.MethodPost, "/se/log", object{"type": "browser"}, &entries)
 	for _, entry := range entries {

@@ -9,24 +9,27 @@ export function openDialog(title, content, ...buttons) {
     h("div.actions", h("button", { autofocus: true, onclick: () => dialog.close() }, "Close"), buttons));
   document.body.append(dialog);
   dialog.showModal();
-  addEventListener("hashchange", () => dialog.close(), { once: true });
   return dialog;
 }
 
+// closeDialogs is for when what they were opened on has gone from the screen.
+export const closeDialogs = () => document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
+
 // action is a button that asks before it does its work, and shows in the dialog why the work failed.
-export function action({ label, question, detail, busy, dangerous, work }) {
+// detail is a sentence, or a function that makes the fields of a form; work is given their values.
+export function action({ label, verb = label, question, detail, busy, dangerous, work }) {
   function ask() {
-    const trouble = h("div");
-    const confirm = h(dangerous ? "button.danger" : "button.primary", { onclick: run }, label);
-    const dialog = openDialog(question, [h("p", detail), trouble], confirm);
+    const [form, trouble] = [h("form", typeof detail === "string" ? h("p", detail) : detail()), h("div")];
+    const confirm = h(dangerous ? "button.danger" : "button.primary", { onclick: run }, verb);
+    const dialog = openDialog(question, [form, trouble], confirm);
     async function run() {
       Object.assign(confirm, { disabled: true, textContent: busy });
       try {
-        await work();
+        await work(Object.fromEntries([...form.elements].map(({ name, value }) => [name, value])));
         dialog.close();
       } catch (error) {
         show(trouble, failure(error));
-        Object.assign(confirm, { disabled: false, textContent: label });
+        Object.assign(confirm, { disabled: false, textContent: verb });
       }
     }
   }

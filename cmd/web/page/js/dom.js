@@ -1,16 +1,17 @@
 // Builds and updates the document. Strings only ever become text nodes or attribute values.
 
-const handlers = ["onclick", "oninput", "onchange"];
+const handlers = ["onclick", "oninput", "onchange", "onerror", "onpointerenter", "onpointerleave", "onfocus", "onblur"];
+const svgTags = ["svg", "g", "path"];
 
 // h("a.name", {href}, "text") makes an element. Children that are null, false or "" are left out.
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
-  const element = document.createElement(tag);
+  const element = svgTags.includes(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (value == null || value === false) continue;
     if (name.startsWith("on")) element[name] = value;
-    else if (name === "style") Object.assign(element.style, value);
+    else if (name === "style") Object.entries(value).forEach((pair) => element.style.setProperty(...pair));
     else element.setAttribute(name, value === true ? "" : value);
   }
   if (classes.length) element.classList.add(...classes);
@@ -62,6 +63,7 @@ function update(old, node) {
   }
   for (const name of handlers) old[name] = node[name];
   if (old.type === "checkbox") old.checked = node.checked;
+  if (old.type === "range" && old !== document.activeElement) old.value = node.value;
   const chosen = node.value;
   arrange(old, [...node.childNodes]);
   if (old instanceof HTMLSelectElement && old.value !== chosen) old.value = chosen;

@@ -5,12 +5,28 @@ export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const listed = (...parts) => parts.filter(Boolean).join(" · ");
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-// number takes a metric's value, which is a string when it is not finite.
-export function number(value) {
-  if (typeof value !== "number") return value?.replace("Infinity", "∞") ?? "–";
+// exact takes a metric's value, which is a string when it is not finite, and keeps every digit.
+export const exact = (value) => (value == null ? "–" : String(value).replace("Infinity", "∞"));
+
+const [fewestDigits, mostDigits] = [4, 17];
+
+// number rounds a value to so many digits, or to more where it would pass for a whole number, as 0.99996 for 1.
+export function number(value, digits = fewestDigits) {
+  if (typeof value !== "number") return exact(value);
   const size = Math.abs(value);
-  if (size >= 1e12 || (size < 1e-3 && size > 0)) return value.toExponential(2);
-  return Number.isInteger(value) || size >= 1e4 ? count(Math.round(value)) : value.toPrecision(4);
+  if (size >= 1e12 || (size < 1e-3 && size > 0)) return value.toExponential(digits - 1);
+  if (Number.isInteger(value)) return count(value);
+  if (size >= 1e3) return value.toLocaleString("en-US", { maximumFractionDigits: Math.max(0, digits - String(Math.floor(size)).length) });
+  const text = value.toPrecision(digits);
+  return Number.isInteger(Number(text)) ? number(value, digits + 1) : text;
+}
+
+// digitsFor is the fewest digits at which no two of these values that differ look the same.
+export function digitsFor(values) {
+  const distinct = [...new Set(values.filter((value) => typeof value === "number"))];
+  let digits = fewestDigits;
+  while (digits < mostDigits && new Set(distinct.map((value) => Number(number(value, digits).replaceAll(",", "")))).size < distinct.length) digits++;
+  return digits;
 }
 
 export function bytes(size) {
@@ -42,9 +58,23 @@ export function ago(time) {
 
 export const clock = (time) => time && new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
-export const command = (words) => (words ?? []).map((word) => (/^$|[\s"']/.test(word) ? JSON.stringify(word) : word)).join(" ");
+// shellWord is read back as the same word by bash and zsh. A control character would not survive
+// being shown and copied, so it is written as an escape.
+export function shellWord(word, index) {
+  // As the first word, NAME=VALUE would set a variable.
+  if (/^[\w@%+:,./-][\w@%+:,./=-]*$/.test(word) && (index > 0 || !word.includes("="))) return word;
+  if (!/[\0-\x1f\x7f]/.test(word)) return `'${word.replaceAll("'", "'\\''")}'`;
+  const escaped = (character) => (character === "\n" ? "\\n" : `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`);
+  return `$'${word.replace(/[\0-\x1f\x7f\\'!]/g, escaped)}'`;
+}
+
+export const command = (words) => (words ?? []).map(shellWord).join(" ");
+
+export const pairs = (values) => Object.entries(values ?? {}).map((pair) => pair.join("="));
 
 export const reference = ({ namespace, name }) => (namespace === "default" ? name : `${namespace}/${name}`);
+
+export const timeOfDay = (time) => new Date(time).toLocaleTimeString();
 
 export const demand = ({ nodes, milliCpu, memory, milliGpuPerNode }) =>
   listed(

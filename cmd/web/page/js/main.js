@@ -3,18 +3,23 @@
 // A view is a function of a route. It returns its title, its element and a refresh function, which
 // reads from the server and redraws.
 
-import { adoptToken, get, withQuery } from "./api.js";
-import { h, show } from "./dom.js";
+import { adoptToken } from "./api.js";
+import { closeDialogs } from "./dialog.js";
+import { h } from "./dom.js";
 import { sentence } from "./format.js";
+import { followChanges, linkField, report } from "./freshness.js";
 import { listenForKeys } from "./keys.js";
-import { oneAtATime, sleep, whileVisible } from "./pace.js";
+import { oneAtATime } from "./pace.js";
 import { empty } from "./parts.js";
+import { currentRoute } from "./route.js";
+import { enterEntry, leaveEntry } from "./scroll.js";
 import { offerThemes } from "./theme.js";
 import { compareView } from "./views/compare.js";
 import { jobView } from "./views/job.js";
 import { jobsView } from "./views/jobs.js";
 import { queueView } from "./views/queue.js";
-import { sweepView, sweepsView } from "./views/sweeps.js";
+import { sweepView } from "./views/sweep.js";
+import { sweepsView } from "./views/sweeps.js";
 
 const views = new Map([
   ["jobs", { create: jobsView, section: "jobs" }],
@@ -26,29 +31,16 @@ const views = new Map([
 ]);
 
 const main = document.querySelector("main");
-const trouble = document.querySelector("#trouble");
 let current;
 
 function navigate() {
   adoptToken();
+  leaveEntry();
+  closeDialogs();
   current?.leave.abort();
-  const [path, search] = location.hash.split("?");
-  const [, kind, namespace, name] = path.split("/");
-  const { create, section } = views.get(kind) ?? views.get("jobs");
   const leave = new AbortController();
-  const route = {
-    id: { namespace, name },
-    query: new URLSearchParams(search),
-    signal: leave.signal,
-    // set changes the query in place: the address can be reloaded, and Back still leaves the view.
-    set(values) {
-      const query = withQuery("", { ...Object.fromEntries(route.query), ...values });
-      route.query = new URLSearchParams(query);
-      history.replaceState(null, "", (path || "#/jobs") + query);
-      route.refresh();
-    },
-    refresh: oneAtATime(() => refresh(view, leave.signal)),
-  };
+  const route = currentRoute(leave.signal, oneAtATime(() => refresh(view, leave.signal)));
+  const { create, section } = views.get(route.kind) ?? views.get("jobs");
   const view = create(route);
   current = { leave, route };
   document.title = `${view.title} · Handcar`;
@@ -57,22 +49,24 @@ function navigate() {
 }
 
 async function refresh(view, signal) {
-  let content = view.element;
-  let warning;
+  let explanation, failure;
   try {
     await view.refresh();
   } catch (error) {
-    content = explain(error);
+    // The job has changed in the middle of the refresh.
+    if (error.status === 409) return void current.route.refresh();
     // What is on screen is still worth reading while the server is away.
-    if (!content) [content, warning] = [view.element, sentence(error.message)];
+    if (!(explanation = explain(error))) failure = error;
   }
   if (signal.aborted) return;
-  show(trouble, warning);
-  if (!main.firstChild?.isEqualNode(content) || content === view.element) mount(content);
+  report(failure);
+  if (!explanation || !main.firstChild?.isEqualNode(explanation)) mount(explanation ?? view.element);
 }
 
 function explain(error) {
-  if (error.status === 401) return empty("This page needs its token", "Open the link that ", h("code", "handcar ui"), " printed. It changes at every start.");
+  if (error.status === 401) {
+    return empty("This page needs its token", "Paste the link that ", h("code", "handcar ui"), " printed. It changes at every start. ", linkField());
+  }
   if (error.status === 404) return empty(sentence(error.message), "It may have been deleted. ", h("a", { href: "#/jobs" }, "See all jobs"));
   return null;
 }
@@ -81,24 +75,15 @@ function explain(error) {
 function mount(element) {
   if (main.firstChild === element) return;
   const followed = main.contains(document.activeElement) && document.activeElement.getAttribute("href");
+  closeDialogs();
   main.replaceChildren(element);
   const same = [...main.querySelectorAll("nav a")].find((link) => link.getAttribute("href") === followed);
   (same ?? main).focus({ preventScroll: true });
-  scrollTo(0, 0);
-}
-
-async function followChanges() {
-  for (let seen; ; await sleep(500)) {
-    const signal = await whileVisible();
-    const first = seen === undefined;
-    // The refresh meets the same failure, and reports it.
-    seen = await get("changes", { seen }, signal).catch(() => sleep(1500).then(() => ""));
-    if (!first) await current.route.refresh();
-  }
+  enterEntry();
 }
 
 offerThemes(document.querySelector("#theme"));
 listenForKeys();
 addEventListener("hashchange", navigate);
 navigate();
-followChanges();
+followChanges(() => current.route.refresh());

@@ -21,6 +21,15 @@ export function oneAtATime(work) {
   };
 }
 
+// afterPause wraps work so that it runs once a burst of calls has ended.
+export function afterPause(milliseconds, work) {
+  let timer;
+  return (...values) => {
+    clearTimeout(timer);
+    timer = setTimeout(work, milliseconds, ...values);
+  };
+}
+
 // whileVisible waits until the tab is shown, and gives a signal that ends when it is hidden. A browser
 // allows one server six connections, so a hidden tab must hold none.
 export async function whileVisible() {

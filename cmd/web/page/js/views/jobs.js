@@ -3,7 +3,7 @@
 import { get, pathOf } from "../api.js";
 import { h, show } from "../dom.js";
 import * as format from "../format.js";
-import { choices, compareAddress, empty, failure, jobLink, keyedByName, menu, metric, mostCompared, pager, progress, status, table, time } from "../parts.js";
+import { choices, compareAddress, empty, failure, jobLink, jobStatus, keyedByName, menu, metric, mostCompared, pager, progress, table, time, whyFailed } from "../parts.js";
 
 const statuses = [
   ["", "All"], ["Preparing,Running", "Running"], ["Queued", "Queued"], ["Complete", "Complete"],
@@ -16,7 +16,7 @@ const metricColumns = 3;
 const chosen = new Map();
 
 export function jobsView(route) {
-  const value = (name) => route.query.get(name) ?? "";
+  const value = (name) => route.get(name);
   const narrow = (values) => route.set({ ...values, offset: "" });
   const field = (name, placeholder) =>
     h(`input.${name}`, { type: "search", placeholder, "aria-label": placeholder, value: value(name), oninput: (event) => narrow({ [name]: event.target.value.trim() }) });
@@ -54,8 +54,8 @@ export function jobsView(route) {
     if (value("sort") && !shown.includes(value("sort"))) shown.splice(metricColumns - 1, 1, value("sort"));
     return table([
       { title: h("span.unseen", "Choose"), kind: "tick", cell: checkbox },
-      { title: "Job", kind: "wide", cell: (job) => [jobLink(job), detail(job)] },
-      { title: "Status", cell: (job) => [status(job.status), progress(job)] },
+      { title: "Job", kind: "wide", cell: (job) => [jobLink(job), detail(job, answer.lastLines)] },
+      { title: "Status", cell: (job) => [jobStatus(job), progress(job)] },
       ...shown.map(metricColumn),
       { title: "Took", kind: "number", cell: format.took },
       { title: "Created", kind: "number muted", cell: (job) => time(job.createdAt) },
@@ -82,7 +82,7 @@ export function jobsView(route) {
     title: "Jobs",
     element: h("div", head, h("div.toolbar", fields, statusChoice, sorting), body, keyHints()),
     async refresh() {
-      answer = await get("jobs", Object.fromEntries(route.query), route.signal).catch((error) => {
+      answer = await get("jobs", route.values(), route.signal).catch((error) => {
         if (error.status !== 400) throw error;
         return { jobs: [], total: 0, pageSize: 0, error };
       });
@@ -91,9 +91,9 @@ export function jobsView(route) {
   };
 }
 
-function detail(job) {
+function detail(job, lastLines) {
   const explained = job.status === "Failed" || job.status === "Queued";
-  const text = explained ? job.message : format.command(job.command);
+  const text = explained ? whyFailed(job, lastLines) : format.command(job.command);
   return h(explained ? "div.detail" : "div.detail.mono", { title: text }, text);
 }
 

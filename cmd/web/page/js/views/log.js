@@ -8,9 +8,9 @@ import { line } from "../terminal.js";
 
 const tails = [["1000", "Last 1,000 lines"], ["10000", "Last 10,000 lines"]];
 
-export function logTab(route) {
+export function logTab(route, identity) {
   const path = `jobs/${pathOf(route.id)}/log`;
-  const [toolbar, remark, lines] = [h("div.toolbar"), h("div"), h("div.lines")];
+  const [toolbar, trouble, remark, lines] = [h("div.toolbar"), h("div"), h("div"), h("div.lines")];
   const pane = h("div.card.log", { tabindex: 0, role: "region", "aria-label": "Log" }, lines, remark);
   const toEnd = () => (pane.scrollTop = pane.scrollHeight);
   const jump = h("button.jump", { hidden: true, onclick: toEnd }, "Jump to the end");
@@ -47,16 +47,16 @@ export function logTab(route) {
   }
 
   return {
-    element: h("div", toolbar, h("div.log-frame", pane, jump)),
+    element: h("div", toolbar, trouble, h("div.log-frame", pane, jump)),
     update({ job, defaultStep }) {
-      const values = { step: route.query.get("step") ?? defaultStep, tail: route.query.get("tail") ?? tails[0][0] };
-      const save = () => download(`${path}/raw`, { step: values.step }).catch((error) => show(remark, failure(error)));
+      const values = { ...identity, step: route.get("step") || defaultStep, tail: route.get("tail") || tails[0][0] };
+      const save = () => download(`${path}/raw`, { ...identity, step: values.step }).then(() => show(trouble), (error) => show(trouble, failure(error)));
       show(toolbar,
         menu("Step", job.steps.map(({ name }) => [name, name]), values.step, (step) => route.set({ step })),
         menu("Length", tails, values.tail, (tail) => route.set({ tail })),
         h("div.actions", h("button", { onclick: save }, "Download the whole log")));
       const wanted = JSON.stringify(values);
-      // A stream ends with the job, which may since have been resumed.
+      // A stream ends when the job is suspended. One that had yet to start is resumed as the same attempt.
       const resumed = stream?.ended && !isFinished(job) && job.status !== "Suspended";
       if (stream?.wanted === wanted && !stream.broken && !resumed) return;
       stream?.stop.abort();

@@ -1,27 +1,39 @@
 // What the machine offers, who has it, and who waits.
 
-import { get } from "../api.js";
+import { get, pathOf } from "../api.js";
 import { h, show } from "../dom.js";
 import * as format from "../format.js";
 import { oneAtATime, sleep } from "../pace.js";
-import { empty, failure, jobLink, keyedByName, meter, progress, section, status, table, time } from "../parts.js";
+import { empty, failure, jobLink, jobStatus, keyedByName, meter, progress, section, table, time } from "../parts.js";
 
 const gpusOf = (job) => [...new Set(job.gpus?.map(({ index }) => index))];
 
 const activeColumns = [
   { title: "Job", kind: "wide", cell: jobLink },
-  { title: "Status", cell: (job) => [status(job.status), progress(job)] },
+  { title: "Status", cell: (job) => [jobStatus(job), progress(job)] },
   { title: "Holds", cell: (job) => format.listed(format.demand(job.resources), job.gpus && `device ${gpusOf(job).join(", ")}`) },
   { title: "Elapsed", kind: "number", cell: format.took },
 ];
 
-const queuedColumns = [
-  { title: "Turn", kind: "number narrow muted", cell: (_, index) => index + 1 },
-  { title: "Job", kind: "wide", cell: (job) => [jobLink(job), h("div.detail", { title: job.message }, job.message)] },
+// A small job may start before a larger one that stands above it, so the rows have no numbers.
+const waitingColumns = (reasonOf) => [
+  { title: "Job", kind: "wide", cell: (job) => [jobLink(job), h("div.detail", reasonOf(job))] },
   { title: "Asks for", cell: (job) => format.demand(job.resources) },
   { title: "Priority", kind: "number", cell: (job) => job.priority },
   { title: "Created", kind: "number muted", cell: (job) => time(job.createdAt) },
 ];
+
+function whyQueued(job, suspended) {
+  const stuck = suspended.filter((other) => job.after?.some((id) => pathOf(id) === pathOf(other)));
+  return [job.message, stuck.map((other) => h("span.warning", `; ${format.reference(other)} is suspended, and must be resumed first`))];
+}
+
+const howToResume = (job) => h("code", format.command(["handcar", "resume", ...(job.namespace === "default" ? [] : ["-n", job.namespace]), job.name]));
+
+// waiting lists the first of the jobs that have a status.
+const waiting = (title, { jobs, total }, status, reasonOf, remark) => section([counted(title, total), jobs.length > 1 && h("span.muted", remark)],
+  jobs.length ? table(waitingColumns(reasonOf), jobs, keyedByName) : h("div.card", empty("Nothing is waiting")),
+  total > jobs.length && h("div.pager", h("a", { href: `#/jobs?status=${status}` }, `See all ${format.count(total)}`)));
 
 export function queueView(route) {
   const [capacity, gpus, lists] = [h("div.tiles"), h("div"), h("div")];
@@ -36,7 +48,7 @@ export function queueView(route) {
     title: "Queue",
     element: h("div", h("div.page-head", h("h1", "Queue")), capacity, section("GPUs", gpus), lists),
     async refresh() {
-      const { offered, reserved, queued, queuedTotal, ...rest } = await get("queue", {}, route.signal);
+      const { offered, reserved, queued, suspended, ...rest } = await get("queue", {}, route.signal);
       active = rest.active;
       refreshGPUs();
       show(capacity,
@@ -44,8 +56,8 @@ export function queueView(route) {
         tile("Memory reserved", gauge("Memory", reserved.memory, offered.memory, format.bytes)));
       show(lists,
         section(counted("Running", active.length), active.length ? table(activeColumns, active, keyedByName) : h("div.card", empty("Nothing is running"))),
-        section(counted("Waiting", queuedTotal), queued.length ? table(queuedColumns, queued, keyedByName) : h("div.card", empty("Nothing is waiting")),
-          queuedTotal > queued.length && h("div.pager", h("a", { href: "#/jobs?status=Queued" }, `See all ${format.count(queuedTotal)}`))));
+        waiting("Waiting", queued, "Queued", (job) => whyQueued(job, suspended.jobs), "By priority, then age. A job that fits may start before one above it."),
+        suspended.total > 0 && waiting("Suspended", suspended, "Suspended", howToResume));
     },
   };
 }
