@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 	"handcar/runner/logs"
 	"handcar/runner/outputs"
 	"handcar/spec"
+	"handcar/spec/secret"
 	"handcar/store"
 )
 
@@ -141,6 +143,9 @@ func printLastLines(ctx context.Context, conn *connection, out io.Writer, job st
 		}
 	}
 	if len(lines) > 0 {
-		fmt.Fprintf(out, "Last lines of %s:\n  %s\n", job.FailedStep, strings.Join(lines, "\n  "))
+		// This is what people paste into a bug report.
+		var known secret.Set
+		known.AddEnviron(os.Environ())
+		fmt.Fprintf(out, "Last lines of %s:\n  %s\n", job.FailedStep, known.Mask(strings.Join(lines, "\n  ")))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/term"
 
 	"handcar/runner/terminal"
+	"handcar/spec/secret"
 )
 
 // streams are where a command reads and writes: the process's own files, or a test's.
@@ -25,9 +26,10 @@ func newStreams(stdin, stdout, stderr *os.File) *streams {
 // printf prints a result. A failure to write shows when the buffer is flushed.
 func (s *streams) printf(format string, args ...any) { fmt.Fprintf(s.out, format, args...) }
 
-// remark tells the user something that is not a result.
+// remark tells the user something that is not a result. An error may quote a token typed in the wrong place.
 func (s *streams) remark(format string, args ...any) {
-	fmt.Fprintf(s.stderr, "handcar: "+format+"\n", args...)
+	text := fmt.Appendf(nil, "handcar: "+format+"\n", args...)
+	fmt.Fprintf(s.stderr, "%s", secret.Replace(text, new(secret.Set).Find(text, secret.Certain)))
 }
 
 func (s *streams) remarkEach(notices []string) {

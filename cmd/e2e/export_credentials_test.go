@@ -149,6 +149,16 @@ func TestDiffPrintsNoCredential(t *testing.T) {
 	assertHoldsNone(t, shown.stdout+shown.stderr+s.ok("diff", "a", "b", "-o", "json"), credentials...)
 }
 
+func TestMessagesQuoteNoCredential(t *testing.T) {
+	t.Parallel()
+	s, token := newSandbox(t), madeUpToken()
+	said := s.exits(3, "get", token).stderr
+	s.exits(1, "run", "--name", "job", "--", "sh", "-c", "echo refused $0; false", token)
+	said += s.ok("get", "job") + s.exits(1, "wait", "job").stderr
+	assert.Contains(t, said, "refused "+secret.Withheld)
+	assertHoldsNone(t, said, token)
+}
+
 func TestARerunReplaysSettingsAndRenewsCredentials(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)

@@ -114,28 +114,3 @@ func ValidPath(name string) bool {
 func IsHex(text string, digits int) bool {
 	return len(text) == digits && strings.Trim(text, "0123456789abcdef") == ""
 }
-
-// Redact hides a URI's user, password and query, even if it is malformed.
-func Redact(uri string) string {
-	scheme, rest, found := strings.Cut(uri, "://")
-	if !found {
-		return uri
-	}
-	rest, query, hasQuery := strings.Cut(rest, "?")
-	host, _, _ := strings.Cut(rest, "/")
-	_, port, _ := strings.Cut(host[strings.LastIndex(host, "]")+1:], ":")
-	switch {
-	case strings.Trim(port, "0123456789") != "" && !strings.Contains(host, "@"):
-		// A password with an unescaped / or ? has ended the host early.
-		if hasQuery {
-			rest += "?" + query
-		}
-		rest, _, hasQuery = strings.Cut(rest[strings.LastIndex(rest, "@")+1:], "?")
-	case !strings.EqualFold(scheme, "hf") || port != "":
-		rest = rest[strings.LastIndex(host, "@")+1:]
-	}
-	if hasQuery {
-		rest += "?***"
-	}
-	return scheme + "://" + rest
-}

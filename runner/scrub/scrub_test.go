@@ -100,6 +100,17 @@ func TestACredentialIsFoundUnderAnyPacking(t *testing.T) {
 	})
 }
 
+func TestAFileThatNeedsAMissingProgramIsNotPassedAsClean(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("PATH", dir)
+	const mark = "\x28\xb5\x2f\xfd"
+	assert.Contains(t, searched(t, dir, File{Name: "a.zst"}, []byte(mark)).Finding, "install zstd")
+
+	// The stand-in prints what it would have unpacked.
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "zstd"), []byte("#!/bin/sh\necho "+newToken()), 0o700))
+	assert.Equal(t, "a GitHub token", searched(t, dir, File{Name: "a.zst"}, []byte(mark)).Finding)
+}
+
 func TestEachKindOfFileIsJudgedAsItCanBe(t *testing.T) {
 	dir, token := t.TempDir(), newToken()
 	search := func(name, content string) Result { return searched(t, dir, File{Name: name}, []byte(content)) }

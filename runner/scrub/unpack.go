@@ -89,7 +89,9 @@ func (s *search) unpack(format packing, content packed, layers []string) (err er
 	case asUTF16:
 		plain = unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Reader(content)
 	case asXZ:
-		return s.searchXZ(content, layers)
+		return s.searchThrough("xz", content, layers)
+	case asZstd:
+		return s.searchThrough("zstd", content, layers)
 	case asZip:
 		return s.searchZip(content, layers)
 	case asTar:
@@ -128,9 +130,13 @@ func (s *search) searchInner(name string, content io.Reader, layers []string) er
 	return s.scan(from, layers)
 }
 
-// searchXZ runs the program, since Go's libraries for the format are slow and build tables at start-up.
-func (s *search) searchXZ(content io.Reader, layers []string) error {
-	command := exec.Command("xz", "--decompress", "--stdout")
+// searchThrough runs the format's own program, since its Go libraries would slow the start of every command.
+func (s *search) searchThrough(program string, content io.Reader, layers []string) error {
+	command := exec.Command(program, "--decompress", "--stdout")
+	if command.Err != nil {
+		s.Finding, s.Doubtful = "possibly; install "+program+" to have it searched", true
+		return nil
+	}
 	command.Stdin = content
 	plain, err := command.StdoutPipe()
 	if err != nil {

@@ -74,6 +74,7 @@ func TestCredentialsAreFoundInText(t *testing.T) {
 		{"aws_secret_access_key=@", m.from(base62+"+/", 40), Certain},
 		{"AccountName=a;AccountKey=@;x", m.from(base62, 86) + "==", Certain},
 		{"curl -H 'Authorization: Basic @'", m.from(base62, 28), Certain},
+		{"curl -u 'me:@' host", m.from(hex, 32), Certain},
 		{"train --api-key @ --lr 1", m.from(hex, 32), Certain},
 		{"https://me:@@host", m.from(base62, 20), Certain},
 		{`token = "@"`, m.from(hex, 32), Likely},

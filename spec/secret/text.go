@@ -126,11 +126,18 @@ func mayNameCredential(name []byte) bool {
 	return false
 }
 
+// endsInUserFlag reports whether curl's NAME:PASSWORD comes next.
+func endsInUserFlag(text []byte) bool {
+	text = bytes.TrimRight(text, `"'`)
+	return bytes.HasSuffix(text, []byte(" -u ")) || bytes.HasSuffix(text, []byte(" --user "))
+}
+
 // judgeContext judges a run of key bytes by the name before it. Datasets are full of hashes under
 // names such as key and sample_token, so only a name that leaves no doubt makes it certain.
 func judgeContext(before, run, after []byte) (string, Certainty) {
 	earlier, nameBytes, link := nameBefore(before)
-	if !mayNameCredential(nameBytes) || bytes.HasPrefix(after, []byte("(")) || bytes.HasPrefix(after, []byte("[")) {
+	isLogin := string(link) == ":" && endsInUserFlag(earlier)
+	if !isLogin && !mayNameCredential(nameBytes) || bytes.HasPrefix(after, []byte("(")) || bytes.HasPrefix(after, []byte("[")) {
 		return "", None
 	}
 	name, value := string(nameBytes), string(run)
@@ -144,7 +151,7 @@ func judgeContext(before, run, after []byte) (string, Certainty) {
 	switch {
 	case name == "Bearer" || isOneWord && strings.Contains(previous, "authorization") && (lower == "basic" || lower == "token" || lower == "bearer"):
 		return "an Authorization header", Certain
-	case (lower == "login" || lower == "--relogin") && strings.Contains(previous, "wandb"), isOneWord && strings.HasSuffix(previous, "login("):
+	case isLogin, (lower == "login" || lower == "--relogin") && strings.Contains(previous, "wandb"), isOneWord && strings.HasSuffix(previous, "login("):
 		return "a login", Certain
 	case !bytes.ContainsAny(link, "=:") && !isFlag && (isOneWord || certainty < Certain): // neighbours in prose, a list or a table
 		return name, None
