@@ -18,6 +18,7 @@ import (
 	"handcar/runner/host"
 	"handcar/runner/outputs"
 	"handcar/runner/prepare"
+	"handcar/runner/results"
 	"handcar/runner/terminal"
 	"handcar/spec"
 	"handcar/store"
@@ -52,6 +53,7 @@ type Records interface {
 	EachJob(ctx context.Context, filter store.Filter, visit func(store.Job) error) error
 	// Count ignores the filter's offset and limit.
 	Count(ctx context.Context, filter store.Filter) (int, error)
+	Table(ctx context.Context, query results.Query) (results.Table, error)
 	Events(ctx context.Context, job store.Job) ([]store.Event, error)
 	// Logs copies a step's log to out. A step that has not started has an empty one.
 	Logs(ctx context.Context, id spec.ID, options LogOptions, out io.Writer) error
@@ -70,6 +72,7 @@ type Control interface {
 	// Halt stops or suspends jobs, as to says, and returns when their processes are gone.
 	Halt(ctx context.Context, ids []spec.ID, to store.Status, grace *time.Duration) error
 	Resume(ctx context.Context, id spec.ID) error
+	Annotate(ctx context.Context, id spec.ID, change store.Annotation) error
 	Delete(ctx context.Context, ids []spec.ID, grace *time.Duration) error
 }
 

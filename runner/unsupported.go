@@ -19,7 +19,8 @@ import (
 // Unsupported answers, with errors.ErrUnsupported, the calls that a backend can do without. Its value names the backend.
 type Unsupported string
 
-func (u Unsupported) cannot(what string) error {
+// Cannot words the error.
+func (u Unsupported) Cannot(what string) error {
 	return fmt.Errorf("%w: %s cannot %s", errors.ErrUnsupported, string(u), what)
 }
 
@@ -28,89 +29,93 @@ func (Unsupported) FetchProgress(context.Context, spec.ID, string) (initializer.
 }
 
 func (u Unsupported) Rerun(context.Context, prepare.Rerun, []string) ([]store.Job, error) {
-	return nil, u.cannot("rerun its own jobs")
+	return nil, u.Cannot("rerun its own jobs")
 }
 
 func (u Unsupported) Resume(context.Context, spec.ID) error {
-	return u.cannot("resume a job")
+	return u.Cannot("resume a job")
 }
 
 func (u Unsupported) ShowWindow(context.Context, spec.ID, terminal.Size) error {
-	return u.cannot("attach a terminal")
+	return u.Cannot("attach a terminal")
 }
 
 func (u Unsupported) SendKeys(context.Context, spec.ID, []byte) error {
-	return u.cannot("attach a terminal")
+	return u.Cannot("attach a terminal")
 }
 
 func (u Unsupported) Outputs(context.Context, store.Job) ([]outputs.File, error) {
-	return nil, u.cannot("list outputs")
+	return nil, u.Cannot("list outputs")
 }
 
 func (u Unsupported) OpenOutput(context.Context, store.Job, outputs.File) (io.ReadSeekCloser, error) {
-	return nil, u.cannot("read outputs")
+	return nil, u.Cannot("read outputs")
 }
 
 func (u Unsupported) MetricNames(context.Context, store.Job) ([]string, error) {
-	return nil, u.cannot("read metrics")
+	return nil, u.Cannot("read metrics")
 }
 
 func (u Unsupported) EachRun(context.Context, store.Job, func(store.History) error, ...string) error {
-	return u.cannot("read metrics")
+	return u.Cannot("read metrics")
 }
 
 func (u Unsupported) Curve(context.Context, store.Job, string, int, int64, int64) (store.Curve, error) {
-	return store.Curve{}, u.cannot("read metrics")
+	return store.Curve{}, u.Cannot("read metrics")
 }
 
 func (u Unsupported) ImageNames(context.Context, store.Job) ([]string, error) {
-	return nil, u.cannot("read images")
+	return nil, u.Cannot("read images")
 }
 
 func (u Unsupported) Images(context.Context, store.Job, string) ([]store.Image, error) {
-	return nil, u.cannot("read images")
+	return nil, u.Cannot("read images")
 }
 
 func (u Unsupported) ReadImage(context.Context, store.Job, int64) ([]byte, error) {
-	return nil, u.cannot("read images")
+	return nil, u.Cannot("read images")
 }
 
 func (u Unsupported) Contents(context.Context, store.Job) (compare.Contents, error) {
-	return compare.Contents{}, u.cannot("read a job's code and packages")
+	return compare.Contents{}, u.Cannot("read a job's code and packages")
 }
 
 func (u Unsupported) Compare(context.Context, store.Job, store.Job) (compare.Report, error) {
-	return compare.Report{}, u.cannot("compare jobs")
+	return compare.Report{}, u.Cannot("compare jobs")
 }
 
 func (u Unsupported) Sweeps(context.Context, string) ([]store.Sweep, error) {
-	return nil, u.cannot("keep sweeps")
+	return nil, u.Cannot("keep sweeps")
 }
 
 func (u Unsupported) Sweep(context.Context, spec.ID) (store.Sweep, error) {
-	return store.Sweep{}, u.cannot("keep sweeps")
+	return store.Sweep{}, u.Cannot("keep sweeps")
 }
 
 func (u Unsupported) SweepOf(context.Context, store.Job) (*store.Sweep, error) {
-	return nil, u.cannot("keep sweeps")
+	return nil, u.Cannot("keep sweeps")
 }
 
 func (u Unsupported) Trials(context.Context, store.Sweep) ([]store.Trial, error) {
-	return nil, u.cannot("keep sweeps")
+	return nil, u.Cannot("keep sweeps")
 }
 
 func (u Unsupported) CountStop(context.Context, spec.ID) error {
-	return u.cannot("keep sweeps")
+	return u.Cannot("keep sweeps")
 }
 
 func (u Unsupported) Revision(context.Context) (string, error) {
-	return "", u.cannot("announce changes")
+	return "", u.Cannot("announce changes")
 }
 
 func (u Unsupported) Capacity(context.Context) (host.Config, error) {
-	return host.Config{}, u.cannot("describe its machines")
+	return host.Config{}, u.Cannot("describe its machines")
 }
 
 func (u Unsupported) GPUs(context.Context) ([]GPUState, error) {
-	return nil, u.cannot("describe its machines")
+	return nil, u.Cannot("describe its machines")
+}
+
+func (u Unsupported) Annotate(context.Context, spec.ID, store.Annotation) error {
+	return u.Cannot("change a job's labels or note")
 }

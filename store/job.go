@@ -46,6 +46,7 @@ type RuntimeRef struct {
 // Detail is the part of the record that no query filters on.
 type Detail struct {
 	Labels  map[string]string `json:"labels,omitempty"`
+	Note    string            `json:"note,omitempty"`
 	Command []string          `json:"command"`
 	Env     map[string]string `json:"env,omitempty"`
 	// SubmittedFrom is the folder that the job's relative paths were typed in.

@@ -41,10 +41,8 @@ func (tx *Tx) Insert(job Job, submitted Submission) (Job, error) {
 		job.Serial, string(submitted.Spec), string(submitted.Manifest)); err != nil {
 		return job, err
 	}
-	for key, value := range job.Labels {
-		if _, err := tx.exec(`INSERT INTO labels VALUES (?, ?, ?)`, job.Serial, key, value); err != nil {
-			return job, err
-		}
+	if err := tx.insertLabels(job); err != nil {
+		return job, err
 	}
 	return tx.Job(job.ID)
 }

@@ -88,8 +88,8 @@ func newApp(ios *streams) *cli.App {
 		commands []*cli.Command
 	}{
 		{"Begin", []*cli.Command{runCommand(ios), rerunCommand(ios), sweepCommand(ios), applyCommand(ios)}},
-		{"Look", []*cli.Command{listCommand(ios), getCommand(ios), eventsCommand(ios), logsCommand(ios), metricsCommand(ios), waitCommand(ios), outputsCommand(ios), copyCommand(ios), uiCommand(ios)}},
-		{"Control", []*cli.Command{attachCommand(ios), stopCommand(ios), suspendCommand(ios), resumeCommand(ios), deleteCommand(ios)}},
+		{"Look", []*cli.Command{listCommand(ios), getCommand(ios), eventsCommand(ios), logsCommand(ios), metricsCommand(ios), paramsCommand(ios), waitCommand(ios), outputsCommand(ios), copyCommand(ios), uiCommand(ios)}},
+		{"Control", []*cli.Command{attachCommand(ios), stopCommand(ios), suspendCommand(ios), resumeCommand(ios), labelCommand(ios), noteCommand(ios), deleteCommand(ios)}},
 		{"Keep", []*cli.Command{diffCommand(ios), exportCommand(ios), importCommand(ios), pruneCommand(ios), gcCommand(ios), doctorCommand(ios)}},
 		{"Set up", []*cli.Command{runtimeCommand(ios), secretCommand(ios), configCommand(ios), completionCommand(ios), completeCommand(ios)}},
 	} {

@@ -104,10 +104,11 @@ func labelFilterFlag(to *map[string]string) cli.Flag {
 type format string
 
 const (
-	formatJSON format = "json"
-	formatYAML format = "yaml"
-	formatCSV  format = "csv"
-	formatName format = "name"
+	formatJSON     format = "json"
+	formatYAML     format = "yaml"
+	formatCSV      format = "csv"
+	formatMarkdown format = "markdown"
+	formatName     format = "name"
 )
 
 // outputFlag offers a table, JSON, and the formats named.

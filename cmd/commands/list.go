@@ -3,15 +3,17 @@ package commands
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
-	"handcar/runner"
-	"handcar/runner/kube"
 	"handcar/runner/logs"
+	"handcar/runner/project"
+	"handcar/runner/results"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -21,9 +23,9 @@ const tableLimit = 50
 
 type listOptions struct {
 	connectOptions
-	filter     store.Filter
+	query      results.Query
 	all, watch bool
-	metrics    []string
+	parameters []string
 	format     format
 }
 
@@ -32,15 +34,20 @@ func listCommand(ios *streams) *cli.Command {
 	return &cli.Command{
 		Name: "list", Aliases: []string{"ls"}, Usage: "list jobs, newest first",
 		Flags: []cli.Flag{
-			opts.namespaceFlag(), opts.allNamespacesFlag(), outputFlag(&opts.format, formatName),
+			opts.namespaceFlag(), opts.allNamespacesFlag(), outputFlag(&opts.format, formatName, formatCSV, formatMarkdown),
 			switchFlag(&opts.all, "all", "show every match, not only the newest 50", "a"),
-			statusFlag(&opts.filter.Statuses, "status", "only jobs with this `STATUS`"),
-			textFlag(&opts.filter.Runtime, "runtime", "only jobs of the runtime `NAME`"),
-			labelFilterFlag(&opts.filter.Labels),
-			textFlag(&opts.filter.Search, "search", "only jobs with `TEXT` in their name, command or labels"),
-			listFlag(&opts.metrics, "metric", "show the last value of the metric `NAME` (default: the two likeliest to matter)", "m"),
-			textFlag(&opts.filter.SortBy, "sort", "order by the last value of the metric `NAME`, lowest first"),
-			switchFlag(&opts.filter.Descending, "desc", "with --sort, put the highest first"),
+			statusFlag(&opts.query.Statuses, "status", "only jobs with this `STATUS`"),
+			textFlag(&opts.query.Runtime, "runtime", "only jobs of the runtime `NAME`"),
+			labelFilterFlag(&opts.query.Labels),
+			textFlag(&opts.query.Search, "search", "only jobs with `TEXT` in their name, command, labels or note"),
+			textFlag(&opts.query.Project, "project", "only jobs of the project in `DIR`, or whose folder has that name"),
+			listFlag(&opts.query.Where, "where", "only jobs whose parameter or metric meets a `CONDITION`, such as 'lr<0.01'"),
+			listFlag(&opts.query.Columns, "metric", "show the metric `NAME`: its last value, or with min:NAME or max:NAME its best", "m"),
+			listFlag(&opts.parameters, "param", "show the parameter `NAME` (default: those that differ)", "p"),
+			switchFlag(&opts.query.Sizes, "size", "show each job's size on disk"),
+			listFlag(&opts.query.GroupOver, "group", "give the mean and spread of jobs that differ only in the parameter `NAME`"),
+			textFlag(&opts.query.SortBy, "sort", "order by the metric or parameter `NAME`, or by disk:size, lowest first"),
+			switchFlag(&opts.query.Descending, "desc", "with --sort, put the highest first"),
 			switchFlag(&opts.watch, "watch", "keep showing changes", "w"),
 			opts.clusterFlag(),
 		},
@@ -49,25 +56,31 @@ func listCommand(ios *streams) *cli.Command {
 }
 
 func runList(ctx context.Context, ios *streams, conn *connection, opts *listOptions) error {
-	filter := opts.filter
-	filter.Namespace = conn.scope
-	if filter.Descending && filter.SortBy == "" {
+	query := &opts.query
+	query.Namespace = conn.scope
+	if query.Descending && query.SortBy == "" {
 		return spec.Invalid("--desc turns round the order of --sort; add --sort METRIC")
 	}
-	if opts.format != formatJSON && opts.format != formatName && !opts.all {
-		filter.Limit = tableLimit + 1
+	if query.Project == "." || strings.Contains(query.Project, "/") {
+		root, _, err := project.Locate(".", query.Project)
+		if err == nil {
+			query.Project = root // a project that has gone can still be named as it was
+		}
 	}
-	switch {
-	case opts.watch:
-		return watchJobs(ctx, ios, conn, opts, filter)
-	case opts.format == formatJSON:
-		return printJobsJSON(ctx, ios, conn, filter)
+	if (opts.format == "" || opts.format == "table") && !opts.all {
+		query.Limit = tableLimit
 	}
-	jobs, err := runner.Jobs(ctx, conn.backend, filter)
-	if err == nil {
-		printJobs(ios, opts, jobs, filter)
+	if opts.watch {
+		return watchJobs(ctx, ios, conn, opts)
 	}
-	return err
+	if opts.format == formatJSON && query.IsPlain() {
+		return printJobsJSON(ctx, ios, conn, query.Filter)
+	}
+	found, err := conn.backend.Table(ctx, *query)
+	if err != nil {
+		return err
+	}
+	return printJobs(ios, jobTable{Table: found, opts: opts})
 }
 
 // printJobsJSON streams one record to a line, so that memory does not grow with the list.
@@ -96,145 +109,101 @@ func printJobsJSON(ctx context.Context, ios *streams, conn *connection, filter s
 	return err
 }
 
-func printJobs(ios *streams, opts *listOptions, jobs []store.Job, filter store.Filter) {
-	if len(jobs) == 0 {
+func printJobs(ios *streams, found jobTable) error {
+	switch as := found.opts.format; {
+	case as == formatJSON && found.grouped():
+		return ios.printJSON(found.Rows)
+	case as == formatJSON:
+		return ios.jsonEncoder().Encode(append([]store.Job{}, found.jobs()...))
+	case as.isSheet():
+		return ios.printSheet(as, found.table(true))
+	case len(found.Rows) == 0:
 		ios.remark("no jobs match")
+		return nil
+	}
+	printRows(ios, found, true)
+	if err := ios.out.Flush(); err != nil { // so that the remarks come last
+		return err
+	}
+	ios.remarkEach(found.remarks())
+	return nil
+}
+
+func printRows(ios *streams, found jobTable, header bool) {
+	if found.opts.format != formatName {
+		ios.printFitted(found.table(header))
 		return
 	}
-	if filter.Limit > 0 && len(jobs) == filter.Limit {
-		jobs = jobs[:tableLimit]
-		which := "newest"
-		if filter.SortBy != "" {
-			which = "first"
+	for _, row := range found.Rows {
+		ids := []spec.ID{row.Job.ID}
+		if row.Group != nil {
+			ids = row.Group.Jobs
 		}
-		defer ios.remark("these are the %s %d; --all shows the rest", which, tableLimit)
-	}
-	columns, reported := opts.reportColumns(jobs), metricsOf(jobs)
-	for _, name := range columns.metrics {
-		if !slices.Contains(reported, name) {
-			defer ios.remark("none of these jobs has reported %q%s", name, when(len(reported) > 0, "; "+logs.Printable(spec.Suggest(name, slices.Clone(reported)))))
+		for _, id := range ids {
+			ios.printf("%s%s\n", when(found.opts.allNamespaces, id.Namespace+"/"), id.Name)
 		}
 	}
-	printRows(ios, opts, jobs, columns, true)
-	_ = ios.out.Flush() // so that the remark comes last; a failure shows at the final flush
 }
 
-// reportColumns says what a table shows of jobs' own reports.
-type reportColumns struct {
-	progress, left bool
-	metrics        []string
-}
-
-func (opts *listOptions) reportColumns(jobs []store.Job) (columns reportColumns) {
-	const unasked = 2
-	for _, job := range jobs {
-		columns.progress, columns.left = columns.progress || job.Progress != nil, columns.left || timeLeft(job) != ""
+// remarks says what the table lacks.
+func (j jobTable) remarks() (remarks []string) {
+	query, reported := j.opts.query, metricsOf(j.jobs())
+	isParameter := func(name string) bool {
+		key := spec.ArgumentKey(strings.TrimPrefix(name, "param:"))
+		return slices.ContainsFunc(j.Rows, func(row results.Row) bool { return row.Parameters[key] != "" })
 	}
-	names := opts.metrics
-	if len(names) == 0 {
-		names = metricsOf(jobs)
-		names = names[:min(len(names), unasked)]
+	asked := query.Columns
+	if sortBy := query.SortBy; sortBy != "" && sortBy != results.SizeColumn && !isParameter(sortBy) && !slices.Contains(asked, sortBy) {
+		asked = append([]string{sortBy}, asked...)
 	}
-	if sortBy := opts.filter.SortBy; sortBy != "" && !slices.Contains(names, sortBy) {
-		names = append([]string{sortBy}, names...)
-	}
-	columns.metrics = names
-	return columns
-}
-
-func (r reportColumns) cells(progress, left string, metric func(name string) string) (cells []string) {
-	if r.progress {
-		cells = append(cells, cmp.Or(progress, "-"))
-	}
-	if r.left {
-		cells = append(cells, cmp.Or(left, "-"))
-	}
-	for _, name := range r.metrics {
-		cells = append(cells, cmp.Or(metric(name), "-"))
-	}
-	return cells
-}
-
-func printRows(ios *streams, opts *listOptions, jobs []store.Job, columns reportColumns, header bool) {
-	qualified := opts.allNamespaces
-	if opts.format == formatName {
-		for _, job := range jobs {
-			if qualified {
-				ios.printf("%s/", job.Namespace)
-			}
-			ios.printf("%s\n", job.Name)
+	for _, name := range asked {
+		if name = results.MetricOf(name); !slices.Contains(reported, name) {
+			remarks = append(remarks, fmt.Sprintf("none of these jobs has reported %q%s", name, when(len(reported) > 0, "; "+logs.Printable(spec.Suggest(name, slices.Clone(reported))))))
 		}
-		return
 	}
-	t := newTable()
-	row := func(cells, reports []string, detail string) {
-		if !qualified {
-			cells = cells[1:]
-		}
-		t.add(slices.Concat(cells, reports, []string{detail})...)
+	if hidden := len(j.Parameters) - len(j.parameterNames()); hidden > 0 && len(j.opts.parameters) == 0 && j.opts.format != formatName {
+		remarks = append(remarks, fmt.Sprintf("%s differ too; -p NAME chooses the columns, and -o csv has them all", english.Plural(hidden, "more parameter", "")))
 	}
-	if header {
-		row([]string{"NAMESPACE", "NAME", "STATUS", "RUNTIME", "AGE", "TOOK"},
-			columns.cells("PROGRESS", "LEFT", func(name string) string { return name }), "DETAIL")
+	if len(j.Rows) < j.Total {
+		remarks = append(remarks, fmt.Sprintf("these are the %s %d; --all shows the rest", cmp.Or(when(query.SortBy != "", "first"), "newest"), len(j.Rows)))
 	}
-	for _, job := range jobs {
-		last := func(name string) string {
-			value, reported := job.Metrics[name]
-			return when(reported, figure(value))
-		}
-		row([]string{job.Namespace, job.Name, string(job.Status), job.Runtime.Name, span(job.CreatedAt, 0), ranFor(job)},
-			columns.cells(progressOf(job), timeLeft(job), last), detailOf(job))
-	}
-	ios.printFitted(t)
-}
-
-// detailOf is what matters most about a job in its present status.
-func detailOf(job store.Job) string {
-	switch job.Status {
-	case store.Queued, store.Failed:
-		return job.Message
-	case store.Preparing:
-		var names []string
-		for _, step := range job.Steps {
-			if step.Status == store.StepRunning {
-				names = append(names, step.Name)
-			}
-		}
-		return cmp.Or(strings.Join(names, ", "), when(job.Host.Platform == kube.Platform, job.Message))
-	}
-	return strings.Join(job.Command, " ")
+	return remarks
 }
 
 // watchJobs redraws the table on a terminal. Elsewhere it prints each job whenever its status changes.
-func watchJobs(ctx context.Context, ios *streams, conn *connection, opts *listOptions, filter store.Filter) error {
+func watchJobs(ctx context.Context, ios *streams, conn *connection, opts *listOptions) error {
 	const fastest = 100 * time.Millisecond
 	redraw := isTerminal(ios.stdout) && opts.format == ""
+	if opts.format.isSheet() || !redraw && len(opts.query.GroupOver) > 0 {
+		return spec.Invalid("--watch goes with -o table, json or name, and with --group only on a terminal")
+	}
 	shown, first := map[int64]string{}, true
 	return conn.backend.Watch(ctx, func() (bool, error) {
 		defer time.Sleep(fastest)
-		jobs, err := runner.Jobs(ctx, conn.backend, filter)
+		found, err := conn.backend.Table(ctx, opts.query)
 		if err != nil {
 			return false, err
 		}
 		if redraw {
 			ios.printf("\x1b[H\x1b[J")
-			jobs = jobs[:min(len(jobs), max(1, int(ios.windowSize().Rows)-2))]
-			printRows(ios, opts, jobs, opts.reportColumns(jobs), true)
+			found.Rows = found.Rows[:min(len(found.Rows), max(1, int(ios.windowSize().Rows)-2))]
+			printRows(ios, jobTable{Table: found, opts: opts}, true)
 			return false, ios.out.Flush()
 		}
-		jobs = slices.DeleteFunc(jobs, func(job store.Job) bool {
-			state, before := string(job.Status)+job.Message, shown[job.Serial]
-			shown[job.Serial] = state
+		changed := jobTable{opts: opts, fixed: true}
+		changed.Rows = slices.DeleteFunc(found.Rows, func(row results.Row) bool {
+			state, before := string(row.Job.Status)+row.Job.Message, shown[row.Job.Serial]
+			shown[row.Job.Serial] = state
 			return state == before
 		})
 		if opts.format == formatJSON {
-			for _, job := range jobs {
+			for _, job := range changed.jobs() {
 				if err := ios.jsonEncoder().Encode(job); err != nil {
 					return false, err
 				}
 			}
 		} else {
-			printRows(ios, opts, jobs, opts.reportColumns(nil), first) // rows that come later must fit the first header
+			printRows(ios, changed, first)
 		}
 		first = false
 		return false, ios.out.Flush()

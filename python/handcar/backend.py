@@ -3,7 +3,7 @@
 import json
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from kubeflow.trainer.backends.base import RuntimeBackend
@@ -13,6 +13,7 @@ from kubeflow.trainer.types import types
 
 from handcar import cli, function, manifest, records
 from handcar.records import Record
+from handcar.results import MetricPoint
 
 _WAITABLE = {"Created", "Running", "Complete", "Failed"}
 
@@ -106,6 +107,26 @@ class HandcarBackend(RuntimeBackend):
             yield line
         if silent and records.installation_failed(self._record(name), step):
             yield from cli.lines(["logs", self._id(name), "--step", records.VENV_STEP])
+
+    def get_job_metrics(
+        self, name: str, metrics: Sequence[str] = ()
+    ) -> dict[str, list[MetricPoint]]:
+        found = cli.read(["metrics", self._id(name)], operands=metrics)
+        return {
+            metric: [
+                MetricPoint(
+                    point["step"],
+                    float(point["value"]),
+                    records.parse_time(point["time"]) if point["time"] else None,
+                )
+                for point in points
+            ]
+            for metric, points in found.items()
+        }
+
+    def get_job_parameters(self, name: str) -> dict[str, str]:
+        parameters: dict[str, str] = cli.read(["params", self._id(name)])
+        return parameters
 
     def get_job_events(self, name: str) -> list[types.Event]:
         return [

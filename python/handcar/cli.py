@@ -45,9 +45,15 @@ def run(
     )
 
 
-def read(args: Sequence[str], stdin: str = "", folder: Path | None = None) -> Any:
-    """Returns the JSON that a command prints."""
-    result = run([*args, "-o", "json"], stdin, folder)
+def read(
+    args: Sequence[str],
+    stdin: str = "",
+    folder: Path | None = None,
+    operands: Sequence[str] = (),
+) -> Any:
+    """Returns the JSON that a command prints. None of the operands is taken for a flag."""
+    last = ["--", *operands] if operands else []
+    result = run([*args, "-o", "json", *last], stdin, folder)
     check(result.returncode, result.stderr)
     return json.loads(result.stdout)
 

@@ -8,6 +8,7 @@ from kubeflow.common.constants import DEFAULT_NAMESPACE
 from kubeflow.trainer import KubernetesBackendConfig, LocalProcessBackendConfig
 
 from handcar.backend import HandcarBackend
+from handcar.results import MetricPoint
 
 
 class TrainerClient(kubeflow.trainer.TrainerClient):
@@ -23,7 +24,15 @@ class TrainerClient(kubeflow.trainer.TrainerClient):
         | None = None,
     ) -> None:
         # The base class would connect to a cluster. All of its methods delegate to this attribute.
-        self.backend = HandcarBackend(_namespace(backend_config))  # type: ignore[assignment]
+        self.backend = self._jobs = HandcarBackend(_namespace(backend_config))  # type: ignore[assignment]
+
+    def get_job_metrics(self, name: str, *metrics: str) -> dict[str, list[MetricPoint]]:
+        """Returns every point so far of the named metrics, or of all that the job has reported."""
+        return self._jobs.get_job_metrics(name, metrics)
+
+    def get_job_parameters(self, name: str) -> dict[str, str]:
+        """Returns the job's named arguments and the hyperparameters that it logged, as text."""
+        return self._jobs.get_job_parameters(name)
 
 
 def _namespace(config: object) -> str:

@@ -81,7 +81,7 @@ def job(record: Record, runtimes: dict[tuple[str, str, str], Record]) -> types.T
         runtime=runtime(runtimes.get(runtime_identity(used)) or used),
         steps=_steps(record),
         num_nodes=record["resources"]["nodes"],
-        creation_timestamp=_time(record["createdAt"]),
+        creation_timestamp=parse_time(record["createdAt"]),
         status=_STATUSES.get(record["status"], constants.TRAINJOB_CREATED),
     )
 
@@ -119,11 +119,11 @@ def event(name: str, record: Record) -> types.Event:
         involved_object_name=name,
         message=record["message"],
         reason=record["reason"],
-        event_time=_time(record["time"]),
+        event_time=parse_time(record["time"]),
     )
 
 
-def _time(text: str) -> datetime:
+def parse_time(text: str) -> datetime:
     return datetime.fromisoformat(
         text.replace("Z", "+00:00")
     )  # Python 3.10 does not read the Z

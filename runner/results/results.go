@@ -1,0 +1,239 @@
+// Package results makes the table that `handcar list` and the web page show: jobs with their parameters
+// and metrics, filtered, sorted and grouped by those.
+//
+// A query that the store can answer by itself reads only the rows that it returns. Any other reads every
+// matching job once.
+package results
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"handcar/store"
+)
+
+// Query chooses the rows of a table.
+type Query struct {
+	// Filter's SortBy is any column, and its Offset and Limit count rows.
+	store.Filter
+	// Project is a project's path, or its folder's name.
+	Project string
+	// Where holds conditions such as lr<0.01, all of which must hold.
+	Where []string
+	// GroupOver names parameters, such as the seed. Jobs that differ only in those become one row.
+	GroupOver []string
+	// Columns names the metrics to be shown. Last values come anyway; min:NAME and max:NAME only if named.
+	Columns []string
+	// Sizes asks for each row's Bytes, and Names for the table's Names.
+	Sizes, Names bool
+}
+
+// Table is one page of rows.
+type Table struct {
+	Rows []Row `json:"rows"`
+	// Total counts the rows of all pages.
+	Total int `json:"total"`
+	// Parameters names those that differ between these rows.
+	Parameters []string `json:"parameters"`
+	Names      Names    `json:"names"`
+}
+
+// Names are what a user could filter and sort by. They come from the newest namesFrom matching jobs at least.
+type Names struct {
+	Metrics    []string `json:"metrics"`
+	Parameters []string `json:"parameters"`
+	Projects   []string `json:"projects"`
+}
+
+const namesFrom = 2000
+
+// Row is a job, or a group of jobs. A group has the record of its first.
+type Row struct {
+	Job        store.Job         `json:"job"`
+	Project    string            `json:"project"`
+	Parameters map[string]string `json:"parameters"`
+	// Values has the metrics by column.
+	Values map[string]store.Value `json:"values"`
+	Bytes  *int64                 `json:"bytes,omitempty"`
+	Group  *Group                 `json:"group,omitempty"`
+}
+
+// Source is what a table is read from.
+type Source interface {
+	EachJob(ctx context.Context, filter store.Filter, visit func(store.Job) error) error
+	Count(ctx context.Context, filter store.Filter) (int, error)
+	Metrics(ctx context.Context, job store.Job) ([]store.Metric, error)
+	DiskUsage(ctx context.Context, job store.Job) (int64, error)
+}
+
+// IsPlain reports whether the query asks only for what a store.Filter gives, newest first.
+func (q Query) IsPlain() bool { return q.SortBy == "" && !q.narrows() }
+
+func (q Query) narrows() bool { return q.Project != "" || len(q.Where)+len(q.GroupOver) > 0 }
+
+// builder answers one query.
+type builder struct {
+	Query
+	source     Source
+	conditions []condition
+}
+
+// Build answers a query.
+func Build(ctx context.Context, source Source, query Query) (table Table, err error) {
+	b := builder{Query: query, source: source}
+	for _, text := range query.Where {
+		c, err := parseCondition(text)
+		if err != nil {
+			return table, err
+		}
+		b.conditions = append(b.conditions, c)
+	}
+	answered := false
+	if !query.narrows() {
+		table, answered, err = b.fromStore(ctx)
+	}
+	if err == nil && !answered {
+		table, err = b.fromAllJobs(ctx)
+	}
+	table.Parameters = Differing(table.Rows)
+	return table, err
+}
+
+// fromStore leaves sorting and paging to the store, which sorts by a metric's last value alone.
+func (b builder) fromStore(ctx context.Context) (table Table, answered bool, err error) {
+	if table.Rows, err = b.read(ctx, b.Filter); err != nil {
+		return table, false, err
+	}
+	if b.SortBy != "" {
+		reported := func(r Row) bool { _, found := r.Values[b.SortBy]; return found }
+		if !slices.ContainsFunc(table.Rows, reported) || slices.ContainsFunc(table.Rows, func(r Row) bool { return r.Job.Doubts[b.SortBy] != "" }) {
+			return table, false, nil
+		}
+	}
+	if table.Total = len(table.Rows); b.Offset > 0 || table.Total == b.Limit {
+		if table.Total, err = b.source.Count(ctx, b.Filter); err != nil {
+			return table, false, err
+		}
+	}
+	if b.Names {
+		newest, err := b.read(ctx, b.unpaged(namesFrom))
+		if err != nil {
+			return table, false, err
+		}
+		table.Names = namesOf(append(newest, table.Rows...))
+	}
+	return table, true, b.complete(ctx, table.Rows, b.Columns, b.Sizes)
+}
+
+func (b builder) unpaged(limit int) store.Filter {
+	filter := b.Filter
+	filter.SortBy, filter.Descending, filter.Offset, filter.Limit = "", false, 0, limit
+	return filter
+}
+
+func (b builder) fromAllJobs(ctx context.Context) (table Table, err error) {
+	rows, err := b.read(ctx, b.unpaged(0))
+	if err != nil {
+		return table, err
+	}
+	if b.Names {
+		table.Names = namesOf(rows)
+	}
+	rows = slices.DeleteFunc(rows, func(r Row) bool {
+		return b.Project != "" && r.Project != b.Project && filepath.Base(r.Project) != b.Project
+	})
+	// What decides which rows are shown is read for all of them, and the rest only for those.
+	deciding, grouped := []string{b.SortBy}, len(b.GroupOver) > 0
+	for _, c := range b.conditions {
+		deciding = append(deciding, c.column)
+	}
+	if grouped {
+		deciding = append(deciding, b.Columns...)
+	}
+	if err := b.complete(ctx, rows, deciding, grouped && b.Sizes); err != nil {
+		return table, err
+	}
+	for _, c := range b.conditions {
+		if rows, err = c.keep(rows); err != nil {
+			return table, err
+		}
+	}
+	if grouped {
+		if rows, err = groupRows(rows, b.GroupOver); err != nil {
+			return table, err
+		}
+	}
+	if b.SortBy != "" {
+		sortRows(rows, b.SortBy, b.Descending)
+	}
+	table.Total, rows = len(rows), rows[min(b.Offset, len(rows)):]
+	if table.Rows = rows[:min(len(rows), cmp.Or(b.Limit, len(rows)))]; grouped {
+		return table, nil
+	}
+	return table, b.complete(ctx, table.Rows, b.Columns, b.Sizes)
+}
+
+func (b builder) read(ctx context.Context, filter store.Filter) ([]Row, error) {
+	rows := []Row{}
+	err := b.source.EachJob(ctx, filter, func(job store.Job) error {
+		rows = append(rows, RowOf(job))
+		return nil
+	})
+	return rows, err
+}
+
+// RowOf returns what a job's record alone says.
+func RowOf(job store.Job) Row {
+	return Row{Job: job, Project: ProjectOf(job), Parameters: ParametersOf(job), Values: job.Metrics}
+}
+
+// complete adds to the rows what these columns need beyond a record.
+func (b builder) complete(ctx context.Context, rows []Row, columns []string, sizes bool) error {
+	bounds := slices.DeleteFunc(slices.Clone(columns), func(name string) bool { return !isBound(name) })
+	sizes = sizes || slices.Contains(columns, SizeColumn)
+	for i := range rows {
+		row := &rows[i]
+		if sizes && row.Bytes == nil {
+			bytes, err := b.source.DiskUsage(ctx, row.Job)
+			if err != nil {
+				return err
+			}
+			row.Bytes = &bytes
+		}
+		if len(bounds) == 0 || len(row.Values) == 0 {
+			continue
+		}
+		metrics, err := b.source.Metrics(ctx, row.Job)
+		if err != nil {
+			return err
+		}
+		row.Values = maps.Clone(row.Values)
+		for _, metric := range metrics {
+			for name, value := range map[string]store.Value{lowestPrefix + metric.Name: metric.Lowest, highestPrefix + metric.Name: metric.Highest} {
+				if slices.Contains(bounds, name) {
+					row.Values[name] = value
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func namesOf(rows []Row) Names {
+	metrics, parameters, projects := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	for _, row := range rows {
+		for name := range row.Job.Metrics {
+			metrics[name] = true
+		}
+		for name := range row.Parameters {
+			parameters[name] = true
+		}
+		projects[row.Project] = true
+	}
+	delete(projects, "")
+	sorted := func(set map[string]bool) []string { return append([]string{}, slices.Sorted(maps.Keys(set))...) }
+	return Names{sorted(metrics), sorted(parameters), sorted(projects)}
+}

@@ -1,0 +1,33 @@
+package spec
+
+import (
+	"strings"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+const (
+	maxNote = 64 << 10
+)
+
+// CheckLabel refuses what cannot be a job's label.
+func CheckLabel(key, value string) error {
+	switch {
+	case len(validation.IsQualifiedName(key)) > 0:
+		return Invalid("%q cannot name a label; use up to 63 letters, digits and inner -, _ or dots, after an optional domain/", key)
+	case strings.HasPrefix(key, notePrefix):
+		return Invalid("%s has no effect as a label; move it to metadata.annotations", key)
+	case len(value) > maxLabelValue || checkText(value) != nil || strings.ContainsFunc(value, unicode.IsControl):
+		return Invalid("the value of label %q must be one line of text, up to %d bytes", key, maxLabelValue)
+	}
+	return nil
+}
+
+// CheckNote refuses what cannot be a job's note.
+func CheckNote(text string) error {
+	if len(text) > maxNote || checkText(text) != nil {
+		return Invalid("a note must be UTF-8 text of up to 64 KiB")
+	}
+	return nil
+}
