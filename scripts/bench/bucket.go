@@ -2,6 +2,7 @@ package main
 
 import (
 	"crypto/md5"
+	"encoding/base64"
 	"encoding/xml"
 	"fmt"
 	"io"
@@ -12,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/minio/crc64nvme"
 )
 
 // partSize is that of the AWS command line's uploads, which decides the form of a large object's ETag.
@@ -27,6 +30,8 @@ type object struct {
 	Key, ETag    string
 	Size         int64
 	LastModified time.Time
+	// checksum is the CRC64NVME that S3 keeps of every new object.
+	checksum string
 }
 
 func newBucket(dir string) *bucket {
@@ -34,7 +39,8 @@ func newBucket(dir string) *bucket {
 	check(fs.WalkDir(os.DirFS(dir), ".", func(key string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			info := must(entry.Info())
-			b.objects = append(b.objects, object{key, etagOf(filepath.Join(dir, key), info.Size()), info.Size(), info.ModTime().UTC().Truncate(time.Second)})
+			etag, checksum := sumsOf(filepath.Join(dir, key), info.Size())
+			b.objects = append(b.objects, object{key, etag, info.Size(), info.ModTime().UTC().Truncate(time.Second), checksum})
 		}
 		return err
 	}))
@@ -42,19 +48,21 @@ func newBucket(dir string) *bucket {
 	return b
 }
 
-func etagOf(path string, size int64) string {
+func sumsOf(path string, size int64) (etag, checksum string) {
 	file := must(os.Open(path))
 	defer file.Close()
 	var sums []byte
+	whole := crc64nvme.New()
 	for at := int64(0); at < size; at += partSize {
 		part := md5.New()
-		must(io.Copy(part, io.LimitReader(file, partSize)))
+		must(io.Copy(io.MultiWriter(part, whole), io.LimitReader(file, partSize)))
 		sums = part.Sum(sums)
 	}
+	checksum = base64.StdEncoding.EncodeToString(whole.Sum(nil))
 	if size <= partSize {
-		return fmt.Sprintf(`"%x"`, sums)
+		return fmt.Sprintf(`"%x"`, sums), checksum
 	}
-	return fmt.Sprintf(`"%x-%d"`, md5.Sum(sums), len(sums)/md5.Size)
+	return fmt.Sprintf(`"%x-%d"`, md5.Sum(sums), len(sums)/md5.Size), checksum
 }
 
 func (b *bucket) find(key string) (int, bool) {
@@ -81,6 +89,9 @@ func (b *bucket) ServeHTTP(out http.ResponseWriter, in *http.Request) {
 	object := b.objects[i]
 	if query.Get("partNumber") == "1" {
 		object.Size = min(object.Size, partSize)
+	}
+	if in.Header.Get("X-Amz-Checksum-Mode") == "ENABLED" && in.Header.Get("Range") == "" {
+		out.Header().Set("X-Amz-Checksum-Crc64nvme", object.checksum)
 	}
 	out.Header().Set("ETag", object.ETag)
 	out.Header().Set("Content-Type", "application/octet-stream")
