@@ -1,7 +1,6 @@
 package initializer
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -101,7 +100,10 @@ func (r *remote) bringInAll(ctx context.Context, p *plan) error {
 // obtain leaves the verified file at temp.
 func (r *remote) obtain(ctx context.Context, downloader *download.Downloader, p *plan, file source.File, temp string) (files.Content, error) {
 	from, err := r.source.Open(ctx, downloader.Client, p.listing.Revision, file)
-	if err = cmp.Or(err, ctx.Err()); err != nil {
+	if err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
 		return files.Content{}, err
 	}
 	if path := r.localCopy(p, file); path != "" {

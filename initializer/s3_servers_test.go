@@ -132,3 +132,15 @@ func TestAnAWSFileWithAByteOrderMarkIsNotHalfRead(t *testing.T) {
 	file := filepath.Join(write(t, t.TempDir(), map[string]string{"keys": "\ufeff[default]\naws_access_key_id = A\naws_secret_access_key = b\n"}), "keys")
 	require.ErrorContains(t, Check(Request{URI: "s3://bucket", Env: map[string]string{"AWS_SHARED_CREDENTIALS_FILE": file}}), "byte-order mark")
 }
+
+func TestAServerThatRefusesToBeAskedForChecksumsIsNotAsked(t *testing.T) {
+	b, want := startBucket(t), map[string]string{"small": "text", one: noise(9 << 20)}
+	b.put(want)
+	b.SetFault(func(r hubtest.Request) (fault hubtest.Fault) {
+		if r.Header.Get("X-Amz-Checksum-Mode") != "" {
+			fault.Status = http.StatusNotImplemented
+		}
+		return fault
+	})
+	newHome(t).gives(b.request("s3://bucket"), want)
+}

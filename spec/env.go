@@ -71,7 +71,10 @@ func checkReserved(o origin, path string, env []corev1.EnvVar, policy Policy) er
 
 func (r *resolver) resolveEnv() (err error) {
 	o, env := r.m.origin, r.trainer.Env
-	if err := cmp.Or(checkEnv(o, trainerEnvPath, env), checkReserved(o, trainerEnvPath, env, r.runtime.policy)); err != nil {
+	if err := checkEnv(o, trainerEnvPath, env); err != nil {
+		return err
+	}
+	if err := checkReserved(o, trainerEnvPath, env, r.runtime.policy); err != nil {
 		return err
 	}
 	r.job.Env, err = r.containerEnv(r.runtime.steps[roleTrainer], nil, trainerEnvPath, env)
@@ -173,12 +176,17 @@ func (r *resolver) podField(path string) (value string, ok bool) {
 
 func (r *resolver) secretEnv(o origin, at string, ref corev1.SecretEnvSource, prefix string) ([]EnvVar, error) {
 	data, err := r.secretData(o, at, ref.Name, valueOf(ref.Optional))
+	if err != nil {
+		return nil, err
+	}
 	var env []EnvVar
 	for _, key := range slices.Sorted(maps.Keys(data)) {
+		if err := checkSecretValue(o, at, key, data[key]); err != nil {
+			return nil, err
+		}
 		env = append(env, EnvVar{Name: prefix + key, Value: data[key], Secret: true})
-		err = cmp.Or(err, checkSecretValue(o, at, key, data[key]))
 	}
-	return env, err
+	return env, nil
 }
 
 func checkSecretValue(o origin, at, key, value string) error {

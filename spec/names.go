@@ -14,7 +14,10 @@ import (
 // ValidateID checks a job's name, and its namespace if it has one, by Kubernetes' rules. Both are
 // then safe as folder names.
 func ValidateID(id ID) error {
-	return cmp.Or(checkNamespace(cmp.Or(id.Namespace, DefaultNamespace)), checkJobName(id.Name))
+	if err := checkNamespace(cmp.Or(id.Namespace, DefaultNamespace)); err != nil {
+		return err
+	}
+	return checkJobName(id.Name)
 }
 
 func checkNamespace(namespace string) error {

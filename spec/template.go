@@ -126,10 +126,10 @@ func (t *template) readPolicy(p trainer.MLPolicy) error {
 	if valueOf(mpi.NumProcPerNode) == 1 {
 		mpi.NumProcPerNode = nil // the default, which Kubeflow raises to the number of GPUs
 	}
-	return cmp.Or(
-		setInRange(t.origin, at+".numNodes", &t.nodes, p.NumNodes, 1, maxNodes),
-		setInRange(t.origin, at+".mpi.numProcPerNode", &t.procs, mpi.NumProcPerNode, 1, maxProcs),
-	)
+	if err := setInRange(t.origin, at+".numNodes", &t.nodes, p.NumNodes, 1, maxNodes); err != nil {
+		return err
+	}
+	return setInRange(t.origin, at+".mpi.numProcPerNode", &t.procs, mpi.NumProcPerNode, 1, maxProcs)
 }
 
 func (t *template) readStep(at string, job *jobset.ReplicatedJob) error {
@@ -188,12 +188,16 @@ func (t *template) readTrainer(at string, job *jobset.ReplicatedJob, s step) (er
 	t.clusterOnly = append(t.clusterOnly, t.resources.clusterOnly...)
 	t.class = valueOf(spec.Template.Spec.RuntimeClassName)
 	at += ".template.spec"
-	return cmp.Or(
-		checkReserved(o, s.path+".env", s.container.Env, t.policy),
-		setInRange(o, at+".backoffLimit", &t.retries, spec.BackoffLimit, 0, maxRetries),
-		setSeconds(o, at+".activeDeadlineSeconds", &t.deadline, spec.ActiveDeadlineSeconds),
-		setSeconds(o, at+".template.spec.terminationGracePeriodSeconds", &t.grace, spec.Template.Spec.TerminationGracePeriodSeconds),
-	)
+	if err := checkReserved(o, s.path+".env", s.container.Env, t.policy); err != nil {
+		return err
+	}
+	if err := setInRange(o, at+".backoffLimit", &t.retries, spec.BackoffLimit, 0, maxRetries); err != nil {
+		return err
+	}
+	if err := setSeconds(o, at+".activeDeadlineSeconds", &t.deadline, spec.ActiveDeadlineSeconds); err != nil {
+		return err
+	}
+	return setSeconds(o, at+".template.spec.terminationGracePeriodSeconds", &t.grace, spec.Template.Spec.TerminationGracePeriodSeconds)
 }
 
 func (t *template) checkInitializer(at string, job *jobset.ReplicatedJob, s step) error {

@@ -93,7 +93,8 @@ func (d *Downloader) Copy(ctx context.Context, file source.File, remote source.R
 	}
 	defer data.Close()
 	if content, err = t.verify(ctx, data); err != nil {
-		return content, cmp.Or(discard(path), err)
+		_ = discard(path) // the download replaces what stays
+		return content, err
 	}
 	d.present.Add(content.Size)
 	return content, nil
@@ -117,8 +118,8 @@ func (t transfer) attempt(ctx context.Context, ranged bool) (content files.Conte
 	followers.Go(p.flushAsItGrows)
 	err = t.fill(ctx, p, ranged)
 	p.finish(err)
-	err = cmp.Or(err, followers.Wait())
-	if err = cmp.Or(err, p.close()); err == nil {
+	followErr, closeErr := followers.Wait(), p.close()
+	if err = cmp.Or(err, followErr, closeErr); err == nil {
 		return content, p.forgetProgress()
 	}
 	t.present.Add(-p.written())
@@ -218,5 +219,6 @@ func (t transfer) verify(ctx context.Context, data io.ReaderAt) (files.Content, 
 	if err == nil && t.file.SHA256 != "" && content.SHA256 != t.file.SHA256 {
 		err = fmt.Errorf("%w: its sha256 is %s, not %s", source.ErrCorrupt, content.SHA256, t.file.SHA256)
 	}
-	return content, cmp.Or(err, own.Wait())
+	ownErr := own.Wait()
+	return content, cmp.Or(err, ownErr)
 }

@@ -1,7 +1,6 @@
 package download
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
@@ -95,7 +94,10 @@ func create(path string) (*os.File, error) {
 }
 
 func discard(path string) error {
-	return cmp.Or(os.RemoveAll(path+progressSuffix), os.RemoveAll(path))
+	if err := os.RemoveAll(path + progressSuffix); err != nil {
+		return err
+	}
+	return os.RemoveAll(path)
 }
 
 func (p *partial) resume(records []byte) {
@@ -201,7 +203,7 @@ func (p *partial) close() error {
 	if p.progress == nil {
 		return p.data.Close()
 	}
-	return cmp.Or(p.data.Close(), p.progress.Close())
+	return errors.Join(p.data.Close(), p.progress.Close())
 }
 
 func (p *partial) forgetProgress() error {

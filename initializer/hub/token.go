@@ -205,7 +205,10 @@ func (l *login) requestToken(ctx context.Context, client *source.Client, content
 	request := source.NewRequest(ctx, http.MethodPost, l.endpoint.JoinPath("oauth", "token"), "")
 	request.Header.Set("Content-Type", contentType)
 	request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-	response, err := client.Do(request)
+	// Giving up early could lose a refresh token that the Hub has already replaced.
+	unhurried := *client
+	unhurried.Policy.ResponseTimeout = max(client.Policy.ResponseTimeout, source.DefaultPolicy().ResponseTimeout)
+	response, err := unhurried.Do(request)
 	if err != nil {
 		return grant{}, err
 	}

@@ -68,7 +68,7 @@ func (c *checksum) decode(value string) bool {
 // etagChecksum returns the MD5 that an ETag holds. It is nil if the ETag is no checksum.
 func etagChecksum(header http.Header, etag string) *checksum {
 	value, parts := cutParts(strings.ToLower(etag))
-	if !source.IsHex(value, 32) || isPlaceholder(etag) || header.Get("X-Goog-Component-Count") != "" {
+	if !source.IsHex(value, 32) || isPlaceholder(value) || header.Get("X-Goog-Component-Count") != "" {
 		return nil
 	}
 	// AWS encrypts every object with AES256, and keeps the checksum. Other servers and other keys do not.

@@ -19,14 +19,14 @@ import (
 // version changes whenever an object's bytes do. That is the ETag, unless the server keeps none.
 func version(etag string, modified time.Time) string {
 	etag = strings.Trim(strings.TrimPrefix(etag, "W/"), `"`)
-	if isPlaceholder(etag) {
+	if isPlaceholder(etag) && !modified.IsZero() {
 		return fmt.Sprint(etag, " ", modified.Unix())
 	}
 	return etag
 }
 
 func versionIn(header http.Header) string {
-	modified, _ := http.ParseTime(header.Get("Last-Modified")) // without one, the listing has none either
+	modified, _ := http.ParseTime(header.Get("Last-Modified")) // it matters only without an ETag
 	return version(header.Get("ETag"), modified)
 }
 
@@ -63,7 +63,9 @@ func (o *object) get(ctx context.Context, byteRange string) (*http.Response, err
 }
 
 func (o *object) changed(header http.Header) bool {
-	return header.Get("ETag") != "" && versionIn(header) != o.file.Version
+	listedTag, listedTime, _ := strings.Cut(o.file.Version, " ")
+	tag, modified, _ := strings.Cut(versionIn(header), " ")
+	return tag != "" && tag != listedTag || modified != "" && listedTime != "" && modified != listedTime
 }
 
 // verify checks the bytes against the object's checksum, or else against its ETag where that is one.
@@ -109,12 +111,7 @@ func (o *object) headers(ctx context.Context) (http.Header, error) {
 	if header := o.whole.Load(); header != nil {
 		return *header, nil
 	}
-	ask := call{method: http.MethodHead, key: o.file.Key, checksum: true}
-	answer, err := o.describe(ctx, o.client, ask)
-	if source.StatusOf(err) == http.StatusForbidden {
-		ask.checksum = false // under KMS, the checksum can need a permission of its own
-		answer, err = o.describe(ctx, o.client, ask)
-	}
+	answer, err := o.describe(ctx, o.client, call{method: http.MethodHead, key: o.file.Key, checksum: true})
 	if err == nil && o.changed(answer.Header) {
 		err = source.ErrChanged
 	}

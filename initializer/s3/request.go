@@ -30,8 +30,24 @@ type call struct {
 	checksum bool
 }
 
-// do signs and sends a call. A bucket that says it lies in another region is asked again there.
+// do makes a call. Some servers refuse to be asked for a checksum, and under KMS that can need a
+// permission of its own, so the bucket is then asked without.
 func (b *bucket) do(ctx context.Context, client *source.Client, c call) (*http.Response, error) {
+	c.checksum = c.checksum && !b.refusesChecksums.Load()
+	response, err := b.send(ctx, client, c)
+	status := source.StatusOf(err)
+	if !c.checksum || status != http.StatusBadRequest && status != http.StatusForbidden && status != http.StatusNotImplemented {
+		return response, err
+	}
+	c.checksum = false
+	if response, err = b.send(ctx, client, c); err == nil {
+		b.refusesChecksums.Store(true)
+	}
+	return response, err
+}
+
+// send signs and sends a call. A bucket that says it lies in another region is asked again there.
+func (b *bucket) send(ctx context.Context, client *source.Client, c call) (*http.Response, error) {
 	for moved := false; ; moved = true {
 		identity, region, err := b.signAs(ctx, client)
 		if err != nil {

@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -32,6 +33,8 @@ type bucket struct {
 	settings *settings
 	origin   source.Origin
 	signer   *v4.Signer
+
+	refusesChecksums atomic.Bool
 
 	mutex  sync.Mutex // guards the rest
 	region string
