@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"handcar/runner/provenance"
+	"handcar/runner/scrub"
 	"handcar/store"
 	"handcar/store/files"
 	"handcar/venv"
@@ -37,10 +38,17 @@ func ContentsOf(ctx context.Context, s *store.Store, job store.Job) (Contents, e
 			return contents, err
 		}
 	}
-	if code := pinned.Code; code.Commit != "" && code.Dirty {
-		if contents.Uncommitted, err = uncommitted(s.Files, commit{ctx, code.Root, code.Commit}, code.Tree); err != nil {
-			contents.WhyNoPatch = fmt.Sprintf("the code cannot be compared with commit %.12s in %s: %v", code.Commit, code.Root, err)
-		}
+	code := pinned.Code
+	if code.Commit == "" || !code.Dirty {
+		return contents, nil
+	}
+	c := commit{ctx: ctx, root: code.Root, id: code.Commit, scrubber: &scrub.Scrubber{}}
+	c.scrubber.LearnUser(os.Environ())
+	if err := c.scrubber.LearnJob(s.Home, job); err != nil {
+		return contents, err
+	}
+	if contents.Uncommitted, err = uncommitted(s.Files, c, code.Tree); err != nil {
+		contents.WhyNoPatch = fmt.Sprintf("the code cannot be compared with commit %.12s in %s: %v", code.Commit, code.Root, err)
 	}
 	return contents, nil
 }
@@ -49,6 +57,8 @@ func ContentsOf(ctx context.Context, s *store.Store, job store.Job) (Contents, e
 type commit struct {
 	ctx      context.Context
 	root, id string
+	// scrubber masks credentials in patches.
+	scrubber *scrub.Scrubber
 }
 
 func (c commit) git(input string, args ...string) (string, error) {
@@ -129,7 +139,7 @@ func (c commit) change(stored *files.Store, file files.File, blob string) File {
 		}
 	}
 	if isText && err == nil && len(before) <= largestPatched {
-		change.Patch = unified(nameA, []byte(before), nameB, after)
+		change.Patch = unified(nameA, c.scrubber.MaskFile(file.Path, []byte(before)), nameB, c.scrubber.MaskFile(file.Path, after))
 	}
 	return change
 }
