@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -29,7 +30,27 @@ type backupHeader struct {
 	Format  int     `json:"format"`
 	Written Time    `json:"written"`
 	Job     spec.ID `json:"job"`
-	Serial  int64   `json:"serial"`
+	revision
+}
+
+// revision tells a later state of a name's record from an earlier one. It is zero where there is no record.
+type revision struct {
+	Serial int64 `json:"serial"`
+	// Events is how many the job has had. Each change of status adds one.
+	Events int64 `json:"events"`
+}
+
+func (a revision) compare(b revision) int {
+	return cmp.Or(cmp.Compare(a.Serial, b.Serial), cmp.Compare(a.Events, b.Events))
+}
+
+func (r Reader) revisionOf(id spec.ID) (found revision, err error) {
+	err = r.sql.QueryRow(`SELECT id, (SELECT count(*) FROM events WHERE job_id = id) FROM jobs WHERE namespace = ? AND name = ?`,
+		id.Namespace, id.Name).Scan(&found.Serial, &found.Events)
+	if errors.Is(err, sql.ErrNoRows) {
+		return revision{}, nil
+	}
+	return found, err
 }
 
 type backupRow struct {
@@ -45,15 +66,15 @@ type boxed struct {
 
 // changes is what a transaction has touched.
 type changes struct {
-	jobs     map[int64]spec.ID
+	jobs     map[spec.ID]bool
 	settings bool
 }
 
-func (c *changes) addJob(id spec.ID, serial int64) {
+func (c *changes) addJob(id spec.ID) {
 	if c.jobs == nil {
-		c.jobs = map[int64]spec.ID{}
+		c.jobs = map[spec.ID]bool{}
 	}
-	c.jobs[serial] = id
+	c.jobs[id] = true
 }
 
 // backUp goes on past a failure, which leaves the earlier backup in place.
@@ -72,8 +93,8 @@ func (s *Store) backUp(changed changes) error {
 		if err != nil {
 			return err
 		}
-		for serial, id := range changed.jobs {
-			err = errors.Join(err, d.backUpJob(id, serial))
+		for id := range changed.jobs {
+			err = errors.Join(err, d.backUpJob(id))
 		}
 		if changed.settings {
 			err = errors.Join(err, replaceFile(s.Home.settingsBackup(), d.settings))
@@ -82,16 +103,16 @@ func (s *Store) backUp(changed changes) error {
 	})
 }
 
-// BackUpMissing writes the backups that are not there, as in a home from before there were any.
-func (s *Store) BackUpMissing() error {
+// backUpMissing writes the backups that are not there, as in a home from before there were any.
+func (s *Store) backUpMissing() error {
 	serials, err := s.serials()
 	if err != nil {
 		return err
 	}
 	changed := changes{settings: missing(s.Home.settingsBackup())}
-	for id, serial := range serials {
+	for id := range serials {
 		if missing(s.Home.Job(id).backup()) {
-			changed.addJob(id, serial)
+			changed.addJob(id)
 		}
 	}
 	return s.backUp(changed)
@@ -162,13 +183,13 @@ func newDumper(r Reader) (d dumper, err error) {
 }
 
 // backUpJob does nothing for a job that has been deleted.
-func (d dumper) backUpJob(id spec.ID, serial int64) error {
-	var recorded bool
-	if err := d.sql.QueryRow(`SELECT EXISTS (SELECT * FROM jobs WHERE id = ?)`, serial).Scan(&recorded); err != nil || !recorded {
+func (d dumper) backUpJob(id spec.ID) error {
+	recorded, err := d.revisionOf(id)
+	if err != nil || recorded.Serial == 0 {
 		return err
 	}
 	_ = os.Remove(d.Home.Job(id).disposableMark()) // there is seldom one
-	err := replaceFile(d.Home.Job(id).backup(), func(to io.Writer) error { return d.job(to, id, serial) })
+	err = replaceFile(d.Home.Job(id).backup(), func(to io.Writer) error { return d.job(to, id, recorded) })
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
@@ -179,7 +200,7 @@ func (d dumper) backUpJob(id spec.ID, serial int64) error {
 type selection struct{ table, where string }
 
 // job writes each row after those that it refers to.
-func (d dumper) job(to io.Writer, id spec.ID, serial int64) error {
+func (d dumper) job(to io.Writer, id spec.ID, recorded revision) error {
 	selections := []selection{{"resolved_runtimes", `id = (SELECT runtime_id FROM jobs WHERE id = ?)`}, {"jobs", `id = ?`}}
 	for _, table := range d.jobTables {
 		if table == "trials" {
@@ -187,7 +208,7 @@ func (d dumper) job(to io.Writer, id spec.ID, serial int64) error {
 		}
 		selections = append(selections, selection{table, `job_id = ?`})
 	}
-	return d.write(to, backupHeader{Job: id, Serial: serial}, selections, serial)
+	return d.write(to, backupHeader{Job: id, revision: recorded}, selections, recorded.Serial)
 }
 
 func (d dumper) settings(to io.Writer) error {

@@ -17,8 +17,7 @@ var errLost = errors.New("the database is missing or empty, but the home holds j
 
 // IsDamage reports whether an error means that the database is damaged or lost. Repair mends both.
 func IsDamage(err error) bool {
-	var cause sqlite3.Error
-	return errors.Is(err, errLost) || errors.As(err, &cause) && (cause.Code == sqlite3.ErrCorrupt || cause.Code == sqlite3.ErrNotADB)
+	return errors.Is(err, errLost) || sqliteFoundDamage(err)
 }
 
 func (h Home) databaseIsLost() bool {
@@ -59,12 +58,23 @@ func (c connector) Connect(context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, errors.Join(err, opened.Close())
 	}
-	return &connection{opened.(*sqlite3.SQLiteConn), c.path, file}, nil
+	return &connection{opened.(sqliteConn), c.path, file}, nil
+}
+
+// sqliteConn is all that database/sql asks of the driver's connections.
+type sqliteConn interface {
+	driver.Conn
+	driver.ConnBeginTx
+	driver.ConnPrepareContext
+	driver.ExecerContext
+	driver.QueryerContext
+	driver.SessionResetter
+	driver.Validator
 }
 
 // connection remembers which file it opened.
 type connection struct {
-	*sqlite3.SQLiteConn
+	sqliteConn
 	path string
 	file fs.FileInfo
 }
@@ -78,5 +88,5 @@ func (c *connection) ResetSession(ctx context.Context) error {
 		return driver.ErrBadConn
 	}
 	c.file = now
-	return c.SQLiteConn.ResetSession(ctx)
+	return c.sqliteConn.ResetSession(ctx)
 }

@@ -11,7 +11,7 @@ type Event struct {
 
 // AddEvent appends to the job's history; an event with no time happens now.
 func (tx *Tx) AddEvent(job Job, event Event) error {
-	tx.changed.addJob(job.ID, job.Serial)
+	tx.changed.addJob(job.ID)
 	if event.Time == 0 {
 		event.Time = tx.Now
 	}

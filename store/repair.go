@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/mattn/go-sqlite3"
 
 	"handcar/spec"
 	"handcar/store/files"
@@ -28,7 +27,7 @@ type Repairs struct {
 	Restored []spec.ID
 }
 
-// Repair brings back the records that the database lacks from the backups in the jobs' folders. A
+// Repair brings back the records that the database lacks, or has an older state of, from the backups in the jobs' folders. A
 // damaged or lost database is replaced by a new one, and its file is kept under another name.
 func Repair(home Home) (repairs Repairs, err error) {
 	if err := home.create(); err != nil {
@@ -51,7 +50,6 @@ func Repair(home Home) (repairs Repairs, err error) {
 		return repairs, err
 	}
 	defer s.Close()
-	_ = s.BackUpMissing() // on a full disk, the next repair tries again
 	err = s.Update(Synced, repairs.restoreJobs)
 	return repairs, err
 }
@@ -174,10 +172,7 @@ func salvage(home Home, scratch string) error {
 		return nil
 	}
 	for _, id := range folders {
-		var serial int64
-		if s.sql.QueryRow(`SELECT id FROM jobs WHERE namespace = ? AND name = ?`, id.Namespace, id.Name).Scan(&serial) == nil {
-			_ = d.backUpJob(id, serial)
-		}
+		_ = d.backUpJob(id)
 	}
 	if missing(home.settingsBackup()) {
 		_ = replaceFile(home.settingsBackup(), d.settings)
@@ -204,32 +199,42 @@ func (r *Repairs) restoreAll(tx *Tx) error {
 	return r.restoreJobs(tx)
 }
 
-// restoreJobs passes over a folder whose backup is missing, garbled or another job's.
+// restoreJobs brings each record and its backup up to whichever is newer. It passes over a backup
+// that is missing, garbled or another job's.
 func (r *Repairs) restoreJobs(tx *Tx) error {
-	lost, err := tx.Unrecorded()
+	folders, err := tx.Home.JobFolders()
 	if err != nil {
 		return err
 	}
-	var headers []backupHeader
-	for _, id := range lost {
-		if header, err := readBackupHeader(tx.Home.Job(id).backup()); err == nil && header.Job == id {
-			headers = append(headers, header)
+	var newer []backupHeader
+	for _, id := range folders {
+		recorded, err := tx.revisionOf(id)
+		if err != nil {
+			return err
+		}
+		backup, err := readBackupHeader(tx.Home.Job(id).backup())
+		if err != nil || backup.Job != id {
+			backup = backupHeader{}
+		}
+		switch order := backup.compare(recorded); {
+		case order > 0 && tx.Home.Job(id).HoldsAJob():
+			newer = append(newer, backup)
+		case order < 0:
+			tx.changed.addJob(id)
 		}
 	}
-	slices.SortFunc(headers, func(a, b backupHeader) int { return cmp.Compare(a.Serial, b.Serial) })
+	slices.SortFunc(newer, func(a, b backupHeader) int { return cmp.Compare(a.Serial, b.Serial) })
 	restorer := newRestorer(tx)
-	for _, header := range headers {
-		if err := restorer.restoreFile(tx.Home.Job(header.Job).backup()); err == nil {
-			r.Restored = append(r.Restored, header.Job)
+	for _, backup := range newer {
+		if err := restorer.restoreFile(tx.Home.Job(backup.Job).backup()); err == nil {
+			r.Restored = append(r.Restored, backup.Job)
+			tx.changed.addJob(backup.Job) // it may have a new serial
 		} else if isFatal(err) {
-			return fmt.Errorf("restore job %s: %w", header.Job, err)
+			return fmt.Errorf("restore job %s: %w", backup.Job, err)
 		}
 	}
 	return nil
 }
 
 // isFatal tells an error that a later repair may not meet from a fault of the backup itself.
-func isFatal(err error) bool {
-	var cause sqlite3.Error
-	return errors.Is(err, errUnknownFormat) || errors.As(err, &cause) && (cause.Code == sqlite3.ErrFull || cause.Code == sqlite3.ErrIoErr)
-}
+func isFatal(err error) bool { return errors.Is(err, errUnknownFormat) || sqliteCouldNotWrite(err) }

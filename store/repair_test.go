@@ -173,6 +173,26 @@ func TestRepairAddsWhatAnOlderDatabaseLacks(t *testing.T) {
 	}
 }
 
+func TestRepairBringsAnOlderDatabaseUpToDate(t *testing.T) {
+	home := fullHome(t)
+	older, err := os.ReadFile(home.Database())
+	require.NoError(t, err)
+	s, err := store.Open(home)
+	require.NoError(t, err)
+	require.NoError(t, s.Update(store.Synced, func(tx *store.Tx) error {
+		stopped, err := tx.Job(queued("trial-1").ID)
+		replaced, otherErr := tx.Job(queued("second").ID)
+		return errors.Join(err, otherErr, tx.Move(&stopped, store.Stopped, "Why", "because"), tx.Delete(replaced))
+	}))
+	record(t, s, "second")
+	require.NoError(t, s.Close())
+	before := everything(t, home)
+	require.NoError(t, os.WriteFile(home.Database(), older, 0o600))
+
+	assert.Equal(t, []string{"trial-1", "second"}, restoredNames(t, home))
+	assert.Equal(t, before, everything(t, home))
+}
+
 func TestRepairPassesOverDeletedJobsAndKeepsFoldersThatItCannotRead(t *testing.T) {
 	home := fullHome(t)
 	home.Job(queued("first").ID).MarkDisposable()

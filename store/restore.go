@@ -96,11 +96,14 @@ func upgradeBackup(header backupHeader, lines *json.Decoder) (io.Reader, error) 
 	if header.Serial == 0 {
 		return upgraded, d.settings(upgraded)
 	}
-	return upgraded, d.job(upgraded, header.Job, header.Serial)
+	return upgraded, d.job(upgraded, header.Job, header.revision)
 }
 
-// addRows gives a row a new id where its own is taken, and makes the later rows refer to that.
+// addRows replaces any record of the job. It gives a row a new id where its own is taken, and makes the later rows refer to that.
 func (r restorer) addRows(header backupHeader, lines *json.Decoder) error {
+	if _, err := r.exec(`DELETE FROM jobs WHERE namespace = ? AND name = ?`, header.Job.Namespace, header.Job.Name); err != nil {
+		return err
+	}
 	references := map[string]any{}
 	for {
 		table, row, err := decodeRow(lines)

@@ -63,7 +63,7 @@ func Open(home Home) (*Store, error) {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", home.Database(), err), s.Close())
 	}
 	if missing(home.settingsBackup()) && !home.DiskFull() {
-		_ = s.BackUpMissing() // the settings come last, so the next command goes on after a kill
+		_ = s.backUpMissing() // the settings come last, so the next command goes on after a kill
 	}
 	return s, nil
 }

@@ -36,7 +36,7 @@ func (tx *Tx) Insert(job Job, submitted Submission) (Job, error) {
 	).Scan(&job.Serial); err != nil {
 		return job, err
 	}
-	tx.changed.addJob(job.ID, job.Serial)
+	tx.changed.addJob(job.ID)
 	if _, err := tx.exec(`INSERT INTO submissions VALUES (?, ?, ?)`,
 		job.Serial, string(submitted.Spec), string(submitted.Manifest)); err != nil {
 		return job, err
@@ -77,7 +77,7 @@ func (j *Job) changingColumns() ([]any, error) {
 
 // Save writes back a record that was read in this transaction. A new status goes through Move.
 func (tx *Tx) Save(job Job) error {
-	tx.changed.addJob(job.ID, job.Serial)
+	tx.changed.addJob(job.ID)
 	changing, err := job.changingColumns()
 	if err == nil {
 		_, err = tx.exec(`UPDATE jobs SET (`+changingColumns+`) = (`+changingValues+`) WHERE id = ?`, append(changing, job.Serial)...)

@@ -216,6 +216,7 @@ func (c *chaos) assertTruthful() map[string]int {
 }
 
 // assertHomeIsSound has gc clear what the killed commands left, and doctor check all that remains.
+// It then has doctor rebuild the database.
 func (c *chaos) assertHomeIsSound() {
 	c.ok("gc")
 	left, err := os.ReadDir(store.Home(c.home).Temp())
@@ -227,4 +228,9 @@ func (c *chaos) assertHomeIsSound() {
 	report := c.doctorSays()
 	assert.Regexp(c.t, `(?m)^database +ok`, report)
 	assert.NotRegexp(c.t, `(?m)^(folders|store) +fault`, report)
+
+	records := c.ok("list", "-A", "-o", "json")
+	require.NoError(c.t, os.Remove(store.Home(c.home).Database()))
+	c.doctorSays()
+	assert.True(c.t, records == c.ok("list", "-A", "-o", "json"), "the backups hold every record")
 }

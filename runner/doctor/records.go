@@ -14,7 +14,7 @@ func database(home store.Home, repairs store.Repairs) Finding {
 	if repairs.Damage == "" && len(repairs.Restored) == 0 {
 		return Finding{"database", OK, "SQLite's checks pass", ""}
 	}
-	damage := "lacked jobs that have a folder"
+	damage := "was older than the backups in the jobs' folders"
 	if repairs.Damage != "" {
 		damage = repairs.Damage + ", so it has been made anew"
 	}
