@@ -40,7 +40,7 @@ func ResolveWith(m *Manifest, rt Runtime, c Catalog) (Job, error) {
 	// The runtime gave the defaults above. Patches override them, and annotations override both.
 	for _, part := range []func() error{
 		r.resolveMetadata, r.resolveSpec, r.applyPatches, r.readAnnotations, r.resolveResources,
-		r.resolveCommand, r.checkFunction, r.resolveEnv, r.liftSDKPackages, r.resolveInitializers,
+		r.resolveCommand, r.job.unwrapCommand, r.checkFunction, r.resolveEnv, r.liftSDKPackages, r.resolveInitializers,
 	} {
 		if err := part(); err != nil {
 			return Job{}, err

@@ -30,15 +30,33 @@ type build struct {
 	env  Env
 	work *buildDir
 	log  io.Writer
+	// environ is the submitter's.
+	environ variables
 	// wheels are those in the file store, by package. They are installed in place of what the lock names.
 	wheels map[string]files.File
 	// installer is the uv to record.
 	installer files.File
+	// condaLock lists the conda packages, if there are any.
+	condaLock files.File
 }
 
-// Build makes the plan's environment, unless another process does so first. code is the job's copy
-// of the project. uv's output goes to log without credentials.
+// Build makes the plan's environment and builds the project's own packages, unless another process does so
+// first. code is the job's copy of the project. uv's output goes to log without credentials.
 func (c *Cache) Build(ctx context.Context, plan Plan, code string, environ []string, log io.Writer) (Env, error) {
+	if err := plan.CheckBase(); err != nil {
+		return Env{}, err
+	}
+	env, err := c.buildShared(ctx, plan, code, environ, log)
+	if err == nil {
+		env, err = c.buildOwn(ctx, plan, env, code, spec.ParseEnviron(environ), log)
+	}
+	if err != nil {
+		return Env{}, errors.New(strings.ReplaceAll(err.Error(), "\n", "; "))
+	}
+	return env, nil
+}
+
+func (c *Cache) buildShared(ctx context.Context, plan Plan, code string, environ []string, log io.Writer) (Env, error) {
 	if env, ok := c.Lookup(plan); ok {
 		return env, nil
 	}
@@ -55,34 +73,48 @@ func (c *Cache) Build(ctx context.Context, plan Plan, code string, environ []str
 			return Env{}, fmt.Errorf("not available offline: %s", strings.Join(missing, ", "))
 		}
 	}
-	downloads := flock.New(c.downloadsLock())
-	if err := os.MkdirAll(c.tools, 0o700); err != nil {
-		return Env{}, err
-	}
-	if _, err := downloads.TryRLockContext(ctx, 20*time.Millisecond); err != nil {
-		return Env{}, err
-	}
-	defer downloads.Close()
-	for _, dir := range matching(c.envs, []string{plan.Key + "-*"}) {
-		if !finished(dir) {
-			_ = os.RemoveAll(dir) // gc takes what a killed build's orphans still write
-		}
-	}
-	dir, err := os.MkdirTemp(c.envs, plan.Key+"-")
+	dir, release, err := c.newEntry(ctx, plan.Key)
 	if err != nil {
 		return Env{}, err
 	}
-	b := &build{Cache: c, plan: plan, env: Env{Dir: dir, Record: Record{Key: plan.Key}}, log: log, wheels: map[string]files.File{}}
-	b.work = c.newBuildDir(filepath.Join(dir, "build"), plan, spec.ParseEnviron(environ), log)
-	err = b.run(ctx, code, spec.ParseEnviron(environ))
+	defer release()
+	b := c.newBuild(plan, dir, spec.ParseEnviron(environ), log)
+	err = b.run(ctx, code)
 	if err = errors.Join(err, b.work.close()); err == nil {
 		err = b.publish()
 	}
 	if err != nil {
 		_ = os.RemoveAll(dir) // the first error is the one to report
-		return Env{}, errors.New(strings.ReplaceAll(err.Error(), "\n", "; "))
+		return Env{}, err
 	}
 	return b.env.forPlan(plan), nil
+}
+
+func (c *Cache) newBuild(plan Plan, dir string, environ variables, log io.Writer) *build {
+	return &build{
+		Cache: c, plan: plan, env: Env{Dir: dir, Record: Record{Key: plan.Key}}, log: log, environ: environ,
+		work: c.newBuildDir(filepath.Join(dir, "build"), plan, environ, log), wheels: map[string]files.File{},
+	}
+}
+
+// newEntry makes a folder for a build that holds the key's lock, and keeps gc from the downloads until release.
+func (c *Cache) newEntry(ctx context.Context, key string) (dir string, release func(), err error) {
+	downloads := flock.New(c.downloadsLock())
+	if err := os.MkdirAll(c.tools, 0o700); err != nil {
+		return "", nil, err
+	}
+	if _, err := downloads.TryRLockContext(ctx, 20*time.Millisecond); err != nil {
+		return "", nil, err
+	}
+	for _, dir := range matching(c.envs, []string{key + "-*"}) {
+		if !finished(dir) {
+			_ = os.RemoveAll(dir) // gc takes what a killed build's orphans still write
+		}
+	}
+	if dir, err = os.MkdirTemp(c.envs, key+"-"); err != nil {
+		return "", nil, errors.Join(err, downloads.Close())
+	}
+	return dir, func() { _ = downloads.Close() }, nil
 }
 
 func (c *Cache) keyLock(key string) string { return filepath.Join(c.envs, key+".lock") }
@@ -95,13 +127,18 @@ func finished(dir string) bool {
 func (b *build) python() string { return filepath.Join(b.env.prefix(), "bin", "python") }
 func (b *build) site() string   { return filepath.Join(b.env.prefix(), b.plan.Python.Site) }
 
-func (b *build) run(ctx context.Context, code string, vars variables) error {
+func (b *build) run(ctx context.Context, code string) error {
 	earlier, settled := b.earlier(b.plan)
 	layout := b.plan.Recipe
 	if settled || b.plan.Replay != nil && !b.plan.Replay.Relock {
 		layout.Copied = nil
 	}
-	if err := b.setUp(ctx, layout, code, vars); err != nil {
+	if layout.Conda != nil {
+		if err := b.makeConda(ctx); err != nil {
+			return fmt.Errorf("%s: %w", layout.Conda.File, err)
+		}
+	}
+	if err := b.setUp(ctx, layout, code); err != nil {
 		return err
 	}
 	var packages lock
@@ -111,7 +148,7 @@ func (b *build) run(ctx context.Context, code string, vars variables) error {
 		packages, err = b.adopt(earlier)
 	case b.plan.Replay != nil:
 		packages, err = b.revise(ctx)
-	default:
+	case b.work.uv != "":
 		packages, err = b.resolve(ctx, b.resolutionOf(b.plan.Recipe))
 	}
 	if err != nil {
@@ -135,18 +172,22 @@ func (b *build) run(ctx context.Context, code string, vars variables) error {
 	} else if err := b.record(ctx, packages); err != nil {
 		return err
 	}
+	b.noteBranches(packages, settled)
 	return b.describe(installed)
 }
 
 // setUp makes the empty virtualenv, writes the recipe's files and finds uv.
-func (b *build) setUp(ctx context.Context, r recipe, code string, vars variables) error {
+func (b *build) setUp(ctx context.Context, r recipe, code string) error {
 	if err := makeVirtualenv(b.env.prefix(), b.plan.Python); err != nil {
 		return err
 	}
 	if err := b.work.layOut(b.store, r, b.plan.Settings.Folders, code); err != nil {
 		return err
 	}
-	return b.chooseUV(ctx, vars)
+	if r.Conda != nil && (!r.asks() || b.plan.Python.Base.satisfies(r)) {
+		return nil
+	}
+	return b.chooseUV(ctx, b.environ)
 }
 
 // earlier returns a record that settles the plan's lock, so that nothing is left to resolve.
@@ -172,6 +213,9 @@ func (b *build) resolutionOf(r recipe) resolution {
 	}
 	if base := b.plan.Python.Base; base != nil {
 		question.Provided = base.distributions()
+		for _, name := range r.Upgraded {
+			delete(question.Provided, name)
+		}
 	}
 	return question
 }
@@ -213,71 +257,6 @@ func (b *build) withoutWired(packages lock) lock {
 	return packages
 }
 
-// install fills the virtualenv and seals it.
-func (b *build) install(ctx context.Context, packages lock) error {
-	path, fetches, err := b.installable(packages)
-	if err != nil {
-		return err
-	}
-	args := append([]string{"pip", "install", "--python", b.python(), "--no-compile-bytecode", "--requirements", path}, b.work.flags...)
-	if !fetches {
-		args = append(args, "--offline")
-	}
-	if _, err := b.work.run(ctx, b.log, append(args, "--link-mode", linkMode)...); err != nil {
-		return err
-	}
-	spoiled, err := spoiledPackages(b.site())
-	if err != nil {
-		return err
-	}
-	if len(spoiled) > 0 {
-		fmt.Fprintf(b.log, "the cached files of %s differ from their wheels; fetching them again\n", strings.Join(spoiled, ", "))
-		if _, err := b.work.run(ctx, b.log, append([]string{"cache", "clean"}, spoiled...)...); err != nil {
-			return err
-		}
-		// Copies need no second check, which a wheel with a wrong RECORD would never pass.
-		args = append(args, "--link-mode", "copy")
-		for _, name := range spoiled {
-			args = append(args, "--reinstall-package", name)
-		}
-		if _, err := b.work.run(ctx, b.log, args...); err != nil {
-			return err
-		}
-	}
-	return seal(b.env)
-}
-
-// installable writes the lock as uv is to get it: with credentials, and with the wheels that the file store has.
-func (b *build) installable(packages lock) (path string, fetches bool, err error) {
-	packages, err = parseLock(packages.text()) // a deep copy
-	if err != nil {
-		return "", false, err
-	}
-	packages.LockVersion, packages.CreatedBy, packages.RequiresPython = "1.0", "handcar", ""
-	var stored files.Tree
-	for i, entry := range packages.Packages {
-		if wheel, ok := b.storedWheel(entry, b.wheels); ok {
-			stored = append(stored, wheel)
-			file := &artifact{Path: filepath.Join(b.work.dir, wheel.Path), Hashes: map[string]string{"sha256": wheel.SHA256}}
-			packages.Packages[i] = locked{Name: entry.Name, Version: wheelVersion(wheel.Path), Wheels: []*artifact{file}}
-			continue
-		}
-		fetches = true
-		for _, file := range entry.artifacts() {
-			file.URL = b.work.logins.authorize(b.work.vars.expand(file.URL))
-		}
-		if entry.VCS["url"] != "" {
-			entry.VCS["url"] = b.work.logins.authorize(b.work.vars.expand(entry.VCS["url"]))
-		}
-	}
-	path = filepath.Join(b.work.dir, "pylock.install.toml")
-	errs := []error{b.work.write(path, packages.text()), os.MkdirAll(filepath.Join(b.work.dir, wheelsDir), 0o700)}
-	for _, wheel := range stored {
-		errs = append(errs, os.Symlink(b.store.Path(wheel.SHA256), filepath.Join(b.work.dir, wheel.Path)))
-	}
-	return path, fetches, errors.Join(errs...)
-}
-
 // describe lists what an overlay needs, so that making one reads nothing of the environment.
 func (b *build) describe(installed map[string]distribution) error {
 	const mostLinked = 64
@@ -301,12 +280,7 @@ func (b *build) describe(installed map[string]distribution) error {
 			b.env.Linked = append(b.env.Linked, paths...)
 		}
 	}
-	var pins []string
-	for name, found := range installed {
-		pins = append(pins, name+"=="+found.version+"\n")
-	}
-	slices.Sort(pins)
-	return os.WriteFile(filepath.Join(b.env.Dir, pinsFile), []byte(strings.Join(pins, "")), 0o444)
+	return os.WriteFile(filepath.Join(b.env.Dir, pinsFile), []byte(strings.Join(pins(versionsOf(installed)), "\n")+"\n"), 0o444)
 }
 
 func (b *build) publish() error {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
@@ -15,13 +14,11 @@ import (
 
 	"handcar/spec"
 	"handcar/store/files"
+	"handcar/venv/localbuild"
 )
 
 // rootURL stands for the project's root in a recipe's files.
 const rootURL = "file:///HANDCAR_PROJECT"
-
-// largestCopied is the size of the largest file that a build backend might read to tell a package's dependencies.
-const largestCopied = 1 << 20
 
 // buildDir is where uv runs for one build: a stand-in for the project, made from the recipe, so that
 // uv and build backends see what was submitted and write into nobody's files.
@@ -31,6 +28,8 @@ type buildDir struct {
 	root string
 	uv   string
 	vars variables
+	// exposed are the variables that let build backends import the job's packages.
+	exposed variables
 	// flags go to every command.
 	flags  []string
 	cwd    string
@@ -41,7 +40,7 @@ type buildDir struct {
 }
 
 func (c *Cache) newBuildDir(dir string, plan Plan, vars variables, log io.Writer) *buildDir {
-	w := &buildDir{dir: dir, vars: vars.withoutPython(), log: log, logins: append(findLogins(plan.loginTexts()...), knownLogins(vars)...)}
+	w := &buildDir{dir: dir, vars: vars.withoutPython(), log: log, logins: append(findLogins(plan.loginTexts()...), knownLogins(spec.ParseEnviron(plan.Environ(spec.Environ(vars))))...)}
 	maps.DeleteFunc(w.vars, func(name, _ string) bool { return strings.HasPrefix(name, "UV_") && !decidesTransport(name) })
 	pip := pipSettings(vars)
 	trusted := strings.Fields(vars["UV_INSECURE_HOST"] + " " + plan.Settings.Vars["UV_INSECURE_HOST"] + " " + pip["trusted-host"])
@@ -54,7 +53,7 @@ func (c *Cache) newBuildDir(dir string, plan Plan, vars variables, log io.Writer
 	}
 	maps.Copy(w.vars, variables{
 		"UV_CACHE_DIR": filepath.Join(c.tools, downloadsDir), "UV_PYTHON_DOWNLOADS": "never", "UV_NO_WRAP": "1",
-		"UV_PREVIEW_FEATURES": "pylock", "UV_NO_PROGRESS": "1", "NO_COLOR": "1",
+		"UV_PREVIEW_FEATURES": "pylock", "UV_NO_PROGRESS": "1", "NO_COLOR": "1", "GIT_CEILING_DIRECTORIES": filepath.Dir(dir),
 	})
 	if plan.Offline {
 		w.vars["UV_OFFLINE"] = "1"
@@ -78,7 +77,7 @@ func (w *buildDir) layOut(store *files.Store, r recipe, folders map[string]strin
 	w.root = filepath.Join(w.dir, "tree", strings.Repeat("_/", depth), "project")
 	w.cwd = filepath.Join(w.root, r.Dir)
 	// The empty file ends uv's search for configuration, which would go on above the home.
-	errs := []error{os.MkdirAll(w.cwd, 0o700), os.WriteFile(filepath.Join(w.dir, "uv.toml"), nil, 0o600)}
+	errs := []error{os.MkdirAll(w.cwd, 0o700), os.WriteFile(filepath.Join(w.dir, "uv.toml"), nil, 0o600), w.shadowUserConfigs()}
 	frozen := map[string]files.File{}
 	for _, file := range r.Frozen {
 		path, _ := filepath.Rel(w.dir, filepath.Join(w.root, file.Path))
@@ -86,17 +85,15 @@ func (w *buildDir) layOut(store *files.Store, r recipe, folders map[string]strin
 	}
 	errs = append(errs, store.Copy(slices.Collect(maps.Values(frozen)), w.dir))
 	for path, text := range r.Texts {
+		if config, err := parseConfig(path, text); err == nil && filepath.Ext(path) == ".toml" {
+			text = config.forBuild()
+		}
 		text = strings.ReplaceAll(text, rootURL, fileURL(w.root))
 		errs = append(errs, w.write(filepath.Join(w.root, path), text))
 	}
+	// A build backend may read any file of the project, and its repository, to tell a package's dependencies.
 	for _, dir := range r.Copied {
-		errs = append(errs, walkSource(filepath.Join(code, dir)+"/", func(path string, info fs.FileInfo) error {
-			dest := filepath.Join(w.root, dir, path)
-			if info.Size() > largestCopied {
-				return nil
-			}
-			return errors.Join(os.MkdirAll(filepath.Dir(dest), 0o700), unlessThere(files.CopyFile(filepath.Join(code, dir, path), dest, info.Mode()|0o600)))
-		}))
+		errs = append(errs, localbuild.Copy(filepath.Join(code, sourceRoot(dir)), filepath.Join(w.root, sourceRoot(dir))))
 	}
 	// Links come last, so that nothing is written through one.
 	for _, path := range slices.Backward(slices.Sorted(maps.Keys(folders))) {
@@ -154,8 +151,10 @@ func (w *buildDir) run(ctx context.Context, log io.Writer, args ...string) ([]st
 		}
 	}
 	command := exec.CommandContext(ctx, w.uv, args...)
-	command.Dir, command.Env, command.ExtraFiles = w.cwd, spec.Environ(w.vars), w.private
-	output := newMaskedLog(log, w.vars, w.logins)
-	err := runLogged(ctx, command, output)
-	return output.lines, err
+	command.Dir, command.Env, command.ExtraFiles = w.cwd, slices.Concat(spec.Environ(w.vars), spec.Environ(w.exposed)), w.private
+	output := newMaskedLog(adviceLog{log}, w.vars, w.logins)
+	if err := runLogged(ctx, command, output); err != nil {
+		return output.lines, explain(err, output.lines)
+	}
+	return output.lines, nil
 }

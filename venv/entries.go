@@ -28,7 +28,7 @@ const (
 	Retired State = "retired"
 	// Unfinished is being built, or was left by a killed build.
 	Unfinished State = "unfinished"
-	// Downloads is uv's cache, or the bytecode of base environments. Both fill again as needed.
+	// Downloads is uv's or conda's cache, or the bytecode of base environments. They fill again as needed.
 	Downloads State = "downloads"
 )
 
@@ -46,7 +46,7 @@ type Entry struct {
 
 // Entries lists what the cache holds.
 func (c *Cache) Entries() (entries []Entry, err error) {
-	for _, dir := range append(matching(c.envs, []string{"*-*"}), matching(c.tools, []string{downloadsDir, bytecodeDir})...) {
+	for _, dir := range append(matching(c.envs, []string{"*-*"}), matching(c.tools, []string{downloadsDir, condaDownloadsDir, bytecodeDir})...) {
 		info, err := os.Stat(dir)
 		if err != nil || !info.IsDir() {
 			continue

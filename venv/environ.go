@@ -45,6 +45,11 @@ func (v variables) withoutPython() variables {
 	return clean
 }
 
+// expandAsShell replaces $NAME and ${NAME}, and leaves one that is not set.
+func (v variables) expandAsShell(text string) string {
+	return os.Expand(text, func(name string) string { return cmp.Or(v[name], "$"+name) })
+}
+
 func isTrue(value string) bool {
 	return slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(value))
 }

@@ -27,9 +27,10 @@ const oldestUV = "0.9.16"
 
 // Folders under tools.
 const (
-	ownUVDir     = "uv"
-	downloadsDir = "uv-cache"
-	bytecodeDir  = "bytecode"
+	ownUVDir          = "uv"
+	downloadsDir      = "uv-cache"
+	bytecodeDir       = "bytecode"
+	condaDownloadsDir = "conda-pkgs"
 )
 
 // Tools says which programs a job would use.
@@ -191,7 +192,9 @@ func acquire(ctx context.Context, path string, log io.Writer, waiting string) (u
 
 // runLogged runs a command to its end. Its error is the command's own account, in one line.
 func runLogged(ctx context.Context, command *exec.Cmd, log *maskedLog) error {
-	command.Stdout, command.Stderr = log, log
+	if command.Stderr = log; command.Stdout == nil {
+		command.Stdout = log
+	}
 	// A build backend that outlives the command would hold the output open.
 	command.WaitDelay = 2 * time.Second
 	command.SysProcAttr = diesWithParent()

@@ -20,25 +20,38 @@ import (
 
 // Paths in the tree that Needs returns.
 const (
-	lockPath   = "pylock.toml"
-	keptPath   = "kept.json"
-	recipePath = "recipe.json"
-	uvPath     = "uv"
-	wheelsDir  = "wheels"
-	sourcesDir = "sources"
+	lockPath      = "pylock.toml"
+	keptPath      = "kept.json"
+	recipePath    = "recipe.json"
+	uvPath        = "uv"
+	wheelsDir     = "wheels"
+	sourcesDir    = "sources"
+	buildsDir     = "builds"
+	condaLockPath = "conda.json"
+	condaDir      = "conda"
 )
 
 // Needs lists the file-store entries that a record refers to: its lock, its requirements as frozen,
-// the wheels that were local or built from source, and the uv that installed them. Wheels adds the rest.
+// the wheels that were local or built from source, the uv that installed them, and the builds of the
+// project's own packages. Wheels adds the rest.
 func (c *Cache) Needs(rec Record) (files.Tree, error) {
-	if rec.Lock == (files.Content{}) {
-		return nil, nil
+	var needs files.Tree
+	for i, list := range rec.Trees() {
+		if !c.has(list) || list == rec.Kept && !c.has(rec.Lock) {
+			return nil, fmt.Errorf("the package lock: %w", files.ErrMissing)
+		}
+		tree, err := c.store.Tree(list)
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range append(tree, files.File{Path: keptPath, Content: list}) {
+			if list != rec.Kept {
+				file.Path = filepath.Join(buildsDir, fmt.Sprint(i), file.Path)
+			}
+			needs = append(needs, file)
+		}
 	}
-	if !c.has(rec.Kept) || !c.has(rec.Lock) {
-		return nil, fmt.Errorf("the package lock: %w", files.ErrMissing)
-	}
-	kept, err := c.store.Tree(rec.Kept)
-	return append(kept, files.File{Path: keptPath, Content: rec.Kept}), err
+	return needs, nil
 }
 
 func wheelVersion(path string) string { return append(strings.Split(filepath.Base(path), "-"), "")[1] }
@@ -91,12 +104,17 @@ func (b *build) keepLocalWheels(packages lock) error {
 	return nil
 }
 
+func (b *build) fromSource(entry locked) bool {
+	_, kept := b.wheels[entry.Name]
+	return !kept && entry.wheel() == nil
+}
+
 // keepBuiltWheels stores the wheels that uv built, since a second build need not give the same bytes.
 // uv does not say where they are, so each is recognised in its cache by the files that it installed.
 func (b *build) keepBuiltWheels(packages lock, installed map[string]distribution) error {
 	wanted := map[string]bool{}
 	for _, entry := range packages.Packages {
-		if _, kept := b.wheels[entry.Name]; !kept && entry.wheel() == nil {
+		if b.fromSource(entry) {
 			wanted[entry.Name] = true
 		}
 	}
@@ -168,7 +186,8 @@ func (b *build) record(ctx context.Context, packages lock) error {
 	if err := errors.Join(err1, err2, err3, b.keepUV(ctx)); err != nil {
 		return err
 	}
-	tree := files.Tree{{Path: lockPath, Content: lockContent}, {Path: recipePath, Content: recipeContent}, b.installer}
+	tree := files.Tree{{Path: lockPath, Content: lockContent}, {Path: recipePath, Content: recipeContent}, b.installer, b.condaLock}
+	tree = slices.DeleteFunc(tree, func(file files.File) bool { return file.Path == "" })
 	sources := map[string]files.File{}
 	for _, file := range b.plan.Recipe.Frozen {
 		sources[file.SHA256] = files.File{Path: filepath.Join(sourcesDir, file.SHA256), Content: file.Content}
@@ -179,7 +198,7 @@ func (b *build) record(ctx context.Context, packages lock) error {
 }
 
 func (b *build) keepUV(ctx context.Context) error {
-	if b.installer.Path != "" {
+	if b.installer.Path != "" || b.work.uv == "" {
 		return nil
 	}
 	path, err := filepath.EvalSymlinks(b.work.uv)

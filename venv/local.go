@@ -10,12 +10,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"handcar/store/files"
 )
 
 // unknownVersion stands in where only a build, or version control, could tell.
 const unknownVersion = "0+unknown"
 
-// Package is one of the project's own packages. It is never installed: an overlay imports it from the job's copy.
+// Package is one of the project's own packages. An overlay imports it from the job's copy.
 type Package struct {
 	Name    string `json:"name,omitempty"`
 	Version string `json:"version,omitempty"`
@@ -26,12 +28,17 @@ type Package struct {
 	EntryPoints map[string]map[string]string `json:"entryPoints,omitempty"`
 	// IfRequired leaves the package out unless the resolution has it.
 	IfRequired bool `json:"ifRequired,omitempty"`
+	// NeedsBuild is set when its build gives more than its files do, and Built is the stored tree of what it gave.
+	NeedsBuild bool          `json:"needsBuild,omitempty"`
+	Built      files.Content `json:"built,omitzero"`
+	// Unasked is set when no requirement names the package, so that the job goes on if its build fails.
+	Unasked bool `json:"unasked,omitempty"`
 }
 
 func (p Package) module() string { return strings.ReplaceAll(normalize(p.Name), "-", "_") }
 
-// readPackage learns what it can without running a build backend, and whether the package has native code.
-func readPackage(project *pyproject) (local Package, native bool) {
+// readPackage learns what it can without running a build backend.
+func readPackage(project *pyproject) (local Package) {
 	var setup string
 	if project.get("project") == nil || project.get("build-system") != nil {
 		for _, name := range []string{"setup.cfg", "setup.py"} {
@@ -61,8 +68,8 @@ func readPackage(project *pyproject) (local Package, native bool) {
 			}
 		}
 	}
-	backend, _, _ := strings.Cut(project.text("build-system.build-backend"), ".")
-	return local, slices.Contains([]string{"maturin", "mesonpy", "scikit_build_core"}, backend) || strings.Contains(setup, "ext_modules")
+	local.NeedsBuild = project.needsBuild(local.Version)
+	return local
 }
 
 func (p *Package) addEntryPoint(group, name, target string) {

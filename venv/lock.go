@@ -66,6 +66,16 @@ func (l lock) text() string {
 	return text.String()
 }
 
+// with returns the lock with the packages of another, which replace its own of the same name.
+func (l lock) with(added lock) lock {
+	kept := slices.DeleteFunc(slices.Clone(l.Packages), func(old locked) bool {
+		return slices.ContainsFunc(added.Packages, func(entry locked) bool { return entry.Name == old.Name })
+	})
+	l.Packages = append(kept, added.Packages...)
+	slices.SortFunc(l.Packages, func(a, b locked) int { return strings.Compare(a.Name, b.Name) })
+	return l
+}
+
 // storedLock reads a record's lock, which is empty for a job without requirements.
 func (c *Cache) storedLock(content files.Content) (lock, error) {
 	if content == (files.Content{}) {
@@ -91,16 +101,6 @@ func (c *Cache) has(content files.Content) bool {
 }
 
 func isHex(text string) bool { return strings.Trim(text, "0123456789abcdef") == "" }
-
-// Versions maps the names of a record's packages to their versions, or to their commits.
-func (c *Cache) Versions(rec Record) (map[string]string, error) {
-	parsed, err := c.storedLock(rec.Lock)
-	versions := map[string]string{}
-	for _, entry := range parsed.Packages {
-		versions[entry.Name] = strings.TrimSpace(entry.Version + " " + entry.VCS["commit-id"])
-	}
-	return versions, err
-}
 
 func (a *artifact) filename() string {
 	name := path.Base(a.Path)

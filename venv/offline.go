@@ -15,7 +15,8 @@ func (c *Cache) Missing(plan Plan) (missing []string) {
 	if _, ok := c.Lookup(plan); ok {
 		return nil
 	}
-	if _, carried := c.carriedUV(plan); !carried && !plan.Settings.HasUV && !exists(filepath.Join(c.tools, ownUVDir, "uv")) {
+	missing = c.missingConda(plan)
+	if _, carried := c.carriedUV(plan); !carried && plan.Recipe.asks() && !plan.Settings.HasUV && !exists(filepath.Join(c.tools, ownUVDir, "uv")) {
 		missing = append(missing, "uv")
 	}
 	rec, settled := c.earlier(plan)

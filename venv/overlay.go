@@ -9,17 +9,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+
+	"handcar/spec"
 )
 
-var (
-	//go:embed py/layers.py
-	layersSource string
-	//go:embed py/launcher.py
-	launcherSource string
-)
+//go:embed py/launcher.py
+var launcherSource string
 
 // launcherHeader is both shell and Python. Unlike a shebang it works under any path, however long or odd.
 const launcherHeader = "#!/bin/sh\n'''exec' \"${0%/*}/python\" \"$0\" \"$@\"\n' '''\n"
@@ -31,13 +28,25 @@ type Overlay struct {
 	Path []string `json:"path"`
 	// Env holds K=V entries to set.
 	Env []string `json:"env"`
+	// Site is its site-packages.
+	Site string `json:"site"`
+	// Generated are the files that the build of the project's packages has put in the job's copy, by full path.
+	Generated []string `json:"generated,omitempty"`
 }
 
 // Overlay makes the job's virtualenv at dir, with the project's packages imported from code.
 // Called again, it renews the wiring and keeps what the job installed.
 func (c *Cache) Overlay(env Env, plan Plan, dir, code string) (Overlay, error) {
-	python := plan.Python
-	overlay := Overlay{dir, []string{filepath.Join(dir, "bin")}, []string{"VIRTUAL_ENV=" + dir}}
+	python := env.python(plan)
+	overlay := Overlay{Dir: dir, Path: []string{filepath.Join(dir, "bin")}, Site: filepath.Join(dir, python.Site)}
+	// `uv run` would otherwise make an environment of its own, with other packages than the record shows.
+	overlay.Env = []string{"VIRTUAL_ENV=" + dir, "UV_PROJECT_ENVIRONMENT=" + dir, "UV_NO_SYNC=1"}
+	if err := plan.CheckBase(); err != nil {
+		return overlay, err
+	}
+	if conda := plan.Recipe.Conda; conda != nil {
+		overlay.Env = append(overlay.Env, spec.Environ(conda.Variables)...)
+	}
 	if base := python.Base; base != nil {
 		overlay.Path = append(overlay.Path, filepath.Join(base.Dir, "bin"))
 		if exists(filepath.Join(base.Dir, "conda-meta")) {
@@ -55,6 +64,9 @@ func (c *Cache) Overlay(env Env, plan Plan, dir, code string) (Overlay, error) {
 		}
 	}
 	err := makeVirtualenv(dir, python)
+	if err == nil {
+		overlay.Generated, err = c.placeBuilds(env, dir, code, code == plan.Root)
+	}
 	if err == nil {
 		err = errors.Join(c.addLayers(env, python, dir, code), addCommands(env, python, dir))
 	}
@@ -97,65 +109,6 @@ func replaceLink(target, path string) error {
 	return err
 }
 
-// addLayers sets the import order: the overlay, the shared packages, the project's, the base's, pip.
-func (c *Cache) addLayers(env Env, python Interpreter, dir, code string) error {
-	site := filepath.Join(dir, python.Site)
-	pathFile := filepath.Join(site, "_handcar.pth")
-	if env.Dir == "" && python.Base == nil && len(env.Record.Local) == 0 {
-		return os.WriteFile(pathFile, []byte(python.Pip+"\n"), 0o644)
-	}
-	layer := func(path string, isSite string) string { return fmt.Sprintf("(%+q, %s)", path, isSite) }
-	var layers, shared, base []string
-	sharedSite := filepath.Join(env.prefix(), python.Site)
-	if env.Dir != "" {
-		layers, shared = []string{layer(sharedSite, "True")}, []string{sharedSite + "/"}
-	}
-	for _, local := range env.Record.Local {
-		for _, root := range local.Roots {
-			path := filepath.Join(code, local.Dir, root)
-			// A released copy of the project may have come in as a dependency.
-			if env.Dir != "" && hasModule(sharedSite, local.module()) && hasModule(path, local.module()) {
-				layers = slices.Insert(layers, 0, layer(path, "False"))
-			} else {
-				layers = append(layers, layer(path, "False"))
-			}
-		}
-		if err := local.describeIn(site); err != nil {
-			return err
-		}
-	}
-	if python.Base != nil {
-		base = []string{python.Base.Dir + "/"}
-		for _, path := range python.Base.Sites {
-			layers, base = append(layers, layer(path, "True")), append(base, path+"/")
-		}
-	}
-	if python.Pip != "" {
-		layers, base = append(layers, layer(python.Pip, "False")), append(base, python.Pip+"/")
-	}
-	// All jobs import one copy, since compiling it anew would add a fifth to Python's start.
-	module := filepath.Join(c.tools, "layers", digest(layersSource))
-	if err := makeOnce(module, func(temp string) error {
-		return os.WriteFile(filepath.Join(temp, "_handcar.py"), []byte(layersSource), 0o444)
-	}); err != nil {
-		return err
-	}
-	line := fmt.Sprintf("import sys; sys.path.insert(0, %+q); import _handcar; del sys.path[0]; _handcar.start([%s], (%s), (%s), %+q)\n",
-		module, strings.Join(layers, ", "), pythonItems(shared), pythonItems(base), filepath.Join(c.tools, bytecodeDir))
-	return os.WriteFile(pathFile, []byte(line), 0o644)
-}
-
-func pythonItems(texts []string) (items string) {
-	for _, text := range texts {
-		items += strconv.QuoteToASCII(text) + ","
-	}
-	return items
-}
-
-func hasModule(dir, module string) bool {
-	return module != "" && (isDir(filepath.Join(dir, module)) || exists(filepath.Join(dir, module+".py")))
-}
-
 // addCommands fills bin. Each script is a hard link to one launcher, which costs no new file.
 func addCommands(env Env, python Interpreter, dir string) error {
 	entryPoints := map[string]string{}
@@ -170,8 +123,10 @@ func addCommands(env Env, python Interpreter, dir string) error {
 	for _, name := range names {
 		table += fmt.Sprintf("%q: %q, ", name, entryPoints[name])
 	}
-	var folders []string
 	var errs []error
+	folders := []string{filepath.Join(dir, builtScriptsDir)}
+	built, _ := commands(folders[0])
+	names = append(names, built...)
 	if env.Dir != "" {
 		folders, names = append(folders, filepath.Join(env.prefix(), "bin")), append(names, env.Scripts...)
 		errs = append(errs, linkShared(env, dir))

@@ -85,28 +85,6 @@ func TestTheProjectsPackageIsTheJobsCopy(t *testing.T) {
 	assert.Equal(t, filepath.Join(editable.code, "src/mine/__init__.py"), editable.python("import mine; print(mine.__file__)"))
 }
 
-func TestAnEditablePackageWithDynamicMetadataIsAskedAwayFromTheJobsFiles(t *testing.T) {
-	w := newWorld(t)
-	w.write(texts{
-		"requirements.txt":        "-e ./lib\n",
-		"lib/setup.py":            "",
-		"lib/src/old/__init__.py": "def main(): print('old')",
-		"lib/pyproject.toml":      "[build-system]\nrequires = []\nbuild-backend = \"backend\"\nbackend-path = [\".\"]\n",
-		"lib/backend.py": `import os
-def prepare_metadata_for_build_editable(out, config_settings=None):
-    for folder, name in [(out + "/old-4.5.dist-info", "METADATA"), ("src/old.egg-info", "PKG-INFO")]:
-        os.makedirs(folder)
-        open(folder + "/" + name, "w").write("Metadata-Version: 2.1\nName: old\nVersion: 4.5\nRequires-Dist: gamma\n")
-    open("src/old.egg-info/entry_points.txt", "w").write("[console_scripts]\nold = old:main\n")
-    return "old-4.5.dist-info"
-`,
-	})
-	j := w.start(python{})
-	assert.Equal(t, "gamma==1.0", j.locked())
-	assert.Equal(t, "old\n4.5", j.sh(`old; python -c 'import importlib.metadata as m; print(m.version("old"))'`))
-	assert.NoDirExists(t, filepath.Join(j.code, "lib/src/old.egg-info"))
-}
-
 func TestAFolderOutsideTheProjectIsBuiltAsItWasAtSubmit(t *testing.T) {
 	w := newWorld(t)
 	outside := filepath.Join(w.project, "../lib")

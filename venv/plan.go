@@ -10,6 +10,7 @@ import (
 
 	"handcar/spec"
 	"handcar/store/files"
+	"handcar/venv/conda"
 )
 
 // keyFormat changes when the same request would be built differently.
@@ -45,6 +46,9 @@ type Plan struct {
 	With     []string  `json:"with,omitempty"`
 	Local    []Package `json:"local,omitempty"`
 	Replay   *replay   `json:"replay,omitempty"`
+	// Root is the project's own folder, and BaseEditables the folders of the base environment's editable installs.
+	Root          string     `json:"root,omitempty"`
+	BaseEditables []editable `json:"baseEditables,omitempty"`
 }
 
 // recipe is all that resolving reads. Paths are relative to the project's root, and may lead out of it.
@@ -63,6 +67,14 @@ type recipe struct {
 	Locked   bool     `json:"locked,omitempty"`
 	Extras   []string `json:"extras,omitempty"`
 	Groups   []string `json:"groups,omitempty"`
+	// Script is the script whose own lock pins them, in place of a uv.lock.
+	Script string `json:"script,omitempty"`
+	// Foreign is another tool's declaration, and Conda the environment that all else lies over.
+	Foreign foreign     `json:"foreign,omitzero"`
+	Conda   *conda.Spec `json:"conda,omitempty"`
+	// Alone are installed without their dependencies, and Upgraded even where a base environment has them.
+	Alone    []string `json:"alone,omitempty"`
+	Upgraded []string `json:"upgraded,omitempty"`
 
 	// Texts are small files, and Frozen the others, in the file store.
 	Texts  map[string]string `json:"texts,omitempty"`
@@ -79,16 +91,24 @@ type pathRequirement struct {
 	Editable bool   `json:"editable,omitempty"`
 }
 
-func (r recipe) asks() bool { return len(r.Lines)+len(r.Paths) > 0 || r.Declared }
+// asks reports whether the recipe has anything for uv to install.
+func (r recipe) asks() bool {
+	return len(r.Lines)+len(r.Paths)+len(r.Alone) > 0 || r.Declared || r.Foreign.File != ""
+}
 
 func (p Plan) installs() bool {
-	return p.Recipe.asks() || p.Replay != nil && p.Replay.Record.Lock != files.Content{}
+	return p.Recipe.asks() || p.Recipe.Conda != nil || p.Replay != nil && p.Replay.Record.Lock != files.Content{}
 }
 
 // public returns the recipe without credentials.
 func (r recipe) public(vars variables) recipe {
 	r.Lines, r.Constraints, r.Overrides = vars.hideAll(r.Lines), vars.hideAll(r.Constraints), vars.hideAll(r.Overrides)
 	r.Index.Default, r.Index.Extra, r.Index.FindLinks = vars.hide(r.Index.Default), vars.hideAll(r.Index.Extra), vars.hideAll(r.Index.FindLinks)
+	r.Alone = vars.hideAll(r.Alone)
+	if r.Conda != nil {
+		r.Conda = new(*r.Conda)
+		r.Conda.Channels, r.Conda.Packages = vars.hideAll(r.Conda.Channels), vars.hideAll(r.Conda.Packages)
+	}
 	r.Texts = maps.Clone(r.Texts)
 	for path, text := range r.Texts {
 		r.Texts[path] = vars.hide(text)
@@ -117,6 +137,8 @@ type planner struct {
 	added     map[string]bool
 	notices   []string
 	filesRead int
+	// selected is set once a declaration has taken --extra and --group.
+	selected bool
 }
 
 func (c *Cache) newPlanner(req Request) *planner {
@@ -143,12 +165,13 @@ func (c *Cache) Plan(req Request) (Plan, error) {
 	if err := p.addPackages(req.Python.With, "--with"); err != nil {
 		return Plan{}, err
 	}
-	plan := Plan{Offline: req.Offline, With: p.vars.hideAll(slices.Concat(req.RuntimePackages, req.Python.With))}
-	if plan.Python, err = c.findPython(p.query, p.req.Dir, p.vars, req.Refresh); err != nil {
+	plan := Plan{Root: req.Project, Offline: req.Offline, With: p.vars.hideAll(slices.Concat(req.RuntimePackages, req.Python.With))}
+	if plan.Python, err = c.plannedPython(p); err != nil {
 		return Plan{}, err
 	}
 	p.req.Python.IndexURLs = chosenIndexes(req.Python, plan.Python)
-	if p.recipe.asks() {
+	builds := slices.ContainsFunc(p.local, func(local Package) bool { return local.NeedsBuild })
+	if p.recipe.asks() || p.recipe.Conda != nil || builds {
 		plan.Source = describe(source, req)
 		if err := p.addConfig(); err != nil {
 			return Plan{}, err
@@ -162,14 +185,17 @@ func (c *Cache) Plan(req Request) (Plan, error) {
 		plan.Recipe = p.recipe
 	}
 	if plan.Python.Base.satisfies(plan.Recipe) {
+		plan.Recipe.Lines = nil
+	}
+	if !plan.installs() && !builds {
 		plan.Recipe, plan.Settings = recipe{}, settings{}
 	}
 	if req.Refresh {
 		plan.NotBefore = time.Now()
 	}
-	plan.Local, plan.Notices = p.local, p.notices
+	plan.Local, plan.Notices, plan.BaseEditables = p.local, p.notices, p.baseEditables(plan.Python.Base)
 	plan.Key = digest(keyFormat, plan.Python.identity(), plan.Recipe.public(p.vars), plan.Settings.Digest)
-	return plan, nil
+	return plan, c.checkCondaTool(plan, p.vars)
 }
 
 // chosenIndexes passes over pip's own default, which nobody chose, in favour of the user's mirror.
@@ -194,86 +220,16 @@ func describe(source string, req Request) string {
 	return strings.Join(parts, " and ")
 }
 
-func (p *planner) typed(place string) origin {
-	return origin{place: place, dirs: []string{p.req.Dir}, into: &p.recipe.Lines}
-}
-
-func (p *planner) addPackages(packages []string, place string) error {
-	for _, line := range packages {
-		if err := p.addLine(line, p.typed(place)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// addSource adds the first there is of -r, the script's block and the project's files, and names it.
-func (p *planner) addSource() (string, error) {
-	if err := p.addOwnPackage(); err != nil {
-		return "", err
-	}
-	source, err := p.addExplicit()
-	if err == nil && source == "" {
-		source, err = p.addDiscovered()
-	}
-	if selected := slices.Concat(p.req.Python.Extras, p.req.Python.Groups); err == nil && len(selected) > 0 && len(p.recipe.Extras)+len(p.recipe.Groups) == 0 {
-		err = spec.Invalid("the extra or group %q needs a pyproject.toml that declares it, but the requirements come from %s; use --with instead",
-			selected[0], cmp.Or(source, "no file"))
-	}
-	return source, err
-}
-
-func (p *planner) addExplicit() (string, error) {
-	paths := p.req.Python.Requirements
-	if len(paths) == 0 {
-		return p.addScript()
-	}
-	for _, path := range paths {
-		var err error
-		if from := p.typed("-r"); filepath.Base(path) == "pyproject.toml" {
-			err = p.addNamedProject(from.locate(path))
-		} else {
-			err = p.include(path, from, from)
-		}
-		if err != nil {
-			return "", err
-		}
-	}
-	return strings.Join(p.vars.hideAll(paths), ", "), nil
-}
-
-func (p *planner) addDiscovered() (string, error) {
-	for _, dir := range p.searchDirs() {
-		if source, err := p.addProject(dir); source != "" || err != nil {
-			return source, err
-		}
-		if path := filepath.Join(dir, "requirements.txt"); exists(path) {
-			return p.show(path), p.addFile(path, origin{place: p.show(path), dirs: []string{dir}, into: &p.recipe.Lines})
-		}
-	}
-	return "", nil
-}
-
-// searchDirs leads from the script's folder, then from the current one, up to the project's root.
-func (p *planner) searchDirs() (dirs []string) {
-	for _, start := range []string{filepath.Dir(p.req.Script), p.req.Dir} {
-		for dir := range upward(start) {
-			if dir != p.req.Project && within(p.req.Project, dir) && !slices.Contains(dirs, dir) {
-				dirs = append(dirs, dir)
-			}
-		}
-	}
-	return append(dirs, p.req.Project)
-}
-
-// addAmbientPins freezes the constraint and override files that the user's shell names.
+// addAmbientPins freezes the constraint and override files that the user's shell and pip.conf name.
 func (p *planner) addAmbientPins() error {
-	for _, name := range []string{"PIP_CONSTRAINT", "UV_CONSTRAINT", "UV_OVERRIDE"} {
+	const ofPip = "pip's constraint setting"
+	lists := variables{ofPip: pipSettings(p.vars)["constraint"], "UV_CONSTRAINT": p.vars["UV_CONSTRAINT"], "UV_OVERRIDE": p.vars["UV_OVERRIDE"]}
+	for _, name := range []string{ofPip, "UV_CONSTRAINT", "UV_OVERRIDE"} {
 		from := origin{place: name, dirs: []string{p.req.Dir}, into: &p.recipe.Constraints}
 		if name == "UV_OVERRIDE" {
 			from.into = &p.recipe.Overrides
 		}
-		for path := range strings.FieldsSeq(p.vars[name]) {
+		for path := range strings.FieldsSeq(lists[name]) {
 			// A job that submits another does not hand down its own pins.
 			if filepath.Base(path) == pinsFile {
 				continue

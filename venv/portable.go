@@ -37,6 +37,9 @@ type Portable struct {
 func (c *Cache) Portable(ctx context.Context, plan Plan, req Request, log io.Writer) (Portable, error) {
 	vars := variables(spec.ParseEnviron(req.Environ))
 	portable := Portable{Python: minorOf(plan.Python.Version), Pip: ownIndexes(plan, req.Python)}
+	if conda := plan.Recipe.Conda; conda != nil {
+		return portable, spec.Invalid("the nodes install with pip, and cannot make the conda environment of %s; use an image that has it, and give the rest with -r FILE", conda.File)
+	}
 	env, packages := Env{}, lock{}
 	if plan.installs() {
 		var err error
@@ -79,10 +82,10 @@ func (c *Cache) lockForLinux(ctx context.Context, plan Plan, code string, vars v
 		return packages, nil, err
 	}
 	defer os.RemoveAll(dir)
-	b := &build{Cache: c, plan: plan, env: Env{Dir: dir}, log: log, work: c.newBuildDir(filepath.Join(dir, "build"), plan, vars, log)}
+	b := c.newBuild(plan, dir, vars, log)
 	defer b.work.close()
 	delete(b.work.vars, "UV_TORCH_BACKEND") // it describes this machine's GPU
-	if err := b.setUp(ctx, plan.Recipe, code, vars); err != nil {
+	if err := b.setUp(ctx, plan.Recipe, code); err != nil {
 		return packages, nil, err
 	}
 	question := b.resolutionOf(plan.Recipe)
@@ -152,14 +155,14 @@ func ownIndexes(plan Plan, asked spec.Python) map[string]string {
 		own.Default, own.Extra = urls[0], slices.Concat(urls[1:], own.Extra)
 	}
 	for _, path := range slices.Sorted(maps.Keys(plan.Recipe.Texts)) {
-		if name := filepath.Base(path); !filepath.IsLocal(path) || name != "uv.toml" && name != "pyproject.toml" {
+		if name := filepath.Base(path); !filepath.IsLocal(path) || name != "uv.toml" && name != "pyproject.toml" && name != "Pipfile" {
 			continue
 		}
 		config, _ := parseConfig(path, plan.Recipe.Texts[path]) // planning has refused one that is not TOML
 		own.Default = cmp.Or(own.Default, config.defaultIndex())
 		own.Extra, own.FindLinks = append(own.Extra, config.texts("extra-index-url")...), append(own.FindLinks, config.texts("find-links")...)
-		for _, index := range config.indexes() {
-			if address := table(index).text("url"); address != own.Default {
+		for _, index := range slices.Concat(config.indexes(), config.otherSources()) {
+			if address := table(index).text("url"); address != own.Default && !plan.Python.isPublic(address) {
 				own.Extra = append(own.Extra, address)
 			}
 		}

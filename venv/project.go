@@ -2,21 +2,13 @@ package venv
 
 import (
 	"cmp"
-	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/BurntSushi/toml"
-
 	"handcar/spec"
-	"handcar/store/files"
 )
-
-// mostSourceFiles bounds a folder that is frozen to be built into a wheel.
-const mostSourceFiles = 50_000
 
 // addOwnPackage makes the nearest package importable, wherever the requirements come from.
 func (p *planner) addOwnPackage() error {
@@ -26,7 +18,7 @@ func (p *planner) addOwnPackage() error {
 			return err
 		}
 		if project.isPackage() {
-			p.query.Requires, p.query.RequiredBy = project.text("project.requires-python"), p.show(project.path())
+			p.query.Requires, p.query.RequiredBy = project.requiresPython(), p.show(project.path())
 			p.wire(project, false)
 			break
 		}
@@ -39,58 +31,14 @@ func (p *planner) wire(project *pyproject, ifRequired bool) Package {
 	if i := p.localIndex(project.dir); i >= 0 {
 		return p.local[i]
 	}
-	local, native := readPackage(project)
+	local := readPackage(project)
 	local.Dir, local.IfRequired = p.rel(project.dir), ifRequired
-	if native && !ifRequired {
-		p.notices = append(p.notices, "the package in "+project.dir+" is imported from the job's copy, and its native extensions "+
-			"are not built; build them in place first")
-	}
 	p.local = append(p.local, local)
 	return local
 }
 
 func (p *planner) localIndex(dir string) int {
 	return slices.IndexFunc(p.local, func(local Package) bool { return local.Dir == p.rel(dir) })
-}
-
-// addScript adds the requirements of the script's PEP 723 block, if it has one.
-func (p *planner) addScript() (source string, err error) {
-	text, err := readText(p.req.Script)
-	block, found := scriptBlock(text)
-	if err != nil || !found {
-		return "", nil // a script that cannot be read is reported by whoever runs it
-	}
-	source = "the script block of " + p.show(p.req.Script)
-	var script table
-	if _, err := toml.Decode(block, &script); err != nil {
-		return "", spec.Invalid("%s: %s; correct the block", source, p.vars.hide(err.Error()))
-	}
-	if _, isList := script["dependencies"].([]any); !isList && script["dependencies"] != nil {
-		return "", spec.Invalid(`%s: dependencies must be a list, such as ["numpy"]`, source)
-	}
-	p.query.Requires, p.query.RequiredBy = script.text("requires-python"), source
-	dir := filepath.Dir(p.req.Script)
-	if script.get("tool.uv") == nil || len(script.texts("dependencies")) == 0 {
-		for _, line := range script.texts("dependencies") {
-			if err := p.addLine(line, origin{place: source, dirs: []string{dir}, into: &p.recipe.Lines}); err != nil {
-				return "", err
-			}
-		}
-		return source, nil
-	}
-	// uv reads sources and indexes from a project, so the block becomes one, in a folder of its own.
-	script["project"] = map[string]any{"name": "handcar-script", "dependencies": script["dependencies"]}
-	project := &pyproject{script, filepath.Join(dir, ".handcar-script")}
-	p.recipe.Dir, p.recipe.Declared = p.rel(project.dir), true
-	return source, p.addMetadata(project, dir, "0")
-}
-
-func (p *planner) addNamedProject(path string) error {
-	source, err := p.addProject(filepath.Dir(path))
-	if source == "" && err == nil {
-		return spec.Invalid("-r: %s is missing or declares no dependencies; name a file that does", p.show(path))
-	}
-	return err
 }
 
 // addProject adds what the folder's pyproject.toml declares, pinned by its uv.lock. The source is empty if that is nothing.
@@ -121,6 +69,7 @@ func (p *planner) addProject(dir string) (source string, err error) {
 		return "", err
 	}
 	p.recipe.Dir, p.recipe.Declared, p.recipe.Extras, p.recipe.Groups = p.rel(dir), true, extras, groups
+	p.selected = len(extras)+len(groups) > 0
 	if required := project.text("project.requires-python"); required != "" {
 		p.query.Requires, p.query.RequiredBy = required, p.show(project.path())
 	}
@@ -174,17 +123,6 @@ func (p *planner) workspace(project *pyproject) (root *pyproject, members []*pyp
 		break
 	}
 	return project, nil, nil
-}
-
-// matching returns the paths under dir that match a pattern. Only the patterns are read as such, not dir.
-func matching(dir string, patterns []string) (paths []string) {
-	for _, pattern := range patterns {
-		matches, _ := fs.Glob(os.DirFS(dir), filepath.Clean(pattern)) // uv reports a malformed pattern
-		for _, match := range matches {
-			paths = append(paths, filepath.Join(dir, match))
-		}
-	}
-	return paths
 }
 
 // addPath adds a requirement that names a folder or an archive.
@@ -276,6 +214,10 @@ func (p *planner) addDynamic(project *pyproject) error {
 	p.recipe.Copied = append(p.recipe.Copied, p.rel(project.dir))
 	patterns := []string{"pyproject.toml", "setup.py", "setup.cfg", "*requirements*.txt", "*requirements*.in", "requirements/*.txt", "requirements/*.in"}
 	patterns = append(patterns, project.texts("tool.setuptools.dynamic.dependencies.file")...)
+	patterns = append(patterns, project.setupCfgFiles()...)
+	if project.table == nil && !exists(filepath.Join(project.dir, "setup.py")) {
+		p.recipe.Texts[p.rel(project.path())] = setuptoolsProject
+	}
 	for _, path := range matching(project.dir, patterns) {
 		text, err := readText(path)
 		if err != nil {
@@ -320,51 +262,4 @@ func (p *planner) addSources(project *pyproject, base string) error {
 		}
 	}
 	return nil
-}
-
-// freeze stores a file, or a folder without what builds and version control leave in it.
-func (p *planner) freeze(root string) error {
-	var found []files.Found
-	real, err := filepath.EvalSymlinks(root)
-	if err != nil {
-		return err
-	}
-	err = walkSource(real, func(path string, info fs.FileInfo) error {
-		if found = append(found, files.Found{Path: path, Info: info}); len(found) > mostSourceFiles {
-			return spec.Invalid("%s has more than %d files; build a wheel and require that", root, mostSourceFiles)
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	tree, err := p.store.Freeze(real, found)
-	for _, file := range tree {
-		file.Path = filepath.Join(p.rel(root), file.Path)
-		p.recipe.Frozen = append(p.recipe.Frozen, file)
-	}
-	return err
-}
-
-// walkSource visits the files of a package's source, by their paths relative to root.
-func walkSource(root string, visit func(path string, info fs.FileInfo) error) error {
-	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		rel, _ := filepath.Rel(root, path)
-		name := entry.Name()
-		skipped := rel != "." && (name == ".env" || name == ".git" || strings.HasPrefix(name, ".env."))
-		if entry.IsDir() {
-			if skipped || rel != "." && (name[0] == '.' || name == "__pycache__" || rel == "build" || rel == "dist" ||
-				strings.HasSuffix(name, ".egg-info") || exists(filepath.Join(path, "pyvenv.cfg"))) {
-				return filepath.SkipDir
-			}
-			return nil
-		}
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !skipped {
-			return visit(rel, info)
-		}
-		return nil
-	})
 }

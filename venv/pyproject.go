@@ -1,6 +1,7 @@
 package venv
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"handcar/spec"
+	"handcar/venv/declaration"
 )
 
 // table is decoded TOML. Its getters take a dotted path, and give a zero value for what is not there.
@@ -36,6 +38,17 @@ func (t table) text(path string) string {
 }
 
 func (t table) texts(path string) []string { return itemsOf[string](t.get(path)) }
+
+// only returns a table with those of the keys that this one has.
+func (t table) only(keys ...string) table {
+	kept := table{}
+	for _, key := range keys {
+		if value, ok := t[key]; ok {
+			kept[key] = value
+		}
+	}
+	return kept
+}
 
 // itemsOf returns the items of type T in a list, or the value itself if it is one.
 func itemsOf[T any](value any) (items []T) {
@@ -81,7 +94,11 @@ func (f *pyproject) path() string { return filepath.Join(f.dir, "pyproject.toml"
 
 func (f *pyproject) isPackage() bool {
 	return f.get("project") != nil || f.get("tool.poetry") != nil || exists(filepath.Join(f.dir, "setup.py")) ||
-		f.get("build-system") != nil && exists(filepath.Join(f.dir, "setup.cfg"))
+		f.get("build-system") != nil && exists(filepath.Join(f.dir, "setup.cfg")) || f.setupFile() != ""
+}
+
+func (f *pyproject) requiresPython() string {
+	return cmp.Or(f.text("project.requires-python"), declaration.PoetryPythonRange(f.text("tool.poetry.dependencies.python")))
 }
 
 // isStatic reports whether the file itself lists the dependencies.
@@ -111,43 +128,15 @@ func (f *pyproject) requirementLists() (lists [][]any) {
 // reduced is the file with only what decides a resolution, so that other edits keep the lock and
 // resolving runs no build backend.
 func (f *pyproject) reduced(version string) (string, error) {
-	kept := table{}
-	keep := func(into table, from table, keys ...string) {
-		for _, key := range keys {
-			if value, ok := from[key]; ok {
-				into[key] = value
-			}
-		}
-	}
-	keep(kept, f.table, "build-system", "dependency-groups")
+	kept := f.only("build-system", "dependency-groups")
 	if uv := f.get("tool.uv"); uv != nil {
 		kept["tool"] = table{"uv": uv}
 	}
 	if f.isStatic() {
-		project := table{"version": version}
-		keep(project, f.table.table("project"), "name", "requires-python", "dependencies", "optional-dependencies")
+		project := f.table.table("project").only("name", "requires-python", "dependencies", "optional-dependencies")
+		project["version"] = version
 		kept["project"] = project
 	}
 	text, err := toml.Marshal(kept)
 	return string(text), err
-}
-
-// scriptBlock returns the TOML of a script's PEP 723 block.
-func scriptBlock(source string) (block string, found bool) {
-	_, rest, opened := strings.Cut("\n"+source, "\n# /// script\n")
-	if !opened {
-		return "", false
-	}
-	var text strings.Builder
-	for line := range strings.Lines(rest) {
-		content, ok := strings.CutPrefix(line, "#")
-		if !ok {
-			break
-		}
-		if strings.TrimSpace(content) == "///" {
-			return text.String(), true
-		}
-		text.WriteString(strings.TrimPrefix(content, " "))
-	}
-	return "", false
 }

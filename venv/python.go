@@ -10,8 +10,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"handcar/spec"
 	"handcar/store/files"
@@ -45,6 +48,13 @@ func (p Interpreter) identity() []any {
 		identity = append(identity, p.Base.Dir, p.Base.Packages)
 	}
 	return identity
+}
+
+// hostPlatform is the Platform that a Python of this machine has.
+func hostPlatform() string {
+	var system unix.Utsname
+	_ = unix.Uname(&system) // it fails only for a bad address
+	return runtime.GOOS + "-" + unix.ByteSliceToString(system.Machine[:])
 }
 
 // pythonQuery says which interpreter is wanted.
@@ -81,7 +91,7 @@ func (c *Cache) findPython(query pythonQuery, dir string, vars variables, refres
 	}
 	pins := versionFiles(dir, vars)
 	first := vars.lookPath("python3", "python")
-	key := digest(probeSource, query, pins, first, vars["PATH"], vars["PYENV_VERSION"], vars["ASDF_PYTHON_VERSION"], vars["MISE_PYTHON_VERSION"])
+	key := digest(probeSource, surveyFormat, query, pins, first, vars["PATH"], vars["PYENV_VERSION"], vars["ASDF_PYTHON_VERSION"], vars["MISE_PYTHON_VERSION"])
 	memory := filepath.Join(c.tools, "pythons", key+".json")
 	var known remembered
 	if !refresh && files.LoadJSON(memory, &known) == nil && known.holds() {
@@ -97,7 +107,7 @@ func (c *Cache) findPython(query pythonQuery, dir string, vars variables, refres
 	if query.BaseEnv == "" {
 		python.Base = nil
 	} else {
-		watched = append(append(watched, filepath.Join(query.BaseEnv, "bin")), python.Base.Sites...)
+		watched = append(append(watched, filepath.Join(query.BaseEnv, "bin"), filepath.Join(query.BaseEnv, "conda-meta")), python.Base.Sites...)
 	}
 	known.Stamps = map[string]files.Stamp{}
 	for _, path := range watched {

@@ -43,12 +43,18 @@ func (c *Cache) PlanFromRecord(rec Record, req Request, relock bool) (plan Plan,
 		return plan, nil, err
 	}
 	p := c.newPlanner(req)
-	plan = Plan{Source: rec.Source, Offline: req.Offline, Replay: again, With: slices.Clone(rec.With)}
-	if plan.Python, err = c.recordedPython(p, rec, relock); err != nil {
+	if req.Python.BaseEnv != "" {
+		recorded.Conda = nil
+	}
+	plan = Plan{Root: req.Project, Source: rec.Source, Offline: req.Offline, Replay: again, With: slices.Clone(rec.With)}
+	if recorded.Conda != nil {
+		plan.Python = c.standInPython(p.vars)
+		plan.Python.Version = rec.PythonVersion
+	} else if plan.Python, err = c.recordedPython(p, rec, relock); err != nil {
 		return plan, nil, err
 	}
 	p.req.Python.IndexURLs = chosenIndexes(req.Python, plan.Python)
-	if !relock && rec.Packages > 0 && plan.Python.Platform != rec.Platform {
+	if !relock && (rec.Packages > 0 || recorded.Conda != nil) && plan.Python.Platform != rec.Platform {
 		return plan, nil, spec.Invalid("the packages were locked for %s, and this is %s; add --relock to fetch the same versions for this platform",
 			rec.Platform, plan.Python.Platform)
 	}
@@ -56,13 +62,10 @@ func (c *Cache) PlanFromRecord(rec Record, req Request, relock bool) (plan Plan,
 		return plan, nil, spec.Invalid("the packages were locked for Python %s, not %s; add --relock to fetch the same versions for that one",
 			minorOf(rec.PythonVersion), plan.Python.Version)
 	}
-	for _, line := range req.Python.With {
-		if hidden := p.vars.hide(line); !slices.Contains(rec.With, hidden) {
-			plan.With = append(plan.With, hidden)
-			if err := p.addPackages([]string{line}, "--with"); err != nil {
-				return plan, nil, err
-			}
-		}
+	added := slices.DeleteFunc(slices.Clone(req.Python.With), func(line string) bool { return slices.Contains(rec.With, p.vars.hide(line)) })
+	plan.With = append(plan.With, p.vars.hideAll(added)...)
+	if err := p.addPackages(added, "--with"); err != nil {
+		return plan, nil, err
 	}
 	again.Added = p.recipe
 	if again.Added.asks() && !strings.Contains(plan.Source, "--with") {
@@ -70,6 +73,9 @@ func (c *Cache) PlanFromRecord(rec Record, req Request, relock bool) (plan Plan,
 	}
 	plan.Recipe = recorded.plus(again.Added)
 	plan.Local = slices.Concat(rec.Local, p.local)
+	if base := plan.Python.Base; base != nil && base.Dir == rec.BaseEnv {
+		plan.BaseEditables = rec.BaseEditables
+	}
 	// A recorded folder may be gone, and its wheels are kept.
 	p.recipe, p.req.Python.FindLinks = plan.Recipe, slices.DeleteFunc(slices.Clone(req.Python.FindLinks), func(place string) bool {
 		path, local := localPath(place)
@@ -85,7 +91,7 @@ func (c *Cache) PlanFromRecord(rec Record, req Request, relock bool) (plan Plan,
 	}
 	plan.Key = digest(decisive...)
 	plan.Notices = append(differences(rec, plan), p.notices...)
-	return plan, plan.Notices, nil
+	return plan, plan.Notices, c.checkCondaTool(plan, p.vars)
 }
 
 func (c *Cache) storedRecipe(needs files.Tree) (r recipe, err error) {
@@ -115,6 +121,7 @@ func (r recipe) plus(added recipe) recipe {
 		return name != "" && slices.ContainsFunc(added.Lines, func(other string) bool { return requirementName(other) == name })
 	})
 	r.Lines, r.Paths = append(r.Lines, added.Lines...), append(r.Paths, added.Paths...)
+	r.Alone, r.Upgraded = append(r.Alone, added.Alone...), append(r.Upgraded, added.Upgraded...)
 	r.Frozen, r.Copied = append(r.Frozen, added.Frozen...), append(r.Copied, added.Copied...)
 	texts := maps.Clone(added.Texts)
 	maps.Copy(texts, r.Texts)
@@ -161,7 +168,7 @@ func differences(rec Record, plan Plan) (notices []string) {
 		notices = append(notices, "the packages keep their versions, but their files are chosen anew and may differ")
 	}
 	if base := python.Base; base != nil && digest(base.Packages) != rec.BasePackages {
-		notices = append(notices, fmt.Sprintf("the base environment %s has other packages than the recorded job saw", base.Dir))
+		notices = append(notices, fmt.Sprintf("the base environment %s has other packages than the recorded job saw%s", base.Dir, base.changesSince(rec)))
 	} else if base != nil {
 		notices = append(notices, fmt.Sprintf("the base environment %s is used as it is now; its package versions are the recorded ones", base.Dir))
 	}
@@ -209,30 +216,11 @@ func (b *build) revise(ctx context.Context) (lock, error) {
 
 // extend adds packages to a lock. The recorded ones stay, file for file, unless the new ones rule them out.
 func (b *build) extend(ctx context.Context, was lock) (lock, error) {
-	question := b.resolutionOf(b.plan.Replay.Added)
-	provided := map[string]distribution{}
-	maps.Copy(provided, question.Provided)
-	for _, entry := range was.Packages {
-		provided[entry.Name] = distribution{version: entry.Version}
-	}
-	for _, line := range question.Lines {
-		// Only the index knows a recorded package's extras.
-		if name := requirementName(line); strings.Contains(line, "[") && provided[name].version != "" && provided[name].info == "" {
-			if !slices.Contains(question.Free, name) {
-				question.Constraints = append(question.Constraints, name+"=="+provided[name].version)
-			}
-			delete(provided, name)
-		}
-	}
-	question.Provided = provided
-	added, err := b.resolve(ctx, question)
+	added, err := b.resolve(ctx, b.resolutionOf(b.plan.Replay.Added).over(was))
 	for _, entry := range added.Packages {
-		was.Packages = slices.DeleteFunc(slices.Clone(was.Packages), func(old locked) bool { return old.Name == entry.Name })
 		delete(b.wheels, entry.Name)
 	}
-	added.Packages = append(added.Packages, was.Packages...)
-	slices.SortFunc(added.Packages, func(a, b locked) int { return strings.Compare(a.Name, b.Name) })
-	return added, err
+	return was.with(added), err
 }
 
 // relock resolves the recorded requirements again, held to the recorded versions. Packages that only

@@ -21,6 +21,18 @@ func (w *world) replan(rec venv.Record, req venv.Request, relock bool) venv.Plan
 	return viaJSON(w, plan)
 }
 
+// moveToEmptyHome does what an export and an import do.
+func (w *world) moveToEmptyHome(rec venv.Record) {
+	tree, err := w.cache.Wheels(w.Context(), rec, w.environ, io.Discard)
+	require.NoError(w, err)
+
+	exported := w.store
+	w.useHome(w.TempDir())
+	for _, file := range tree {
+		require.Equal(w, file.Content, must(w.store.AddFile(exported.Path(file.SHA256))))
+	}
+}
+
 func TestAReplayKeepsTheLockAfterNewReleasesAndARefresh(t *testing.T) {
 	w := newWorld(t)
 	asked := python{With: []string{"beta"}}
@@ -85,14 +97,7 @@ func TestExportedWheelsRebuildInAnEmptyHomeWithNoNetworkAndNoUV(t *testing.T) {
 	expected := first.python(identity)
 	w.removeEntries()
 	require.NoError(t, os.RemoveAll(filepath.Join(w.project, "wheels")))
-	tree, err := w.cache.Wheels(t.Context(), first.env.Record, w.environ, io.Discard)
-	require.NoError(t, err)
-
-	exported := w.store
-	w.useHome(t.TempDir())
-	for _, file := range tree {
-		require.Equal(t, file.Content, must(w.store.AddFile(exported.Path(file.SHA256))))
-	}
+	w.moveToEmptyHome(first.env.Record)
 	require.NoError(t, os.Remove(filepath.Join(w.bin, "uv")))
 	w.setenv("PATH=" + w.bin)
 	requests := w.index.Requests()

@@ -167,6 +167,8 @@ func (p *planner) addOption(line string, from origin) error {
 		index.None = true
 	case "--pre":
 		index.Prereleases = true
+	case "--no-build-isolation":
+		index.NoIsolation = true
 	case "--no-binary", "--only-binary":
 		p.recipe.Options = append(p.recipe.Options, name+" "+value)
 	case "--prefer-binary", "--require-hashes", "--use-feature":

@@ -1,8 +1,6 @@
 package venv
 
 import (
-	"archive/zip"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +11,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"handcar/venv/declaration"
 )
 
 // resolution is one question to uv's resolver.
@@ -23,12 +23,84 @@ type resolution struct {
 	Free   []string
 	// Provided are packages that the job has already. They are used where they fit, and left out of the result.
 	Provided map[string]distribution
+	// Exported is what the recipe's foreign declaration asks for.
+	Exported declaration.Set
+	NoDeps   bool
 }
 
-// resolve locks the requirements for this platform.
-func (b *build) resolve(ctx context.Context, r resolution) (lock, error) {
+// resolve locks the requirements for this platform. Another tool's lock is taken as it is, and the
+// other requirements are resolved over it.
+func (b *build) resolve(ctx context.Context, r resolution) (packages lock, err error) {
+	if r.Foreign.File != "" {
+		if r.Exported, err = b.export(ctx, r.recipe); err != nil {
+			return packages, fmt.Errorf("%s: %w", r.Foreign.File, err)
+		}
+	}
+	if r.Exported.Locked {
+		if packages, err = b.compileWithBuilds(ctx, r.lockedPart()); err != nil {
+			return packages, fmt.Errorf("%s: %w; if the lock is stale, %s", r.Foreign.File, err, r.Foreign.relockAdvice())
+		}
+		r.Exported = declaration.Set{}
+		r = r.over(packages)
+	}
+	if len(r.Lines)+len(r.Paths)+len(r.Exported.Requirements) > 0 || r.Declared {
+		added, err := b.compileWithBuilds(ctx, r)
+		if err != nil {
+			return packages, b.naming(err)
+		}
+		packages = packages.with(added)
+	}
+	if len(r.Alone) > 0 {
+		alone := resolution{recipe: recipe{Lines: r.Alone, Options: r.Options}, Prefer: r.Prefer, Free: r.Free, NoDeps: true}
+		alone.Lines = slices.DeleteFunc(slices.Clone(r.Alone), func(line string) bool { return r.over(packages).has(line) })
+		if len(alone.Lines) > 0 {
+			added, err := b.compileWithBuilds(ctx, alone)
+			return packages.with(added), b.naming(err)
+		}
+	}
+	return packages, nil
+}
+
+// has reports whether a line asks only for what is provided.
+func (r resolution) has(line string) bool {
+	name, version, pinned := strings.Cut(line, "==")
+	have := r.Provided[normalize(name)].version
+	return have != "" && (!pinned || have == version || strings.HasPrefix(have, version+"+"))
+}
+
+// over returns the question with the lock's packages provided, so that they stay unless a requirement rules one out.
+func (r resolution) over(was lock) resolution {
+	provided := map[string]distribution{}
+	maps.Copy(provided, r.Provided)
+	for _, entry := range was.Packages {
+		if entry.Version != "" {
+			provided[entry.Name] = distribution{version: entry.Version}
+		}
+	}
+	for _, line := range r.Lines {
+		// Only the index knows a locked package's extras.
+		if name := requirementName(line); strings.Contains(line, "[") && provided[name].version != "" && provided[name].info == "" {
+			if !slices.Contains(r.Free, name) {
+				r.Constraints = append(slices.Clip(r.Constraints), name+"=="+provided[name].version)
+			}
+			delete(provided, name)
+		}
+	}
+	for _, name := range r.Upgraded {
+		delete(provided, name)
+	}
+	r.Provided = provided
+	r.Lines = slices.DeleteFunc(slices.Clone(r.Lines), r.has)
+	return r
+}
+
+// compile asks uv's resolver.
+func (b *build) compile(ctx context.Context, r resolution) (lock, error) {
 	result := filepath.Join(b.work.dir, "pylock.toml")
 	hashes := pinnedHashes(slices.Concat(r.Lines, r.Constraints))
+	for _, next := range r.Exported.Requirements {
+		hashes[next.Name] = append(hashes[next.Name], next.Hashes...)
+	}
 	if r.Locked && r.Prefer == nil {
 		exported, err := b.exportUVLock(ctx, r.recipe)
 		if err != nil {
@@ -66,11 +138,14 @@ func (b *build) resolve(ctx context.Context, r resolution) (lock, error) {
 		}
 		r.Constraints = slices.Concat(r.Constraints, stubs)
 	}
-	inputs, err := b.inputs(r.recipe)
+	inputs, err := b.inputs(r)
 	if err != nil {
 		return lock{}, err
 	}
 	args := []string{"pip", "compile", "--quiet", "--no-header", "--generate-hashes", "--python", b.python(), "--output-file", result}
+	if r.NoDeps {
+		args = append(args, "--no-deps")
+	}
 	if !b.plan.NotBefore.IsZero() && !b.plan.Offline {
 		args = append(args, "--refresh")
 	}
@@ -87,7 +162,9 @@ func (b *build) resolve(ctx context.Context, r resolution) (lock, error) {
 	})
 	for i := range resolved.Packages {
 		entry := &resolved.Packages[i]
-		entry.Marker = ""
+		if entry.Marker = ""; strings.HasPrefix(entry.Index, fileURL(b.work.dir)) {
+			entry.Index = ""
+		}
 		if entry.VCS != nil && r.Prefer != nil && !slices.Contains(r.Free, entry.Name) {
 			entry.keepCommit(*r.Prefer)
 		}
@@ -121,14 +198,19 @@ func (b *build) takeLock(path string) (lock, error) {
 // exportUVLock reads the project's uv.lock, first bringing the build folder's copy up to date as `uv run` would.
 func (b *build) exportUVLock(ctx context.Context, r recipe) (lock, error) {
 	path := filepath.Join(b.work.dir, "pylock.uv.toml")
-	args := []string{"export", "--quiet", "--no-header", "--no-default-groups", "--python", b.plan.Python.Path, "--output-file", path}
-	if len(r.Paths) > 0 && !b.hasProjectTable(r) {
-		args = append(args, "--all-packages")
+	args := []string{"export", "--quiet", "--no-header", "--python", b.plan.Python.Path, "--output-file", path}
+	switch {
+	case r.Script != "":
+		args = append(args, "--script", filepath.Join(b.work.root, r.Script))
+	case len(r.Paths) > 0 && !b.hasProjectTable(r):
+		args = append(args, "--no-default-groups", "--all-packages")
+	default:
+		args = append(args, "--no-default-groups")
 	}
 	args = slices.Concat(args, b.work.flags, selection(r))
 	if _, err := b.work.run(ctx, io.Discard, args...); err != nil {
 		// The lock covers every platform and group, and a mirror or a flight may not.
-		fmt.Fprintf(b.log, "uv.lock could not be checked against pyproject.toml, and is used as it is: %v\n", err)
+		fmt.Fprintf(b.log, "the lock could not be checked against the requirements, and is used as it is: %v\n", err)
 		if _, err := b.work.run(ctx, b.log, append(args, "--frozen")...); err != nil {
 			return lock{}, err
 		}
@@ -153,9 +235,14 @@ func (b *build) hasProjectTable(r recipe) bool {
 }
 
 // inputs writes the recipe's lines to files, and returns the arguments that give uv all its requirements.
-func (b *build) inputs(r recipe) ([]string, error) {
+func (b *build) inputs(r resolution) ([]string, error) {
+	exported, paths, err := b.writeExported(r)
+	if err != nil {
+		return nil, err
+	}
+	r.Constraints = slices.Concat(r.Constraints, r.Exported.Constraints)
 	lines := slices.Concat(r.Options, r.Lines)
-	for _, path := range r.Paths {
+	for _, path := range slices.Concat(r.Paths, paths) {
 		line := fileURL(filepath.Join(b.work.root, path.Path)) + path.Extras
 		if path.Editable {
 			line = "-e " + line
@@ -165,11 +252,14 @@ func (b *build) inputs(r recipe) ([]string, error) {
 	requirements, err1 := b.work.input("requirements.in", lines)
 	constraints, err2 := b.work.input("constraints.in", r.Constraints)
 	overrides, err3 := b.work.input("overrides.in", r.Overrides)
-	args := selection(r)
+	args := selection(r.recipe)
+	if exported != "" {
+		args = append(args, "--requirements", exported)
+	}
 	if len(lines) > 0 {
 		args = append(args, "--requirements", requirements)
 	}
-	if r.Declared && b.hasProjectTable(r) {
+	if r.Declared && b.hasProjectTable(r.recipe) {
 		args = append(args, "--requirements", "pyproject.toml")
 	}
 	if len(r.Constraints) > 0 {
@@ -191,71 +281,4 @@ func pinnedHashes(lines []string) map[string][]string {
 		}
 	}
 	return hashes
-}
-
-const stubsDir = "handcar-stubs"
-
-// standInFor returns constraints that tie each provided package to an empty wheel of the same
-// version. A dry run over those tells which ones the requirements rule out.
-func (b *build) standInFor(ctx context.Context, r resolution) (constraints []string, err error) {
-	dir := filepath.Join(b.work.dir, stubsDir)
-	if err := makeVirtualenv(dir, b.plan.Python); err != nil {
-		return nil, err
-	}
-	wheels := map[string]string{}
-	for name, provided := range r.Provided {
-		if wheels[name], err = writeStub(dir, b.plan.Python.Site, name, provided); err != nil {
-			return nil, err
-		}
-	}
-	inputs, err := b.inputs(r.recipe)
-	if err != nil {
-		return nil, err
-	}
-	var output bytes.Buffer
-	args := []string{"pip", "install", "--dry-run", "--python", filepath.Join(dir, "bin", "python")}
-	changes, err := b.work.run(ctx, &output, slices.Concat(args, b.work.flags, inputs)...)
-	if err != nil {
-		_, _ = output.WriteTo(b.log) // uv's failure is the one to report
-		return nil, err
-	}
-	for _, line := range changes {
-		if replaced, ok := strings.CutPrefix(line, " - "); ok {
-			delete(wheels, requirementName(replaced))
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(wheels)) {
-		constraints = append(constraints, name+" @ "+fileURL(wheels[name]))
-	}
-	return constraints, nil
-}
-
-// writeStub makes a package both installed in the virtualenv at dir and a wheel beside it. It keeps
-// only the dependencies of extras: the others are provided too, whatever their metadata says.
-func writeStub(dir, site, name string, provided distribution) (wheel string, err error) {
-	metadata := coreMetadata(name, provided.version)
-	if provided.info != "" {
-		text, _ := readText(filepath.Join(provided.info, "METADATA")) // an egg has none
-		header, _, _ := strings.Cut(text, "\n\n")
-		for line := range strings.SplitSeq(header, "\n") {
-			if strings.HasPrefix(line, "Provides-Extra:") || strings.HasPrefix(line, "Requires-Dist:") && strings.Contains(line, "extra ==") {
-				metadata += line + "\n"
-			}
-		}
-	}
-	stem := strings.ReplaceAll(name, "-", "_") + "-" + provided.version
-	if stem != filepath.Base(stem) {
-		return "", fmt.Errorf("%q is not a package's name and version", stem)
-	}
-	info := stem + ".dist-info"
-	var data bytes.Buffer
-	archive := zip.NewWriter(&data)
-	err = os.MkdirAll(filepath.Join(dir, site, info), 0o700)
-	for file, text := range map[string]string{"METADATA": metadata, "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n", "RECORD": ""} {
-		member, _ := archive.Create(info + "/" + file) // writing to memory cannot fail
-		_, _ = io.WriteString(member, text)
-		err = errors.Join(err, os.WriteFile(filepath.Join(dir, site, info, file), []byte(text), 0o600))
-	}
-	wheel = filepath.Join(dir, stem+"-py3-none-any.whl")
-	return wheel, errors.Join(err, archive.Close(), os.WriteFile(wheel, data.Bytes(), 0o600))
 }

@@ -154,6 +154,7 @@ func retireIfChanged(env Env) (changed []string, err error) {
 	if err != nil {
 		return nil, err
 	}
+	changed = append(changed, env.changedConda()...)
 	for rel := range sizes {
 		changed = append(changed, filepath.Join(env.prefix(), rel))
 	}

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/BurntSushi/toml"
-
 	"handcar/spec"
 	"handcar/store/files"
 )
@@ -22,6 +20,7 @@ type indexes struct {
 	Trusted     []string `json:"trusted,omitempty"`
 	None        bool     `json:"none,omitempty"`
 	Prereleases bool     `json:"prereleases,omitempty"`
+	NoIsolation bool     `json:"noIsolation,omitempty"`
 }
 
 // settings is the user's configuration of uv and pip, and the job's, as uv is to get it.
@@ -31,6 +30,12 @@ type settings struct {
 	NoIndex bool      `json:"noIndex,omitempty"`
 	// Folders maps the wheel folders that the project's configuration names to where they are.
 	Folders map[string]string `json:"folders,omitempty"`
+	// Unisolated is set when some package is to be built with the job's own packages alone. Matched are
+	// the build requirements that must have the job's version.
+	Unisolated bool     `json:"unisolated,omitempty"`
+	Matched    []string `json:"matched,omitempty"`
+	// ConfigIndex is the default index that one of uv's files names.
+	ConfigIndex string `json:"configIndex,omitempty"`
 	// HasUV is set when the submitter's PATH has uv.
 	HasUV bool `json:"hasUv,omitempty"`
 	// Digest covers all this, the user's uv.toml and the files in wheel folders, but no credential.
@@ -42,7 +47,8 @@ func decidesContent(name string) bool {
 	switch name {
 	case "UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX_STRATEGY", "UV_TORCH_BACKEND",
 		"UV_RESOLUTION", "UV_PRERELEASE", "UV_FORK_STRATEGY", "UV_EXCLUDE_NEWER", "UV_NO_SOURCES", "UV_NO_CONFIG", "UV_CONFIG_FILE",
-		"UV_NO_BINARY", "UV_NO_BINARY_PACKAGE", "UV_NO_BUILD", "UV_NO_BUILD_PACKAGE", "UV_BUILD_CONSTRAINT", "UV_GIT_LFS":
+		"UV_NO_BINARY", "UV_NO_BINARY_PACKAGE", "UV_NO_BUILD", "UV_NO_BUILD_PACKAGE", "UV_BUILD_CONSTRAINT", "UV_GIT_LFS",
+		"UV_NO_BUILD_ISOLATION":
 		return true
 	}
 	return false
@@ -68,7 +74,7 @@ func (p Plan) Environ(environ []string) []string {
 	}
 	for path, text := range p.Recipe.Texts {
 		config, _ := parseConfig(path, text) // one that is not TOML names no index
-		for _, index := range config.indexes() {
+		for _, index := range slices.Concat(config.indexes(), config.otherSources()) {
 			addresses = append(addresses, table(index).text("name")+"="+table(index).text("url"))
 		}
 	}
@@ -77,7 +83,7 @@ func (p Plan) Environ(environ []string) []string {
 
 // loginTexts returns the texts of the plan that may hold a URL with a password.
 func (p Plan) loginTexts() []string {
-	texts := slices.Concat(p.Recipe.Lines, p.Recipe.Constraints, p.Recipe.Overrides, spec.Environ(p.Settings.Vars), slices.Collect(maps.Values(p.Recipe.Texts)))
+	texts := slices.Concat(p.Recipe.Lines, p.Recipe.Alone, p.Recipe.Constraints, p.Recipe.Overrides, spec.Environ(p.Settings.Vars), slices.Collect(maps.Values(p.Recipe.Texts)))
 	if p.Replay != nil {
 		texts = append(texts, p.Replay.Logins...)
 	}
@@ -87,7 +93,8 @@ func (p Plan) loginTexts() []string {
 // addConfig freezes the nearest uv.toml or [tool.uv], as uv would find it.
 func (p *planner) addConfig() error {
 	start := p.searchDirs()[0]
-	if p.recipe.Declared {
+	declared := p.recipe.Declared || p.recipe.Foreign.File != ""
+	if declared {
 		start = filepath.Join(p.req.Project, p.recipe.Dir)
 	}
 	for dir := range upward(start) {
@@ -107,69 +114,12 @@ func (p *planner) addConfig() error {
 		if _, frozen := p.recipe.Texts[p.rel(path)]; !frozen && !p.added[dir] || filepath.Base(path) == "uv.toml" {
 			p.recipe.Texts[p.rel(path)] = text
 		}
-		if !p.recipe.Declared {
+		if !declared {
 			p.recipe.Dir = p.rel(dir)
 		}
 		break
 	}
 	return nil
-}
-
-// uvConfig is one of uv's configuration files.
-type uvConfig struct {
-	table
-	path, source string
-}
-
-func parseConfig(path, text string) (config uvConfig, err error) {
-	config = uvConfig{path: path, source: text}
-	if _, err := toml.Decode(text, &config.table); err != nil {
-		return config, spec.Invalid("%s: %s; correct the file", path, variables{}.hide(err.Error()))
-	}
-	if filepath.Base(path) == "pyproject.toml" {
-		config.table = config.table.table("tool.uv")
-	}
-	return config, nil
-}
-
-func (c uvConfig) indexes() []map[string]any { return itemsOf[map[string]any](c.get("index")) }
-
-func (c uvConfig) defaultIndex() string {
-	for _, index := range c.indexes() {
-		if index["default"] == true {
-			return table(index).text("url")
-		}
-	}
-	return cmp.Or(c.text("index-url"), c.text("pip.index-url"))
-}
-
-// userConfigs reads the uv.toml of the user and of the system.
-func userConfigs(vars variables) (configs []uvConfig, err error) {
-	paths := []string{
-		filepath.Join(vars.configHome(), "uv", "uv.toml"),
-		filepath.Join(vars.systemConfigDir(), "uv", "uv.toml"),
-		"/etc/uv/uv.toml",
-	}
-	if path := vars["UV_CONFIG_FILE"]; path != "" {
-		paths = []string{path}
-	} else if isTrue(vars["UV_NO_CONFIG"]) {
-		return nil, nil
-	}
-	for _, path := range paths {
-		if text, err := readText(path); err == nil {
-			config, err := parseConfig(path, text)
-			if err != nil {
-				return nil, err
-			}
-			configs = append(configs, config)
-		}
-	}
-	return configs, nil
-}
-
-func (v variables) systemConfigDir() string {
-	first, _, _ := strings.Cut(v["XDG_CONFIG_DIRS"], ":")
-	return cmp.Or(first, "/etc/xdg")
 }
 
 // settings merges, strongest first: flags, requirement files, uv's variables and files, pip's.
@@ -203,9 +153,14 @@ func (p *planner) settings() (settings, error) {
 			configs = append(configs, config)
 		}
 	}
-	uvHasDefault := set.Vars["UV_DEFAULT_INDEX"]+set.Vars["UV_INDEX_URL"] != ""
+	if p.recipe.Index.NoIsolation {
+		set.Vars["UV_NO_BUILD_ISOLATION"] = "1"
+	}
+	set.Unisolated = isTrue(set.Vars["UV_NO_BUILD_ISOLATION"])
 	for _, config := range configs {
-		uvHasDefault = uvHasDefault || config.defaultIndex() != ""
+		set.ConfigIndex = cmp.Or(config.defaultIndex(), set.ConfigIndex)
+		set.Unisolated = set.Unisolated || config.get("no-build-isolation") == true || config.get("no-build-isolation-package") != nil
+		set.Matched = append(set.Matched, config.unmatchRuntime()...)
 		places := slices.Concat(config.texts("find-links"), config.texts("pip.find-links"))
 		for _, index := range config.indexes() {
 			places = append(places, table(index).text("url"))
@@ -223,7 +178,7 @@ func (p *planner) settings() (settings, error) {
 	if urls := p.req.Python.IndexURLs; len(urls) > 0 {
 		asked.Default, asked.Extra = urls[0], slices.Concat(urls[1:], asked.Extra)
 	}
-	if asked.Default == "" && !uvHasDefault {
+	if asked.Default == "" && set.Vars["UV_DEFAULT_INDEX"]+set.Vars["UV_INDEX_URL"]+set.ConfigIndex == "" {
 		asked.Default = pip["index-url"]
 	}
 	if asked.Default != "" {

@@ -8,48 +8,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
-	"slices"
 	"strings"
+
+	"handcar/venv/declaration"
 )
-
-// Base is an existing conda or venv environment that a job's packages lie over.
-type Base struct {
-	Dir   string   `json:"dir"`
-	Sites []string `json:"sites"`
-	// Packages maps normalized names to versions.
-	Packages map[string]string `json:"packages,omitempty"`
-	Scripts  []string          `json:"scripts,omitempty"`
-	Torch    string            `json:"torch,omitempty"`
-}
-
-func (b *Base) survey(dir string) {
-	b.Dir, b.Packages = dir, map[string]string{}
-	installed := b.distributions()
-	for name, found := range installed {
-		b.Packages[name] = found.version
-	}
-	b.Scripts, _ = commands(filepath.Join(dir, "bin"))
-	b.Torch = torchVariant(installed)
-}
-
-// distributions includes conda's Open MPI, which is no Python package. PyPI's would put its own mpirun
-// in front of a base whose mpi4py is linked to the other.
-func (b *Base) distributions() map[string]distribution {
-	installed := distributions(b.Sites...)
-	entries, _ := os.ReadDir(filepath.Join(b.Dir, "conda-meta")) // a virtualenv has none
-	for _, entry := range entries {
-		if parts := strings.Split(entry.Name(), "-"); len(parts) == 3 && parts[0] == "openmpi" && release(parts[1]) != nil {
-			installed["openmpi"] = distribution{version: parts[1]}
-		}
-	}
-	return installed
-}
-
-// satisfies reports whether the recipe only names packages that the base has, so that no installer is needed.
-func (b *Base) satisfies(r recipe) bool {
-	return b != nil && !r.Declared && len(r.Paths)+len(r.Constraints)+len(r.Overrides) == 0 &&
-		!slices.ContainsFunc(r.Lines, func(line string) bool { return b.Packages[normalize(line)] == "" })
-}
 
 // distribution is an installed package.
 type distribution struct {
@@ -77,10 +39,7 @@ func distributions(sites ...string) map[string]distribution {
 	return found
 }
 
-// normalize spells a package's name as PEP 503 does.
-func normalize(name string) string {
-	return strings.Join(strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return strings.ContainsRune("-_.", r) }), "-")
-}
+func normalize(name string) string { return declaration.Normalize(name) }
 
 // commands sorts a bin folder into Python scripts and other programs, leaving out the interpreter.
 func commands(bin string) (scripts, programs []string) {

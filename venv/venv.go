@@ -1,7 +1,8 @@
 // Package venv turns requirements into a ready, locked virtualenv.
 //
 // Plan freezes a request at submit and names it by a key. Lookup finds the shared environment for
-// that key, Build makes it, and Overlay gives one job a thin virtualenv of its own over it.
+// that key, Build makes it and builds the project's own packages, and Overlay
+// gives one job a thin virtualenv of its own over it.
 //
 // What always holds:
 //   - An environment is built in a folder of its own and counts only once the key's pointer, written
@@ -16,7 +17,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -51,6 +51,12 @@ type Env struct {
 	Scripts []string `json:"scripts,omitempty"`
 	// Linked are the other programs and the data files that an overlay links to.
 	Linked []string `json:"linked,omitempty"`
+	// Python is set when the environment has its own, from conda, which the plan could not know.
+	Python *Interpreter `json:"python,omitempty"`
+	// Branches are the packages that follow a reference of a repository, which may move.
+	Branches []branch `json:"branches,omitempty"`
+	// Notices are for the user to read before the job trains.
+	Notices []string `json:"notices,omitempty"`
 }
 
 // Record is what a job's record says of its environment. It holds no credentials.
@@ -63,6 +69,14 @@ type Record struct {
 	BaseEnv       string `json:"baseEnv,omitempty"`
 	// BasePackages fingerprints the names and versions in BaseEnv.
 	BasePackages string `json:"basePackages,omitempty"`
+	// Base lists the Python packages of BaseEnv or of the conda environment, as name==version, and Conda
+	// its conda packages, as name-version-build.
+	Base  []string `json:"base,omitempty"`
+	Conda []string `json:"conda,omitempty"`
+	// BaseEditables are BaseEnv's editable installs.
+	BaseEditables []editable `json:"baseEditables,omitempty"`
+	// Installed lists what the job installed itself, as name==version.
+	Installed []string `json:"installed,omitempty"`
 	// Torch is the build of PyTorch that the job sees, such as cpu, cu128, rocm6.4 or mps.
 	Torch string `json:"torch,omitempty"`
 	// Packages counts those in the lock.
@@ -78,9 +92,15 @@ type Record struct {
 }
 
 // Trees lists the stored trees that the record refers to. They must stay in the file store while the job does.
-func (r Record) Trees() []files.Content { return []files.Content{r.Kept} }
+func (r Record) Trees() []files.Content {
+	trees := []files.Content{r.Kept}
+	for _, local := range r.Local {
+		trees = append(trees, local.Built)
+	}
+	return slices.DeleteFunc(trees, func(tree files.Content) bool { return tree == files.Content{} })
+}
 
-// Lookup returns the plan's environment if it is ready. It starts no process.
+// Lookup returns the plan's shared environment if it is ready. It starts no process.
 func (c *Cache) Lookup(plan Plan) (Env, bool) {
 	if !plan.installs() {
 		return Env{Record: Record{Key: plan.Key}}.forPlan(plan), true
@@ -88,7 +108,7 @@ func (c *Cache) Lookup(plan Plan) (Env, bool) {
 	if plan.Replay != nil && plan.Replay.unchanged() {
 		was := plan.Replay.Record
 		env, ok := c.ready(was.Key)
-		if ok && env.Record.Lock == was.Lock && env.Record.Kept == was.Kept && env.Record.Interpreter == plan.Python.Path {
+		if ok && env.Record.Lock == was.Lock && env.Record.Kept == was.Kept && (env.Python != nil || env.Record.Interpreter == plan.Python.Path) {
 			return env.forPlan(plan), true
 		}
 	}
@@ -117,9 +137,14 @@ func (c *Cache) ready(key string) (Env, bool) {
 func (e Env) forPlan(plan Plan) Env {
 	record := &e.Record
 	record.Source, record.With = plan.Source, plan.With
-	record.PythonVersion, record.Interpreter, record.Platform = plan.Python.Version, plan.Python.Path, plan.Python.Platform
-	if base := plan.Python.Base; base != nil {
-		record.BaseEnv, record.BasePackages = base.Dir, digest(base.Packages)
+	python := e.python(plan)
+	record.PythonVersion, record.Interpreter, record.Platform = python.Version, python.Path, python.Platform
+	e.Notices = e.branchNotices(plan)
+	if base := python.Base; base != nil {
+		record.Base, record.Conda, record.BaseEditables = pins(base.Packages), base.Conda, plan.BaseEditables
+		if e.Python == nil {
+			record.BaseEnv, record.BasePackages = base.Dir, digest(base.Packages)
+		}
 		if record.Torch == "" {
 			record.Torch = base.Torch
 		}
@@ -139,41 +164,16 @@ func (e Env) forPlan(plan Plan) Env {
 	return e
 }
 
+func (e Env) python(plan Plan) Interpreter {
+	if e.Python != nil {
+		return *e.Python
+	}
+	return plan.Python
+}
+
 // digest names a list of plain values.
 func digest(values ...any) string {
 	hash := sha256.New()
 	_ = json.NewEncoder(hash).Encode(values) // plain data always encodes
 	return hex.EncodeToString(hash.Sum(nil)[:12])
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
-
-// absolute resolves a typed path against dir.
-func absolute(dir, path string) string {
-	if filepath.IsAbs(path) {
-		return filepath.Clean(path)
-	}
-	return filepath.Join(dir, path)
-}
-
-func within(dir, path string) bool {
-	_, inside := files.Within(dir, path)
-	return inside
-}
-
-// upward yields dir and each folder above it.
-func upward(dir string) func(func(string) bool) {
-	return func(yield func(string) bool) {
-		for yield(dir) && dir != filepath.Dir(dir) {
-			dir = filepath.Dir(dir)
-		}
-	}
 }

@@ -8,9 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -50,7 +48,7 @@ func (c *Cache) Wheels(ctx context.Context, rec Record, environ []string, log io
 	client, known := httpClient(vars), knownLogins(vars)
 	defer client.CloseIdleConnections()
 	var mutex sync.Mutex
-	group, ctx := errgroup.WithContext(ctx)
+	group, untilFailure := errgroup.WithContext(ctx)
 	group.SetLimit(8)
 	for _, entry := range packages.Packages {
 		if _, ok := kept[entry.Name]; ok {
@@ -61,7 +59,7 @@ func (c *Cache) Wheels(ctx context.Context, rec Record, environ []string, log io
 			if file := entry.wheel(); !stored && file != nil {
 				wheel.Path = filepath.Join(wheelsDir, file.filename())
 				for range downloadAttempts {
-					if wheel.Content, err = c.download(ctx, client, known.authorize(vars.expand(file.URL)), file.Hashes["sha256"]); err == nil {
+					if wheel.Content, err = c.download(untilFailure, client, known.authorize(vars.expand(file.URL)), file.Hashes["sha256"]); err == nil {
 						break
 					}
 				}
@@ -79,7 +77,13 @@ func (c *Cache) Wheels(ctx context.Context, rec Record, environ []string, log io
 			return nil
 		})
 	}
-	err = group.Wait()
+	if err = group.Wait(); err == nil {
+		var archives files.Tree
+		archives, err = c.condaArchives(tree, func(address, sum string) (files.Content, error) {
+			return c.download(ctx, client, known.authorize(vars.expand(address)), sum)
+		})
+		tree = append(tree, archives...)
+	}
 	slices.SortFunc(tree, func(a, b files.File) int { return strings.Compare(a.Path, b.Path) })
 	return tree, err
 }
@@ -124,49 +128,4 @@ func httpClient(vars variables) *http.Client {
 		transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(bundle)
 	}
 	return &http.Client{Transport: transport}
-}
-
-// knownLogins gathers the index credentials in the user's variables, uv.toml, pip.conf and .netrc.
-func knownLogins(vars variables) logins {
-	texts := slices.Collect(maps.Values(pipSettings(vars)))
-	for name, value := range vars {
-		if strings.HasPrefix(name, "UV_") || name == loginsVariable {
-			texts = append(texts, value)
-		}
-	}
-	named := map[string]string{}
-	for index := range strings.FieldsSeq(vars["UV_INDEX"] + " " + vars["UV_DEFAULT_INDEX"] + " " + vars[loginsVariable]) {
-		name, address := cutIndexName(index)
-		named[name] = address
-	}
-	configs, _ := userConfigs(vars) // planning has reported a broken one
-	for _, config := range configs {
-		texts = append(texts, config.source)
-		for _, index := range config.indexes() {
-			named[table(index).text("name")] = table(index).text("url")
-		}
-	}
-	found := findLogins(texts...)
-	for name, address := range named {
-		prefix := "UV_INDEX_" + strings.ToUpper(strings.ReplaceAll(normalize(name), "-", "_"))
-		if login, err := url.Parse(address); err == nil && vars[prefix+"_PASSWORD"] != "" {
-			login.User = url.UserPassword(vars[prefix+"_USERNAME"], vars[prefix+"_PASSWORD"])
-			found = append(found, login)
-		}
-	}
-	netrc, _ := readText(cmp.Or(vars["NETRC"], filepath.Join(vars["HOME"], ".netrc"))) // most users have none
-	var host, user string
-	for words := strings.Fields(netrc); len(words) > 1; words = words[1:] {
-		switch words[0] {
-		case "default":
-			host = ""
-		case "machine":
-			host, user = words[1], ""
-		case "login":
-			user = words[1]
-		case "password":
-			found = append(found, &url.URL{Scheme: "https", Host: host, User: url.UserPassword(user, words[1])})
-		}
-	}
-	return found
 }

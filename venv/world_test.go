@@ -134,6 +134,9 @@ func (w *world) try(plan venv.Plan) (*job, error) {
 	dir := filepath.Join(w.TempDir(), "a job")
 	j := &job{world: w, plan: plan, code: filepath.Join(dir, "code")}
 	require.NoError(w, os.CopyFS(j.code, os.DirFS(w.project)))
+	for _, outside := range plan.Editables() {
+		require.NoError(w, os.CopyFS(filepath.Join(j.code, must(filepath.Rel(w.project, outside))), os.DirFS(outside)))
+	}
 	var log bytes.Buffer
 	env, err := w.cache.Build(context.Background(), plan, j.code, w.environ, &log)
 	if j.env, j.log = viaJSON(w, env), log.String(); err == nil {
@@ -162,11 +165,11 @@ func (j *job) python(source string) string {
 
 // locked lists the lock as name==version.
 func (j *job) locked() string {
-	versions, err := j.cache.Versions(j.env.Record)
+	versions, err := j.cache.Versions(venv.Record{Lock: j.env.Record.Lock})
 	require.NoError(j, err)
 	var pins []string
 	for name, version := range versions {
-		pins = append(pins, name+"=="+version)
+		pins = append(pins, name+"=="+strings.Fields(version)[0])
 	}
 	slices.Sort(pins)
 	return strings.Join(pins, " ")

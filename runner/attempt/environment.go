@@ -2,6 +2,7 @@ package attempt
 
 import (
 	"encoding/json"
+	"slices"
 
 	"handcar/spec"
 	"handcar/store"
@@ -17,7 +18,7 @@ func (environmentStep) start(a *Attempt, done func()) {
 		a.failStep(spec.StepVenv, err)
 		return
 	}
-	if env, ready := a.environments().Lookup(plan); ready {
+	if env, ready := a.environments().Ready(plan, a.codeDir(), a.config.Environ); ready {
 		a.finishStep(spec.StepVenv, store.StepSucceeded, new(0), "cached")
 		a.useEnvironment(env, plan, done)
 		return
@@ -32,8 +33,8 @@ func (a *Attempt) environments() *venv.Cache { return venv.At(string(a.store.Hom
 
 // environmentPlan holds a later attempt to the packages that the first one had.
 func (a *Attempt) environmentPlan() (venv.Plan, error) {
-	if a.job.Environment == nil {
-		return a.config.Venv, nil
+	if err := a.config.Venv.CheckBase(); err != nil || a.job.Environment == nil {
+		return a.config.Venv, err
 	}
 	var record venv.Record
 	if err := json.Unmarshal(a.job.Environment, &record); err != nil {
@@ -51,6 +52,11 @@ func (a *Attempt) environmentPlan() (venv.Plan, error) {
 func (a *Attempt) useEnvironment(env venv.Env, plan venv.Plan, done func()) {
 	a.env = &env
 	a.pin(&a.job.Environment, env.Record)
+	for _, notice := range env.Notices {
+		if !slices.Contains(a.job.Notices, notice) {
+			a.notice(notice)
+		}
+	}
 	if len(a.job.GPUs) > 0 {
 		if err := venv.CheckGPU(env); err != nil {
 			a.failStep(spec.StepVenv, err)
@@ -66,4 +72,15 @@ func (a *Attempt) useEnvironment(env venv.Env, plan venv.Plan, done func()) {
 	}
 	a.overlay = &overlay
 	done()
+}
+
+// recordInstalled adds to the record the packages that the job has installed itself.
+func (a *Attempt) recordInstalled() {
+	if a.overlay == nil {
+		return
+	}
+	record := a.env.Record
+	if record.Installed = a.overlay.Installed(record); len(record.Installed) > 0 {
+		a.pin(&a.job.Environment, record)
+	}
 }

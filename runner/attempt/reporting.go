@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -45,7 +44,7 @@ func (a *Attempt) collectMetrics() (env []string, err error) {
 	if a.metrics, err = metrics.Continue(a.store.Reader, a.job, a.config.Job.Metrics); err != nil {
 		return nil, err
 	}
-	variable, err := metrics.AmendClients(filepath.Join(a.overlay.Dir, a.config.Venv.Python.Site), statusFile(a.dir))
+	variable, err := metrics.AmendClients(a.overlay.Site, statusFile(a.dir))
 	if err = errors.Join(err, touch(a.dir.Metrics())); err != nil {
 		return nil, err
 	}

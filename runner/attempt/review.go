@@ -15,6 +15,7 @@ import (
 // review looks at what the attempt left behind, which may change its outcome.
 func (a *Attempt) review() {
 	a.blameFullDisk()
+	a.recordInstalled()
 	a.checkSourcesInPlace()
 	a.checkSharedFiles()
 	if !a.codePlaced {

@@ -5,7 +5,6 @@ import (
 	"io"
 	"maps"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -26,7 +25,7 @@ func (a *Attempt) site() launch.Site {
 		Project: a.config.Code.Root, Code: a.codeDir(), Dir: a.job.WorkDir,
 		Workspace: a.dir.Workspace(""), Scratch: a.dir.Private(""), Metrics: a.dir.Metrics(),
 		Attempt: a.job.Attempt, HostCPUs: runtime.NumCPU(),
-		SitePackages: filepath.Join(a.overlay.Dir, a.config.Venv.Python.Site),
+		SitePackages: a.overlay.Site,
 		Path:         a.overlay.Path, Env: append(slices.Clone(a.overlay.Env), a.marker()),
 	}
 	if a.config.Job.Offline {

@@ -35,14 +35,18 @@ type Package struct {
 	// Sdist publishes source instead of a wheel. Building it needs no other package, and never gives
 	// the same bytes twice: the wheel gains a module <name>_build, with a random ID.
 	Sdist bool
+	// BuildImports names a module that the source imports without declaring it, even to tell its dependencies.
+	// The module <name>_build has its version as AGAINST.
+	BuildImports string
 }
 
 // backend builds the wheel from the folder beside it.
 const backend = `import base64, hashlib, os, uuid, zipfile
+AGAINST = getattr(__import__(%q), "__version__", "")
 
 def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     stem, name = %q, %q
-    members = {stem.split("-")[0] + "_build.py": ("ID = %%r\n" %% uuid.uuid4().hex).encode()}
+    members = {stem.split("-")[0] + "_build.py": ("ID, AGAINST = %%r, %%r\n" %% (uuid.uuid4().hex, AGAINST)).encode()}
     for folder, _, names in os.walk("wheel"):
         for path in (os.path.join(folder, name) for name in names if name != "RECORD"):
             members[os.path.relpath(path, "wheel")] = open(path, "rb").read()
@@ -97,7 +101,10 @@ func (p Package) Source() map[string]string {
 	members := map[string]string{
 		"PKG-INFO":       p.metadata(),
 		"pyproject.toml": "[build-system]\nrequires = []\nbuild-backend = \"backend\"\nbackend-path = [\".\"]\n",
-		"backend.py":     fmt.Sprintf(backend, p.stem(), p.wheelName()),
+		"backend.py":     fmt.Sprintf(backend, cmp.Or(p.BuildImports, "os"), p.stem(), p.wheelName()),
+	}
+	if p.BuildImports != "" {
+		delete(members, "PKG-INFO")
 	}
 	for path, text := range p.wheelFiles() {
 		members["wheel/"+path] = text

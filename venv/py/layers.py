@@ -66,11 +66,39 @@ def keep_bytecode(
         Loader.get_data, Loader.set_data = read, write
 
 
+def add_site(folder: str, moved: "list[tuple[str, str]]") -> None:
+    """Add a site-packages whose editable installs lead to the job's copies of their folders."""
+
+    def move(value: object) -> object:
+        if isinstance(value, (list, set)):
+            return type(value)(map(move, value))
+        for old, new in moved:
+            if isinstance(value, str) and (value + "/").startswith(old + "/"):
+                return new + value[len(old) :]
+        return value
+
+    # site drops a line of a .pth file whose folder is gone, so each is moved before that check.
+    makepath, finders = site.makepath, list(sys.meta_path)
+    site.makepath = lambda *paths: makepath(str(move(os.path.join(*paths))))
+    try:
+        site.addsitedir(folder)
+    finally:
+        site.makepath = makepath
+    # Other editable installs add a finder, with a table from modules to paths.
+    for finder in sys.meta_path:
+        if finder not in finders:
+            for owner in (finder, sys.modules.get(finder.__module__)):
+                for name, table in getattr(owner, "__dict__", {}).items():
+                    if isinstance(table, dict) and not name.startswith("__"):
+                        table.update({key: move(table[key]) for key in table})
+
+
 def start(
     paths: "list[tuple[str, bool]]",
     shared: "tuple[str, ...]",
     base: "tuple[str, ...]",
     mirror: str,
+    moved: "list[tuple[str, str]]",
 ) -> None:
     # In a virtualenv, site reads each .pth file twice.
     global started
@@ -79,7 +107,9 @@ def start(
     started = True
     keep_bytecode(shared, base, mirror)
     for path, is_site in paths:
-        if is_site:
+        if is_site and moved:
+            add_site(path, moved)
+        elif is_site:
             site.addsitedir(path)
         else:
             sys.path.append(path)

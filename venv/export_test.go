@@ -1,0 +1,4 @@
+package venv
+
+// OldestUV lets a test run that release.
+const OldestUV = oldestUV
