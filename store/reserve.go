@@ -23,6 +23,7 @@ const (
 	logHeadroom  = 1 << 20
 	reserveSize  = 2 << 20
 	reserveSlice = 256 << 10
+	logIndexSize = 32 << 10
 	// A disk with less than this to spare is full.
 	fullBelow = 512 << 10
 )
@@ -117,9 +118,11 @@ func (h Home) spendReserve() {
 	}
 }
 
-// makeRoomToOpen is for the log and its index, which the first process to open the database creates.
+// makeRoomToOpen is for the log's index, which the first process to open the database creates. SQLite
+// maps it into memory, where a write to a hole that the disk cannot fill would kill the process.
 func (h Home) makeRoomToOpen() {
-	if missing(h.writeAheadLog()) {
+	var index unix.Stat_t
+	if unix.Stat(h.Database()+"-shm", &index) != nil || index.Blocks*512 < max(index.Size, logIndexSize) {
 		h.spendReserve()
 	}
 }
@@ -130,7 +133,7 @@ func (h Home) makeRoomToCommit(durability Durability) error {
 	if left >= logHeadroom*3/4 {
 		return nil
 	}
-	if h.Free() >= logHeadroom {
+	if h.Free() >= logHeadroom+reserveSlice {
 		_ = h.allocateHeadroom() // the reserve makes up for a failure
 		return nil
 	}

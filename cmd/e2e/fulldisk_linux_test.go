@@ -134,7 +134,8 @@ func TestAJobThatKeepsTheDiskFullCanBeStopped(t *testing.T) {
 	}
 	d.handcar(0, "stop", "greedy")
 	assert.Equal(t, store.Stopped, d.job("greedy").Status)
-	d.handcar(0, "delete", "greedy")
+	d.handcar(0, "gc")
+	d.handcar(0, "prune", "greedy")
 	d.handcar(0, d.shellJob("next", "true")...)
 	d.assertWhole()
 }
