@@ -1,13 +1,11 @@
 package initializer
 
 import (
-	"bytes"
+	"context"
 	"fmt"
-	"os"
-	"path/filepath"
+	"io"
+	"log"
 	"slices"
-
-	"github.com/dustin/go-humanize"
 
 	"handcar/initializer/local"
 	"handcar/initializer/source"
@@ -15,53 +13,69 @@ import (
 	"handcar/store/files"
 )
 
-// FreezeLimit is the size of the largest local source that is frozen. A larger one is used in place.
-const FreezeLimit = 10 << 30
-
-func (f *run) fillLocal(root, dest string) error {
-	f.result.Record.URI = root
-	listing, total, err := f.walk(root)
-	if err != nil {
-		return err
-	}
-	if total > f.freezeLimit {
-		return f.useInPlace(root, listing, total, dest)
-	}
-	tree, err := f.freeze(root, listing)
-	if err != nil {
-		return err
-	}
-	return f.share(tree, dest)
+// Local is a source on this machine, listed and ready to be frozen. The caller marks the Files that are over its budget.
+type Local struct {
+	local.Listing
+	store *files.Store
+	uri   string
 }
 
-// walk lists the wanted files of a local source, and adds up their sizes.
-func (f *run) walk(root string) (listing local.Listing, total int64, err error) {
+func (c *Cache) quietRun(req Request) *run {
+	return &run{Cache: c, Request: req, log: log.New(io.Discard, "", 0)}
+}
+
+// ListLocal lists the wanted files of a request whose URI is a path.
+func (c *Cache) ListLocal(req Request, overrides files.Overrides) (*Local, error) {
+	where, err := locate(req)
+	if err != nil {
+		return nil, err
+	}
+	return c.quietRun(req).list(where.path, overrides)
+}
+
+func (f *run) list(root string, overrides files.Overrides) (*Local, error) {
 	patterns, err := compileIgnore(f.Ignore)
 	if err != nil {
-		return listing, 0, err
+		return nil, err
 	}
-	ignored := func(path string) bool {
+	listing, err := local.Walk(root, f.home, overrides, func(path string) bool {
 		_, matched := patterns.match(path)
 		return matched
+	})
+	if err != nil {
+		return nil, spec.Invalid("the %s %s: %w", f.Kind, root, err)
 	}
-	if listing, err = local.Walk(root, f.home, ignored); err != nil {
-		return listing, 0, err
+	return f.wanted(root, listing)
+}
+
+// ListFound is ListLocal for files that the caller has found, such as another job's outputs.
+func (c *Cache) ListFound(req Request, found []files.Found) (*Local, error) {
+	return c.quietRun(req).wanted(req.URI, local.Listing{Files: found})
+}
+
+// wanted applies the request's patterns.
+func (f *run) wanted(uri string, listing local.Listing) (*Local, error) {
+	l := &Local{listing, f.store, uri}
+	if len(l.Files) == 0 && len(l.Shared) > 0 {
+		return l, nil
 	}
-	for _, skipped := range listing.Skipped {
-		f.log.Print("skipped ", skipped)
-	}
-	all := make([]source.File, len(listing.Files))
-	for i, file := range listing.Files {
+	all := make([]source.File, len(l.Files))
+	for i, file := range l.Files {
 		all[i] = source.File{Path: file.Path, Key: file.Path}
 	}
-	_, left, err := f.filter(root, all)
-	f.logSkipped("ignored", left)
-	listing.Files = slices.DeleteFunc(listing.Files, func(file files.Found) bool { return ignored(file.Path) })
-	for _, file := range listing.Files {
-		total += file.Info.Size()
+	_, ignored, err := f.filter(uri, all)
+	if err != nil {
+		return nil, spec.Invalid("the %s: %w", f.Kind, err)
 	}
-	f.meter.set(Progress{TotalFiles: len(listing.Files), TotalBytes: total})
-	return listing, total, err
+	if len(ignored) > 0 {
+		l.Skipped = append(l.Skipped, "(ignored): "+spec.SomeQuoted(ignored))
+		slices.Sort(ignored)
+		l.Files = slices.DeleteFunc(l.Files, func(file files.Found) bool {
+			_, found := slices.BinarySearch(ignored, file.Path)
+			return found
+		})
+	}
+	return l, nil
 }
 
 func (f *run) logSkipped(why string, paths []string) {
@@ -70,54 +84,76 @@ func (f *run) logSkipped(why string, paths []string) {
 	}
 }
 
-func (f *run) freeze(root string, listing local.Listing) (files.Tree, error) {
-	f.log.Printf("freezing %s; unchanged files are not read again", root)
-	// The store remembers stamps by the folder's spelling. This one is the source's own, so neither a
-	// project in the same folder nor a neighbouring single file displaces them.
-	dir := listing.Dir + "/./"
-	if listing.Dir != root {
-		dir += filepath.Base(root) + "/.."
+// References returns what the job is to get without a stored copy.
+func (l *Local) References() []files.Reference { return append(files.OverBudget(l.Files), l.Shared...) }
+
+// Freeze stores the files that are within the budget, and fingerprints the others. progress may be nil.
+func (l *Local) Freeze(progress files.Progress) (record Record, err error) {
+	record = Record{URI: l.uri, Files: len(l.Files)}
+	for _, file := range l.Files {
+		record.Bytes += file.Info.Size()
 	}
-	tree, err := f.store.Freeze(dir, listing.Files)
+	if references := l.References(); len(references) > 0 {
+		record.Path = l.uri
+		if record.Fingerprint, err = l.store.AddReferences(references); err != nil {
+			return record, err
+		}
+	}
+	tree, err := l.storeFiles(progress)
+	if err == nil && len(tree) > 0 {
+		record.Tree, err = l.store.AddTree(tree)
+	}
+	return record, err
+}
+
+func (l *Local) storeFiles(progress files.Progress) (files.Tree, error) {
+	within := slices.DeleteFunc(slices.Clone(l.Files), func(file files.Found) bool { return file.OverBudget })
+	tree, err := l.store.FreezeAs("source "+l.uri, "", within, progress)
+	if err != nil {
+		return nil, fmt.Errorf("freeze %s: %w", l.uri, err)
+	}
 	for i := range tree {
-		tree[i].Executable = false // some mounts mark every file so, and the store would copy those for each job
+		tree[i].Executable = false // some mounts mark every file so
 	}
-	return tree, err
+	return tree, nil
 }
 
-func (f *run) useInPlace(root string, listing local.Listing, total int64, dest string) error {
-	description := listing.Describe()
-	fingerprint, err := f.store.Add(bytes.NewReader(description))
+// refreeze stores what the source now has under these paths or, given none, all that was stored of it.
+func (f *run) refreeze(root string, paths []string) (files.Tree, error) {
+	l, err := f.list(root, files.Overrides{})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if f.Pinned != nil && f.Pinned.Fingerprint != fingerprint.SHA256 {
-		return fmt.Errorf("%s was used in place and has changed since%s; pass --%s to use it as it is now",
-			root, f.changesSincePin(description), f.Kind)
-	}
-	f.notice("%s is over %s, so it is used in place: a write to one of its files changes the original, and fails the job",
-		root, humanize.IBytes(uint64(f.freezeLimit)))
-	f.result.Record = Record{URI: root, Files: len(listing.Files), Bytes: total, Path: root, Fingerprint: fingerprint.SHA256}
-	if err := os.RemoveAll(dest); err != nil {
-		return err
-	}
-	return listing.Link(dest)
-}
-
-// changesSincePin names the files that differ, for as long as the store keeps the pinned description.
-func (f *run) changesSincePin(description []byte) string {
-	before, err := os.ReadFile(f.store.Path(f.Pinned.Fingerprint))
+	references, err := f.References(*f.Pinned)
 	if err != nil {
-		return ""
+		return nil, err
 	}
-	return " (" + spec.SomeQuoted(local.Differences(before, description)) + ")"
+	unstored, wanted := map[string]bool{}, map[string]bool{}
+	for _, r := range references {
+		unstored[r.Path] = true
+	}
+	for _, path := range paths {
+		wanted[path] = true
+	}
+	l.Files = slices.DeleteFunc(l.Files, func(file files.Found) bool {
+		return files.Covers(unstored, file.Path) || len(paths) > 0 && !wanted[file.Path]
+	})
+	return l.storeFiles(nil)
 }
 
-// ChangedInPlace names the files of a source used in place that have been changed or removed since.
-func (c *Cache) ChangedInPlace(record Record) ([]string, error) {
+// References returns the files of a frozen source that were not stored.
+func (c *Cache) References(record Record) ([]files.Reference, error) {
 	if record.Path == "" {
 		return nil, nil
 	}
-	description, err := os.ReadFile(c.store.Path(record.Fingerprint))
-	return local.Changed(record.Path, description), err
+	return c.store.References(record.Fingerprint, record.Path)
+}
+
+// Stored returns the stored files of the frozen source that the request pins. Any that gc was told to drop
+// are taken from the source again, if it still has the same bytes.
+func (c *Cache) Stored(ctx context.Context, req Request) (files.Tree, error) {
+	if req.Pinned.Tree == (files.Content{}) {
+		return nil, nil
+	}
+	return c.quietRun(req).recoverPinned(ctx)
 }

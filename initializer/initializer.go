@@ -53,18 +53,21 @@ type Request struct {
 	Refresh bool `json:"refresh,omitempty"`
 	// Pinned asks for exactly the files of an earlier fetch, or else a failure.
 	Pinned *Record `json:"pinned,omitempty"`
+	// Skipped says what the freeze of a local source left out, for the step's log.
+	Skipped []string `json:"skipped,omitempty"`
 }
 
 // Record pins what a fetch gave. It holds no credentials.
 type Record struct {
 	URI      string `json:"uri"`
 	Revision string `json:"revision,omitempty"`
-	// Tree lists every file by hash. It is zero for a source used in place.
+	// Tree lists the stored files by hash. It is zero if none is.
 	Tree       files.Content `json:"tree,omitzero"`
 	Files      int           `json:"files"`
 	Bytes      int64         `json:"bytes"`
 	Downloaded int64         `json:"downloaded"`
-	// Path and Fingerprint are set only for a local source too large to freeze, which is used in place.
+	// Path and Fingerprint are set only for a local source with files that are over the budget, or shared.
+	// Fingerprint is the hash of their stored list of references.
 	Path        string `json:"path,omitempty"`
 	Fingerprint string `json:"fingerprint,omitempty"`
 }
@@ -84,12 +87,11 @@ type Cache struct {
 	store *files.Store
 	// retry is how long to keep trying a source, and quickRetry how long when the cache could stand in.
 	retry, quickRetry source.RetryPolicy
-	freezeLimit       int64
 }
 
 // At returns the cache of the Handcar home dir.
 func At(dir string, store *files.Store) *Cache {
-	return &Cache{dir, store, source.DefaultPolicy(), source.QuickPolicy(), FreezeLimit}
+	return &Cache{dir, store, source.DefaultPolicy(), source.QuickPolicy()}
 }
 
 // Check refuses a request that cannot work, with a spec.InputError. It makes no connection.
@@ -125,7 +127,7 @@ type run struct {
 	result Result
 }
 
-// Fetch replaces the folder dest with the source's files. It calls progress, which may be nil, at
+// Fetch fills the folder dest with a remote source's files. It calls progress, which may be nil, at
 // most ten times a second. Its error is one line, with the cause and the fix.
 func (c *Cache) Fetch(ctx context.Context, req Request, dest string, logTo io.Writer, progress func(Progress)) (Result, error) {
 	f := &run{Cache: c, Request: req, log: log.New(logTo, "", 0)}
@@ -154,7 +156,7 @@ func (f *run) fill(ctx context.Context, dest string) error {
 		return err
 	}
 	if where.remote == nil {
-		return f.fillLocal(where.path, dest)
+		return fmt.Errorf("%s is a local source, which is frozen and not fetched", where.path)
 	}
 	tree, err := f.remoteFor(where.remote, nil).fetch(ctx)
 	if err != nil {
@@ -170,17 +172,35 @@ func (f *run) share(tree files.Tree, dest string) (err error) {
 	if record.Tree, err = f.store.AddTree(tree); err != nil {
 		return err
 	}
-	// An attempt that was killed may have filled part of it.
-	if err := os.RemoveAll(dest); err != nil {
+	if err := f.makeWay(tree, dest); err != nil {
 		return err
 	}
 	f.result.Shared, err = f.store.Share(tree, dest)
 	return err
 }
 
+// makeWay removes what an earlier attempt put in dest. Once the files are pinned a job may have run, and
+// what it wrote beside them stays.
+func (f *run) makeWay(tree files.Tree, dest string) error {
+	if info, err := os.Lstat(dest); f.Pinned == nil || err != nil || !info.IsDir() {
+		return os.RemoveAll(dest)
+	}
+	root, err := os.OpenRoot(dest)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, file := range tree {
+		if err := root.RemoveAll(file.Path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Missing names what a fetch would need the network for. It makes no connection.
 func (c *Cache) Missing(req Request) []string {
-	f := &run{Cache: c, Request: req, log: log.New(io.Discard, "", 0)}
+	f := c.quietRun(req)
 	f.Offline = true
 	if req.Pinned != nil {
 		return f.missingPinned()

@@ -13,29 +13,32 @@ import (
 // lacks, and whatever it gives counts only if its hash is the pinned one.
 func (f *run) fillPinned(ctx context.Context, dest string) error {
 	pin := *f.Pinned
-	if pin.Path != "" {
-		listing, total, err := f.walk(pin.Path)
-		if err != nil {
-			return fmt.Errorf("%s was used in place: %w", pin.Path, err)
-		}
-		return f.useInPlace(pin.Path, listing, total, dest)
+	tree, err := f.recoverPinned(ctx)
+	if err != nil {
+		return err
 	}
+	f.log.Printf("using the recorded files of %s", pin.URI)
+	f.result.Record = pin
+	return f.share(tree, dest)
+}
+
+// recoverPinned returns the pinned list, once the store has all of its files.
+func (f *run) recoverPinned(ctx context.Context) (files.Tree, error) {
+	pin := f.Pinned
 	tree, lacking := f.pinnedTree()
 	if tree == nil || len(lacking) > 0 {
 		if err := f.restore(ctx, lacking); err != nil {
-			return fmt.Errorf("the recorded files of %s are no longer all stored: %w", pin.URI, err)
+			return nil, fmt.Errorf("the recorded files of %s are no longer all stored: %w", pin.URI, err)
 		}
 		if tree, lacking = f.pinnedTree(); tree == nil || len(lacking) > 0 {
 			what := "files"
 			if tree != nil {
 				what = spec.SomeQuoted(lacking)
 			}
-			return fmt.Errorf("%s has changed, and the recorded %s can no longer be had; pass --%s to use it as it is now", pin.URI, what, f.Kind)
+			return nil, fmt.Errorf("%s has changed, and the recorded %s can no longer be had; pass --%s to use it as it is now", pin.URI, what, f.Kind)
 		}
 	}
-	f.log.Printf("using the recorded files of %s", pin.URI)
-	f.result.Record = pin
-	return f.share(tree, dest)
+	return tree, nil
 }
 
 // pinnedTree returns the pinned list, or nil if the store has lost it, and the paths that the store lacks.
@@ -44,12 +47,7 @@ func (f *run) pinnedTree() (tree files.Tree, lacking []string) {
 	if err != nil {
 		return nil, nil
 	}
-	for _, file := range tree {
-		if file.Symlink == "" && !f.store.Has(file.Content) {
-			lacking = append(lacking, file.Path)
-		}
-	}
-	return tree, lacking
+	return tree, f.store.Lacking(tree)
 }
 
 // restore stores what the source now has under these paths or, given none, all of it with its list.
@@ -62,11 +60,7 @@ func (f *run) restore(ctx context.Context, paths []string) error {
 	if where.remote != nil {
 		tree, err = f.remoteFor(where.remote, paths).fetch(ctx)
 	} else {
-		listing, _, walkErr := f.walk(where.path)
-		if walkErr != nil {
-			return walkErr
-		}
-		tree, err = f.freeze(where.path, listing)
+		tree, err = f.refreeze(where.path, paths)
 	}
 	if err == nil {
 		_, err = f.store.AddTree(tree)

@@ -34,6 +34,8 @@ const (
 	notePriority     = notePrefix + "priority"
 	noteResumeArgs   = notePrefix + "resume-args"
 	noteProject      = notePrefix + "project"
+	noteExclude      = notePrefix + "exclude"
+	noteShare        = notePrefix + "share"
 	noteInPlace      = notePrefix + "in-place"
 	noteOffline      = notePrefix + "offline"
 	noteRefresh      = notePrefix + "refresh"
@@ -104,6 +106,8 @@ func (r *resolver) readAnnotations() error {
 		notePriority:     into(&job.Priority, wholeNumber(-maxPriority, maxPriority)),
 		noteResumeArgs:   into(&job.ResumeArgs, parseResumeArgs),
 		noteProject:      into(&job.Project, parseText),
+		noteExclude:      into(&job.Exclude, parseLines),
+		noteShare:        into(&job.Share, parseLines),
 		noteInPlace:      into(&job.InPlace, parseBool),
 		noteOffline:      into(&job.Offline, parseBool),
 		noteRefresh:      into(&job.Refresh, parseBool),
@@ -188,12 +192,4 @@ func (j *Job) parseAfter(value string) ([]ID, error) {
 		}
 	}
 	return after, nil
-}
-
-func (j *Job) parseFrom(value string) (*ID, error) {
-	ids, err := j.parseAfter(value)
-	if err != nil || len(ids) != 1 {
-		return nil, cmp.Or(err, fmt.Errorf("%q does not name one job", value))
-	}
-	return &ids[0], nil
 }

@@ -16,11 +16,12 @@ import (
 
 // Flags holds the flags of `run` as typed. An empty field was not given.
 type Flags struct {
-	Namespace, Name, Runtime, Python, BaseEnv, Dataset, Model     string
-	Nodes, Procs, GPUs, CPUs, Memory                              string
-	Deadline, Grace, Retries, Priority, ResumeArgs, Project, From string
+	Namespace, Name, Runtime, Python, BaseEnv, Dataset, Model string
+	Nodes, Procs, GPUs, CPUs, Memory                          string
+	Deadline, Grace, Retries, Priority, ResumeArgs, Project   string
 
 	With, Requirements, IndexURLs, FindLinks, Extras, Groups []string
+	From, Exclude, Share                                     []string
 	Ignore, Env, Labels, After, Metrics                      []string
 
 	Offline, Refresh, InPlace, Suspend, PrepareOnly bool
@@ -81,7 +82,6 @@ func (w *flagWriter) annotations(f Flags) {
 	w.note(notePriority, f.Priority)
 	w.note(noteResumeArgs, f.ResumeArgs)
 	w.note(noteProject, f.Project)
-	w.note(noteFrom, f.From)
 
 	whole := func(entry string) string { return entry }
 	w.list(noteWith, f.With, packageName)
@@ -90,13 +90,16 @@ func (w *flagWriter) annotations(f Flags) {
 	w.list(noteExtra, f.Extras, whole)
 	w.list(noteGroup, f.Groups, whole)
 	w.list(noteAfter, f.After, whole)
+	w.list(noteExclude, f.Exclude, whole)
+	w.list(noteShare, f.Share, whole)
 	if w.defaultsFile == "" || w.m.Spec.Initializer != nil {
 		w.list(noteIgnore, f.Ignore, whole)
 	}
-	// These two are not added to: they say where packages come from, in order.
+	// These are not added to: they say where packages and files come from, in order.
 	all := func(string) string { return "" }
 	w.list(noteRequirements, f.Requirements, all)
 	w.list(noteIndexURL, f.IndexURLs, all)
+	w.list(noteFrom, f.From, all)
 
 	if f.PrepareOnly {
 		w.note(notePrepareOnly, "true")

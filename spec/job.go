@@ -65,8 +65,8 @@ type Job struct {
 	// Metrics says what to pick out of the output: each is NAME, or NAME=REGEX with one group.
 	Metrics []string `json:"metrics,omitempty"`
 
-	// From names the job whose outputs this one starts with, in its working directory.
-	From *ID `json:"from,omitempty"`
+	// From names the outputs that this job starts with, in its working directory.
+	From From `json:"from,omitempty"`
 	// PrepareOnly ends the job once its environment and files are ready.
 	PrepareOnly bool `json:"prepareOnly,omitempty"`
 	// Secrets are those that the job read, kept for a rerun.
@@ -74,9 +74,12 @@ type Job struct {
 
 	// Project is the folder named by --project, if any.
 	Project string `json:"project,omitempty"`
-	InPlace bool   `json:"inPlace,omitempty"`
-	Offline bool   `json:"offline,omitempty"`
-	Refresh bool   `json:"refresh,omitempty"`
+	// Exclude and Share are the paths of --exclude and --share, as typed.
+	Exclude []string `json:"exclude,omitempty"`
+	Share   []string `json:"share,omitempty"`
+	InPlace bool     `json:"inPlace,omitempty"`
+	Offline bool     `json:"offline,omitempty"`
+	Refresh bool     `json:"refresh,omitempty"`
 
 	// ClusterOnly names the fields that were given but mean nothing on one machine.
 	ClusterOnly []string `json:"clusterOnly,omitempty"`

@@ -37,7 +37,7 @@ func (f Flags) WithProjectDefaults(pyprojectPath string) (Flags, error) {
 		"deadline": &d.Deadline, "grace": &d.Grace, "retries": &d.Retries, "priority": &d.Priority, "resume-args": &d.ResumeArgs,
 		"with": &d.With, "requirements": &d.Requirements, "index-url": &d.IndexURLs, "find-links": &d.FindLinks,
 		"extra": &d.Extras, "group": &d.Groups, "ignore": &d.Ignore, "env": &d.Env, "label": &d.Labels, "metric": &d.Metrics,
-		"offline": &d.Offline, "in-place": &d.InPlace,
+		"offline": &d.Offline, "in-place": &d.InPlace, "exclude": &d.Exclude, "share": &d.Share,
 	}
 	for _, key := range slices.Sorted(maps.Keys(file.Tool.Handcar)) {
 		target, known := targets[key]
@@ -121,7 +121,7 @@ func (f *Flags) anchorPaths(dir string) {
 	if strings.Contains(f.Python, "/") {
 		anchor(&f.Python)
 	}
-	for _, paths := range [][]string{f.Requirements, f.FindLinks, f.IndexURLs} {
+	for _, paths := range [][]string{f.Requirements, f.FindLinks, f.IndexURLs, f.Exclude, f.Share} {
 		for i := range paths {
 			anchor(&paths[i])
 		}

@@ -23,6 +23,7 @@ func configCommand(ios *streams) *cli.Command {
 	return &cli.Command{
 		Name: "config", Usage: "set what the queue gives out, and what runs when a job ends",
 		Description: "cpus and memory are what all jobs together may ask for; gpus lists device indexes, or is none.\n" +
+			"input-budget is how much of a job's project, dataset and model is stored at submit; mounts is auto or off.\n" +
 			"notify is a shell command that gets HANDCAR_JOB, HANDCAR_NAMESPACE, HANDCAR_STATUS, HANDCAR_REASON and HANDCAR_MESSAGE.",
 		Subcommands: []*cli.Command{
 			{
@@ -84,6 +85,9 @@ func configValues(ios *streams, conn *connection) (values, set map[string]string
 		"memory": cmp.Or(set["memory"], strconv.FormatInt(config.Memory>>20, 10)+"Mi"),
 		"gpus":   cmp.Or(strings.Join(indexes, ","), "none"),
 		"notify": config.Notify,
+
+		"input-budget": cmp.Or(set["input-budget"], strconv.FormatInt(config.InputBudget>>30, 10)+"Gi"),
+		"mounts":       cmp.Or(set["mounts"], "auto"),
 	}, set, err
 }
 

@@ -2,7 +2,9 @@ package commands
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"path/filepath"
@@ -11,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
+	"handcar/runner"
 	"handcar/runner/outputs"
 )
 
@@ -58,7 +61,7 @@ type copyOptions struct {
 func copyCommand(ios *streams) *cli.Command {
 	opts := &copyOptions{}
 	return &cli.Command{
-		Name: "cp", Usage: "copy a job's outputs, or one file or folder of them", ArgsUsage: "NAME[:PATH] DEST",
+		Name: "cp", Usage: "copy a job's outputs, or the files or folders that PATH names or matches", ArgsUsage: "NAME[:PATH] DEST",
 		Flags:  []cli.Flag{opts.namespaceFlag()},
 		Before: operands(&opts.source, &opts.dest),
 		Action: action(ios, opts, runCopy),
@@ -68,25 +71,41 @@ func copyCommand(ios *streams) *cli.Command {
 // runCopy places things as cp -r does: inside DEST if that is a folder, and otherwise as DEST.
 func runCopy(ctx context.Context, ios *streams, conn *connection, opts *copyOptions) error {
 	name, wanted, _ := strings.Cut(opts.source, ":")
-	written, err := outputsOf(ctx, conn, name)
+	job, err := conn.backend.Job(ctx, conn.id(name))
 	if err != nil {
 		return err
 	}
-	selected, single, err := outputs.Select(written, wanted)
+	written, err := conn.backend.Outputs(ctx, job)
+	if err != nil {
+		return err
+	}
+	selected, err := outputs.Find(written, wanted)
 	if err != nil {
 		return fmt.Errorf("%w in job %s; `handcar outputs %[2]s` lists what it wrote", err, name)
 	}
 	dest := opts.dest
-	if info, err := os.Stat(dest); err == nil && info.IsDir() || strings.HasSuffix(dest, "/") {
-		dest = filepath.Join(dest, path.Base(path.Clean("/"+wanted)))
+	if info, err := os.Stat(dest); (err != nil || !info.IsDir()) && !strings.HasSuffix(dest, "/") {
+		if err := selected.NeedOne("name one, or end DEST with a slash to copy them all into that folder"); err != nil {
+			return err
+		}
+	} else if len(selected.Matches) == 1 {
+		dest = filepath.Join(dest, path.Base("/"+selected.Matches[0]))
 	}
-	if single {
-		err = selected[0].CopyTo(dest)
+	open := outputs.Opener(func(file outputs.File) (io.ReadCloser, error) {
+		content, err := conn.backend.OpenOutput(ctx, job, file)
+		// On this machine, what such a link leads to is the user's to read.
+		if errors.Is(err, runner.ErrLinksOutside) && conn.backend == runner.Backend(conn.local) {
+			return os.Open(file.Location)
+		}
+		return content, err
+	})
+	if selected.Single {
+		err = open.CopyTo(selected.Files[0], dest)
 	} else {
-		err = outputs.CopyInto(selected, dest)
+		err = open.CopyInto(selected.Files, dest)
 	}
 	if err == nil {
-		ios.remark("copied %s to %s", english.Plural(len(selected), "file", ""), dest)
+		ios.remark("copied %s to %s", english.Plural(len(selected.Files), "file", ""), dest)
 	}
 	return err
 }

@@ -24,7 +24,7 @@ func rerunCommand(ios *streams) *cli.Command {
 	return &cli.Command{
 		Name: "rerun", Usage: "run a job again with the very same code, packages and files", ArgsUsage: "NAME [-- ARG...]",
 		Description: "Flags override the job's settings, and arguments after -- replace all of its own.",
-		Flags: slices.Concat(without(opts.jobFlags(), "refresh", "project", "in-place", "extra", "group"), []cli.Flag{
+		Flags: slices.Concat(without(opts.jobFlags(), "refresh", "project", "in-place", "exclude", "share", "extra", "group"), []cli.Flag{
 			opts.detachFlag(), outputFlag(&opts.format),
 			switchFlag(&opts.dryRun, "dry-run", "print the job's manifest, and submit nothing"),
 			switchFlag(&opts.relock, "relock", "keep the packages' versions, but fetch their files for this platform"),

@@ -25,7 +25,7 @@ type startOptions struct {
 
 // submit is the end of run, rerun and sweep. It prepares the jobs, and then prints or starts them.
 func submit(ctx context.Context, ios *streams, conn *connection, opts *submitOptions, request prepare.Request) error {
-	request.DryRun = opts.dryRun
+	request.DryRun, request.Progress = opts.dryRun, ios.stderr
 	batch, err := prepare.Jobs(ctx, conn.local.Store, request, conn.backend)
 	if err != nil {
 		return err

@@ -19,7 +19,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"handcar/initializer"
 	"handcar/runner/outputs"
 	"handcar/store"
 	"handcar/venv/indextest"
@@ -289,41 +288,19 @@ func TestJobThatRanInPlaceTravelsAsACopy(t *testing.T) {
 	assert.Equal(t, "once", s.read(s.dir, "result"))
 }
 
-func TestDatasetTooLargeToFreezeIsFingerprintedAndStaysBehind(t *testing.T) {
+func TestASharedDatasetStaysBehind(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)
-	huge := s.write(s.outside("data/huge.bin"), "")
-	require.NoError(t, os.Truncate(huge, initializer.FreezeLimit+1))
-	s.ok("run", "--name", "first", "--dataset", s.outside("data"), "--", "sh", "-c", `ls "$HANDCAR_DATASET"`)
+	s.write(s.outside("data/huge.bin"), "")
+	s.ok("run", "--name", "first", "--dataset", s.outside("data"), "--share", s.outside("data"), "--", "sh", "-c", `ls "$HANDCAR_DATASET/"`)
 	s.collect("--max-size", "0")
-	assert.Contains(t, s.exits(0, "rerun", "first").stderr, "in place")
+	assert.Contains(t, s.exits(0, "rerun", "first").stderr, "shared live")
 	assert.Contains(t, s.exits(0, "export", "first", "--to", s.outside("first.tar")).stderr, "was not exported")
 
 	there := newSandbox(t)
 	there.ok("import", s.outside("first.tar"))
 	assert.Contains(t, there.exits(2, "rerun", "first").stderr, "--dataset")
 	assert.Equal(t, "huge.bin\n", there.ok("rerun", "first", "--dataset", s.outside("data")))
-
-	s.write(s.outside("data/added.csv"), "rows")
-	assert.Contains(t, s.exits(1, "rerun", "first").stderr, "added.csv")
-}
-
-func TestWriteToADatasetUsedInPlaceFailsTheJob(t *testing.T) {
-	t.Parallel()
-	s := newSandbox(t)
-	data := s.outside("data")
-	require.NoError(t, os.Truncate(s.write(filepath.Join(data, "huge.bin"), ""), initializer.FreezeLimit+1))
-	s.write(filepath.Join(data, "labels.csv"), "rows")
-	s.ok("run", "--dataset", data, "--", "sh", "-c", `touch "$HANDCAR_DATASET/cache" "$0/added"; rm "$HANDCAR_DATASET/labels.csv"`, data)
-	s.ok("run", "--dataset", filepath.Join(data, "huge.bin"), "--", "true")
-
-	s.exits(1, "run", "--name", "writer", "--dataset", data, "--", "sh", "-c", `echo more >> "$HANDCAR_DATASET/labels.csv"`)
-	job := s.get("writer")
-	assert.Equal(t, "InputModified", job.Reason)
-	assert.Contains(t, job.Message, "labels.csv")
-	s.ok("resume", "writer")
-	assert.Contains(t, s.exits(1, "wait", "writer").stderr, "has changed since")
-	assert.Equal(t, "rowsmore\n", s.read(data, "labels.csv"), "it must not train on the changed files")
 }
 
 func TestCtrlCDuringExportLeavesTheEarlierFileAlone(t *testing.T) {

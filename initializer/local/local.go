@@ -3,74 +3,88 @@
 package local
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"handcar/store/files"
 )
 
 // Listing is what a walk found.
 type Listing struct {
-	// Dir is what the paths are relative to.
-	Dir string
 	// Files is in the order of the walk, which is by name.
 	Files []files.Found
+	// Shared are the files and folders that the user asked to have live. The whole source has the path ".".
+	Shared []files.Reference
 	// Skipped says what was left out, and why.
 	Skipped []string
 }
 
 // Walk lists root, less the folder home. What cannot be read is an error, unless it is ignored.
-func Walk(root, home string, ignored func(path string) bool) (Listing, error) {
-	info, err := os.Stat(root)
-	if err != nil {
-		return Listing{}, err
-	}
-	if !info.IsDir() {
-		return Listing{Dir: filepath.Dir(root), Files: []files.Found{{Path: filepath.Base(root), Info: info}}}, nil
-	}
-	w := walker{Listing: Listing{Dir: root}, ignored: ignored}
-	w.home, _ = os.Stat(home) // a home that does not exist lies in no folder
+func Walk(root, home string, overrides files.Overrides, ignored func(path string) bool) (Listing, error) {
 	real, err := filepath.EvalSymlinks(root)
 	if err != nil {
 		return Listing{}, err
 	}
+	info, err := os.Stat(real)
+	if err != nil {
+		return Listing{}, err
+	}
+	name := "."
+	if !info.IsDir() {
+		name = filepath.Base(root)
+	}
+	switch {
+	case overrides.Share[files.ResolveParent(root)] || files.Covers(overrides.Share, real):
+		return Listing{Shared: []files.Reference{{Path: name, Source: real, Shared: true}}}, nil
+	case !info.IsDir():
+		return Listing{Files: []files.Found{{Path: name, Info: info, Source: real}}}, nil
+	}
+	w := walker{overrides: overrides, ignored: ignored}
+	w.home, _ = os.Stat(home) // a home that does not exist lies in no folder
 	// A link to a folder above the root leads back to the root, by way of all its neighbours.
 	above := []fs.FileInfo{info}
-	for ; real != "/"; real = filepath.Dir(real) {
-		if parent, err := os.Stat(filepath.Dir(real)); err == nil {
+	for dir := real; dir != "/"; dir = filepath.Dir(dir) {
+		if parent, err := os.Stat(filepath.Dir(dir)); err == nil {
 			above = append(above, parent)
 		}
 	}
-	err = w.folder(".", above)
+	err = w.folder(real, "", above)
 	return w.Listing, err
 }
 
 type walker struct {
 	Listing
-	home    fs.FileInfo
-	ignored func(path string) bool
+	home      fs.FileInfo
+	overrides files.Overrides
+	ignored   func(path string) bool
 }
 
-func (w *walker) folder(dir string, above []fs.FileInfo) error {
-	entries, err := os.ReadDir(filepath.Join(w.Dir, dir))
+// folder adds what dir holds, under the path place, which is empty or ends in a slash.
+func (w *walker) folder(dir, place string, above []fs.FileInfo) error {
+	entries, err := os.ReadDir(dir)
 	if err != nil {
-		return w.unreadable(dir+"/", err)
+		return w.unreadable(cmp.Or(place, "./"), err)
 	}
 	for _, entry := range entries {
-		name := path.Join(dir, entry.Name())
-		info, err := os.Stat(filepath.Join(w.Dir, name))
+		name, met := place+entry.Name(), filepath.Join(dir, entry.Name())
+		source := met
+		info, err := os.Stat(met)
+		if err == nil && entry.Type()&fs.ModeSymlink != 0 {
+			source, err = filepath.EvalSymlinks(met)
+		}
 		switch {
+		case w.overrides.Exclude[met] || w.overrides.Exclude[source]:
+			err = nil
 		case err != nil:
 			err = w.unreadable(name, err)
-		case info.Mode().IsRegular() && (entry.Name() == ".env" || strings.HasPrefix(entry.Name(), ".env.")):
-			w.skip(name, "credentials are never stored")
+		case w.overrides.Share[met] || w.overrides.Share[source]:
+			w.Shared = append(w.Shared, files.Reference{Path: name, Source: source, Shared: true})
 		case info.Mode().IsRegular():
-			w.Files = append(w.Files, files.Found{Path: name, Info: info})
+			w.Files = append(w.Files, files.Found{Path: name, Info: info, Source: source})
 		case !info.IsDir():
 			w.skip(name, "not a regular file")
 		case entry.Name() == ".git":
@@ -80,7 +94,7 @@ func (w *walker) folder(dir string, above []fs.FileInfo) error {
 		case slices.ContainsFunc(above, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }):
 			w.skip(name, "a link to a folder that holds it")
 		default:
-			err = w.folder(name, append(above, info))
+			err = w.folder(source, name+"/", append(above, info))
 		}
 		if err != nil {
 			return err

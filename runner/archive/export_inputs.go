@@ -21,6 +21,7 @@ import (
 
 // leaveBehind takes what does not travel out of the record, and names it.
 func (e *exporter) leaveBehind() {
+	e.pinned.Code.Data, e.pinned.Code.History = files.Content{}, files.Content{}
 	if e.pinned.Code.InPlace {
 		e.pinned.Code.InPlace = false
 		e.noticeForRerun("the job ran in place, and only its code was exported: ignored and large files are missing")

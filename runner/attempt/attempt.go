@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"handcar/initializer"
+	"handcar/runner/layout"
 	"handcar/runner/metrics"
 	"handcar/runner/outputs"
 	"handcar/runner/prepare"
@@ -58,14 +59,17 @@ type Attempt struct {
 
 	// releaseFiles lets gc run again, once the record pins all that was stored for the job.
 	releaseFiles func()
-	codePlaced   bool
-	env          *venv.Env
-	overlay      *venv.Overlay
-	fetched      map[string]*initializer.Result
-	terminals    []*terminal.Terminal
-	console      console
-	monitor      monitor
-	metrics      *metrics.Collector
+	folder       *layout.Folder
+	// laidOut is set once no step works on the folder any longer.
+	laidOut    bool
+	codePlaced bool
+	env        *venv.Env
+	overlay    *venv.Overlay
+	fetched    map[string]*initializer.Result
+	terminals  []*terminal.Terminal
+	console    console
+	monitor    monitor
+	metrics    *metrics.Collector
 	// closers run once every process is gone.
 	closers []func()
 }
@@ -96,6 +100,7 @@ func Begin(s *store.Store, id spec.ID, attemptID string) (*Attempt, error) {
 		return nil, err
 	}
 	a.config.Job.ID = id // a generated name is chosen after the configuration is written
+	a.folder = layout.Open(layout.NewHost(s.Files, !a.config.NoMounts), a.dir)
 	a.redactor = spec.NewRedactor(a.config.Job, a.config.Environ)
 	a.check(errors.Join(setupErr, configErr, proc.AdoptOrphans()))
 	return a, nil
@@ -108,7 +113,7 @@ func (a *Attempt) Run() Outcome {
 	a.startMonitor()
 	var err error
 	if a.releaseFiles, err = a.store.Home.HoldFiles(); a.check(err) {
-		a.runSteps(planSteps(a.config))
+		a.runSteps(planSteps(a.config, a.job.Attempt))
 	}
 	a.end(Outcome{store.Complete, store.ReasonCompleted, "every step exited with code 0"}, promptGrace)
 	a.clearProcesses()

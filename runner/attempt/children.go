@@ -45,6 +45,10 @@ func (a *Attempt) openLog(step string) (*os.File, error) {
 
 // start runs one process of a step, and calls exited when it has ended.
 func (a *Attempt) start(name string, cmd *exec.Cmd, exited func(exit)) {
+	// A fetch links files from the store, which it could not do across a mount.
+	if _, isFetch := a.config.Fetches[name]; !isFetch {
+		a.folder.Enter(cmd)
+	}
 	began := store.Now()
 	if err := cmd.Start(); err != nil {
 		a.failStep(name, err)

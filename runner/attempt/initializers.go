@@ -10,69 +10,69 @@ import (
 
 	"handcar/initializer"
 	"handcar/runner/launch"
+	"handcar/runner/layout"
 	"handcar/spec"
 	"handcar/store"
 	"handcar/store/files"
 )
 
-// fetchStep fills the dataset's or the model's folder from its source.
+// fetchStep fills the dataset's or the model's folder from a remote source.
 type fetchStep struct {
 	name    string
 	request initializer.Request
 }
 
-// start leaves an earlier attempt's folder as it is, with whatever the job has added to it.
 func (f fetchStep) start(a *Attempt, done func()) {
 	step, request := f.name, f.request
-	field := &a.job.Dataset
-	if step == spec.StepModel {
-		field = &a.job.Model
+	if a.keepsFetched(step) {
+		done()
+		return
 	}
-	var earlier taskResult
-	if files.LoadJSON(resultFile(a.dir, step), &earlier) == nil && earlier.Fetched != nil {
-		if a.job.Step(step).Status == store.StepSucceeded && a.intact(earlier.Fetched) {
-			a.fetched[step] = earlier.Fetched
-			done()
-			return
-		}
-	}
-	if *field != nil {
+	if pinned := *a.pinOf(step); pinned != nil {
 		request.Pinned = nil
-		if !a.check(json.Unmarshal(*field, &request.Pinned)) {
-			return
-		}
-	}
-	asked := request.URI
-	input, fromJob := inputAs(a.job, string(request.Kind))
-	if fromJob && request.Pinned == nil {
-		var err error
-		if request.URI, err = a.viewOf(input); err != nil {
-			a.failStep(step, err)
+		if !a.check(json.Unmarshal(pinned, &request.Pinned)) {
 			return
 		}
 	}
 	a.runTask(step, task{Fetch: &request}, func(result taskResult) string {
-		record := result.Fetched.Record
-		if fromJob {
-			record.URI = asked
-		}
 		a.fetched[step] = result.Fetched
-		a.pin(field, record)
+		a.pin(a.pinOf(step), result.Fetched.Record)
 		for _, notice := range result.Fetched.Notices {
 			a.notice(notice)
 		}
 		done()
-		downloaded := "nothing"
-		if record.Downloaded > 0 {
-			downloaded = humanize.Bytes(uint64(record.Downloaded))
-		}
-		return fmt.Sprintf("%s, %s, %s downloaded", english.Plural(record.Files, "file", ""), humanize.Bytes(uint64(record.Bytes)), downloaded)
+		return summarise(result.Fetched.Record)
 	})
 }
 
-func (a *Attempt) intact(fetched *initializer.Result) bool {
-	changed, err := a.sources().ChangedInPlace(fetched.Record)
-	return err == nil && len(changed) == 0 && len(a.store.Files.Modified(fetched.Shared)) == 0
+// pinOf is the part of the record that an initializer's step fills.
+func (a *Attempt) pinOf(step string) *json.RawMessage {
+	if step == spec.StepModel {
+		return &a.job.Model
+	}
+	return &a.job.Dataset
+}
+
+func summarise(record initializer.Record) string {
+	downloaded := "nothing"
+	if record.Downloaded > 0 {
+		downloaded = humanize.Bytes(uint64(record.Downloaded))
+	}
+	return fmt.Sprintf("%s, %s, %s downloaded", english.Plural(record.Files, "file", ""), humanize.Bytes(uint64(record.Bytes)), downloaded)
+}
+
+// keepsFetched takes up the folder that an earlier attempt has fetched, if its files are intact.
+func (a *Attempt) keepsFetched(step string) bool {
+	var earlier taskResult
+	if files.LoadJSON(resultFile(a.dir, step), &earlier) != nil || earlier.Fetched == nil || a.job.Step(step).Status != store.StepSucceeded {
+		return false
+	}
+	// An early release linked to the originals of a source used in place. Such a folder is laid out anew.
+	if earlier.Fetched.Record.Path != "" || len(a.store.Files.Modified(earlier.Fetched.Shared)) > 0 {
+		return false
+	}
+	a.fetched[step] = earlier.Fetched
+	return true
 }
 
 func (a *Attempt) sources() *initializer.Cache {
@@ -98,6 +98,9 @@ func (c commandStep) start(a *Attempt, done func()) {
 	a.runPreparation(c.name, command(process), func(ended exit) (string, error) {
 		if ended.code != 0 {
 			return "", errors.New(ended.String())
+		}
+		if err := layout.Adopt(a.dir, partOf(c.name)); err != nil {
+			return "", err
 		}
 		done()
 		return "", nil

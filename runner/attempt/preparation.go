@@ -66,9 +66,7 @@ func (a *Attempt) runPreparation(step string, cmd *exec.Cmd, judge func(exit) (s
 		switch record := a.job.Step(step); {
 		case record.Status != store.StepRunning:
 		case err == nil:
-			a.finishStep(step, store.StepSucceeded, &ended.code, summary)
-			took := record.FinishedAt.Time().Sub(record.StartedAt.Time()).Round(time.Millisecond)
-			a.event(store.EventStepSucceeded, "%s took %s: %s", step, took, cmp.Or(summary, "done"))
+			a.succeed(step, &ended.code, summary)
 		case a.outcome != nil:
 			a.finishStep(step, store.StepSkipped, &ended.code, "cancelled")
 		default:
@@ -76,4 +74,11 @@ func (a *Attempt) runPreparation(step string, cmd *exec.Cmd, judge func(exit) (s
 			a.fail(step, store.ReasonStepFailed, fmt.Sprintf("%s %v", step, err))
 		}
 	})
+}
+
+func (a *Attempt) succeed(step string, code *int, summary string) {
+	a.finishStep(step, store.StepSucceeded, code, summary)
+	record := a.job.Step(step)
+	took := record.FinishedAt.Time().Sub(record.StartedAt.Time()).Round(time.Millisecond)
+	a.event(store.EventStepSucceeded, "%s took %s: %s", step, took, cmp.Or(summary, "done"))
 }

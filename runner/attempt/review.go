@@ -1,7 +1,8 @@
 package attempt
 
 import (
-	"fmt"
+	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 
@@ -10,40 +11,66 @@ import (
 	"handcar/runner/project"
 	"handcar/spec"
 	"handcar/store"
+	"handcar/store/files"
 )
 
 // review looks at what the attempt left behind, which may change its outcome.
 func (a *Attempt) review() {
 	a.blameFullDisk()
 	a.recordInstalled()
-	a.checkSourcesInPlace()
+	a.checkOriginals()
 	a.checkSharedFiles()
-	if !a.codePlaced {
-		return
+	if a.codePlaced {
+		a.closeFolder()
 	}
-	code, private := a.config.Code, a.dir.Private("")
+	// Complete promises that the outputs and logs outlast a power cut.
+	if err := outputs.Sync(a.dir, a.config.Code); err != nil && a.outcome.Status == store.Complete {
+		*a.outcome = Outcome{store.Failed, store.ReasonSetupFailed, "the outputs could not be put on disk: " + err.Error()}
+		a.outOfRoom = store.IsOutOfRoom(err)
+		a.blameFullDisk()
+	}
+}
+
+func (a *Attempt) closeFolder() {
+	code := a.config.Code
 	if earlier := a.job.Attempt - 1; earlier > 0 {
 		a.noticeError(outputs.Prune(a.dir, code, earlier))
 	}
 	if code.InPlace {
-		a.noticeError(outputs.Close(a.dir, code.Root))
+		a.noticeError(closeInPlace(a.store.Reader, a.job, code.Root))
 	}
-	if code.Linked.Count > 0 {
-		written, err := project.WrittenThrough(private)
-		if a.noticeError(err); len(written) > 0 {
-			a.notice("files linked live from the project changed while the job ran: " + someInOrder(written))
+	if a.laidOut {
+		a.noticeError(a.folder.Close(outputs.Links(a.dir)))
+	}
+}
+
+// closeInPlace fixes the list of what the job wrote in the project, mindful of other jobs that ran there meanwhile.
+func closeInPlace(r store.Reader, job store.Job, root string) error {
+	var neighbours []outputs.Neighbour
+	err := r.EachJob(store.Filter{}, func(other store.Job) error {
+		if other.ID == job.ID || other.StartedAt == 0 || !other.Status.Active() && other.FinishedAt < job.StartedAt {
+			return nil
 		}
-	}
-	if code.Deferred.Count > 0 {
-		a.noticeError(project.Trim(private, a.dir.Code()))
-	}
+		var code project.Snapshot
+		_ = json.Unmarshal(other.Code, &code) // a record without code ran nowhere
+		_, below := files.Within(root, code.Root)
+		if _, above := files.Within(code.Root, root); code.InPlace && (below || above) {
+			neighbour := outputs.Neighbour{Name: other.Name, From: other.StartedAt.Time()}
+			if !other.Status.Active() {
+				neighbour.Until = other.FinishedAt.Time()
+			}
+			neighbours = append(neighbours, neighbour)
+		}
+		return nil
+	})
+	return errors.Join(err, outputs.Close(r.Home.Job(job.ID), root, neighbours))
 }
 
 // CloseLost does for a job whose supervisor has died what cannot wait for another attempt: it fixes
 // the list of what the job wrote in place.
-func CloseLost(dir store.JobDir) {
-	if config, err := prepare.ReadRunConfig(dir); err == nil && config.Code.InPlace {
-		_ = outputs.Close(dir, config.Code.Root) // the list then stays open, which loses nothing
+func CloseLost(r store.Reader, job store.Job) {
+	if config, err := prepare.ReadRunConfig(r.Home.Job(job.ID)); err == nil && config.Code.InPlace {
+		_ = closeInPlace(r, job, config.Code.Root) // the list then stays open, which loses nothing
 	}
 }
 
@@ -89,14 +116,13 @@ func (a *Attempt) checkSharedFiles() {
 	a.inputModified("files that jobs share were modified while this job ran, and have been dropped from the cache: " + someInOrder(modified))
 }
 
-// checkSourcesInPlace does the same for the user's own files, where they were too large to freeze.
-func (a *Attempt) checkSourcesInPlace() {
-	for step, fetched := range a.fetched {
-		changed, err := a.sources().ChangedInPlace(fetched.Record)
-		if a.noticeError(err); len(changed) > 0 {
-			a.job.Step(step).Message = "its files were modified afterwards"
-			a.inputModified(a.redactor.String(fmt.Sprintf("%s is used in place, and your own files there changed while this job ran: %s", fetched.Record.Path, someInOrder(changed))))
-		}
+// checkOriginals does the same for the user's own files, where they were over the budget.
+func (a *Attempt) checkOriginals() {
+	if !a.laidOut {
+		return
+	}
+	if changed := a.folder.Outdated(); len(changed) > 0 {
+		a.inputModified(a.redactor.String("files that were over the input budget, and so not stored, changed while this job ran: " + someInOrder(changed)))
 	}
 }
 

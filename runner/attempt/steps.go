@@ -3,6 +3,7 @@ package attempt
 import (
 	"slices"
 
+	"handcar/initializer"
 	"handcar/runner/prepare"
 )
 
@@ -20,17 +21,27 @@ type plannedStep struct {
 	started, done bool
 }
 
-// planSteps lists what the job takes. Fetches need nothing; the virtualenv needs the code; an initializer's
-// own command needs the virtualenv; training needs all.
-func planSteps(config prepare.RunConfig) (steps []*plannedStep) {
+// planSteps lists what the job takes. The virtualenv needs the job's local files; an initializer's own command
+// needs the virtualenv; training needs all.
+func planSteps(config prepare.RunConfig, attempt int) (steps []*plannedStep) {
 	add := func(s step, needs ...*plannedStep) *plannedStep {
 		steps = append(steps, &plannedStep{step: s, needs: needs})
 		return steps[len(steps)-1]
 	}
-	for name, request := range config.Fetches {
-		add(fetchStep{name, request})
+	local := []*plannedStep{add(workingCopyStep{})}
+	// Filling a folder again must wait until the last attempt's outputs are kept.
+	var kept []*plannedStep
+	if attempt > 1 {
+		kept = slices.Clone(local)
 	}
-	environment := add(environmentStep{}, add(workingCopyStep{}))
+	for name, request := range config.Fetches {
+		if initializer.IsRemote(request.URI) {
+			add(fetchStep{name, request}, kept...)
+		} else {
+			local = append(local, add(localStep{name, request}, kept...))
+		}
+	}
+	environment := add(environmentStep{}, add(mountStep{}, local...))
 	for name, init := range config.Job.Initializers() {
 		if len(init.Command) > 0 {
 			add(commandStep{name, init}, environment)

@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"handcar/initializer"
+	"handcar/runner/layout"
 	"handcar/spec"
 	"handcar/store"
 	"handcar/store/files"
@@ -67,7 +68,14 @@ func (t task) do(log io.Writer) (taskResult, error) {
 		_ = files.SaveJSON(progressFile(dir, t.Step), progress) // only a display depends on it
 	}
 	fetched, err := initializer.At(string(t.Home), t.Home.Files()).Fetch(ctx, *t.Fetch, dir.Workspace(string(t.Fetch.Kind)), log, report)
-	return taskResult{Fetched: &fetched}, err
+	if err != nil {
+		return taskResult{}, err
+	}
+	tree, err := t.Home.Files().Tree(fetched.Record.Tree)
+	if err != nil {
+		return taskResult{}, err
+	}
+	return taskResult{Fetched: &fetched}, layout.AdoptTree(dir, partOf(t.Step), tree)
 }
 
 // FetchProgress says how far an initializer has come, if it has said so.

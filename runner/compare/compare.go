@@ -1,4 +1,4 @@
-// Package compare says what differs between two jobs. It reads only their records and the file store,
+// Package compare says what differs between two jobs. It reads what was frozen for them, never the user's files,
 // so it works as well for imported jobs, and shows no credential.
 package compare
 
@@ -85,17 +85,11 @@ func Jobs(s *store.Store, a, b store.Job) (Report, error) {
 	report.Metrics = changes(a.Metrics, b.Metrics)
 	var errs [5]error
 	report.Packages, errs[0] = report.packages(s, sides)
-	report.Code, errs[1] = report.files(s.Files, sides, provenance.PartCode)
+	report.Code, errs[1] = report.project(s, sides)
 	report.Code = append(report.Code, functionChange(sides[0].spec.Function, sides[1].spec.Function)...)
-	report.Dataset, errs[2] = report.files(s.Files, sides, provenance.PartDataset)
-	report.Model, errs[3] = report.files(s.Files, sides, provenance.PartModel)
-	report.Seeded, errs[4] = report.files(s.Files, sides, provenance.PartSeeded)
-	for _, job := range sides {
-		if code := job.pinned.Code; code.Copied.Count+code.Deferred.Count+code.Linked.Count > 0 {
-			report.Notices = append(report.Notices, "the project's ignored, large and credential files are not compared")
-			break
-		}
-	}
+	report.Dataset, errs[2] = report.files(s, sides, provenance.PartDataset)
+	report.Model, errs[3] = report.files(s, sides, provenance.PartModel)
+	report.Seeded, errs[4] = report.files(s, sides, provenance.PartSeeded)
 	return report, errors.Join(errs[:]...)
 }
 
@@ -160,7 +154,7 @@ func (job side) settings() map[string]string {
 	job.describeSource(values, provenance.PartDataset)
 	job.describeSource(values, provenance.PartModel)
 	if job.spec.From != nil {
-		values["from"] = job.spec.From.Name
+		values["from"] = job.spec.From.String()
 	}
 	maps.DeleteFunc(values, func(_, value string) bool { return value == "" })
 	return values

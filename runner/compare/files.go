@@ -2,7 +2,6 @@ package compare
 
 import (
 	"bytes"
-	"errors"
 	"os"
 	"strconv"
 	"strings"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/rogpeppe/go-internal/diff"
 
-	"handcar/runner/provenance"
 	"handcar/spec/secret"
 	"handcar/store/files"
 )
@@ -33,46 +31,6 @@ type File struct {
 	B      *files.File `json:"b"`
 	// Patch is in the unified format. Only text files of the code have one.
 	Patch string `json:"patch,omitempty"`
-}
-
-func (r *Report) files(stored *files.Store, sides [2]side, part string) ([]File, error) {
-	found := []File{}
-	var byPath [2]map[string]files.File
-	for i, job := range sides {
-		list, pinned := job.lists[part]
-		if pinned && list == sides[1-i].lists[part] {
-			return found, nil
-		}
-		asked, _ := job.source(part)
-		if !pinned && asked == nil && part != provenance.PartCode && (part != provenance.PartSeeded || job.spec.From == nil) {
-			continue
-		}
-		tree, err := stored.Tree(list)
-		if errors.Is(err, files.ErrMissing) {
-			r.cannotCompare(part+" files", job)
-			return found, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		byPath[i] = make(map[string]files.File, len(tree))
-		for _, file := range tree {
-			if !file.IsFolder() {
-				byPath[i][file.Path] = file
-			}
-		}
-	}
-	for _, path := range keysOf(byPath[0], byPath[1]) {
-		if byPath[0][path] == byPath[1][path] {
-			continue
-		}
-		file := changed(path, lookUp(byPath[0], path), lookUp(byPath[1], path))
-		if part == provenance.PartCode {
-			file.Patch = r.patch(stored, file)
-		}
-		found = append(found, file)
-	}
-	return found, nil
 }
 
 func (r *Report) patch(stored *files.Store, file File) string {

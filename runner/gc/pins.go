@@ -90,7 +90,9 @@ type pinning struct {
 }
 
 func (p *pinning) addJob(job *Job) error {
-	p.addTree(job, provenance.PartCode, job.pinned.Code.Tree)
+	for _, list := range job.pinned.Code.Lists() {
+		p.addTree(job, provenance.PartCode, list)
+	}
 	p.addTree(job, provenance.PartSeeded, job.Seeded)
 	for part, record := range job.pinned.Fetches() {
 		p.addFetch(job, part, record)

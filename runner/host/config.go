@@ -21,10 +21,18 @@ type Config struct {
 	GPUIgnore []string
 	// Notify is a shell command to run whenever a job ends.
 	Notify string
+	// InputBudget is how many bytes of a job's project, dataset and model are stored at submit.
+	InputBudget int64
+	// NoMounts keeps jobs out of private mounts, as if the host had none.
+	NoMounts bool
 }
 
+const defaultInputBudget = 10 << 30
+
 // Keys lists what `config set` takes.
-func Keys() []string { return []string{"cpus", "memory", "gpus", "gpu-ignore", "notify"} }
+func Keys() []string {
+	return []string{"cpus", "memory", "gpus", "gpu-ignore", "notify", "input-budget", "mounts"}
+}
 
 // CheckKey refuses a key that is not one of Keys.
 func CheckKey(key string) error {
@@ -50,6 +58,12 @@ func (c *Config) set(key, value string) (err error) {
 		}
 	case "notify":
 		c.Notify = value
+	case "input-budget":
+		c.InputBudget, err = spec.ParseMemory(value)
+	case "mounts":
+		if c.NoMounts = value == "off"; value != "off" && value != "auto" {
+			err = errors.New("give auto or off")
+		}
 	}
 	if err == nil && (c.MilliCPU == 0 || c.Memory == 0) {
 		err = errors.New("no job could run with none; give more than 0")
@@ -81,7 +95,7 @@ func Read(reader store.Reader) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	config := Config{MilliCPU: 1000 * int64(proc.HostCPUs()), Memory: memory}
+	config := Config{MilliCPU: 1000 * int64(proc.HostCPUs()), Memory: memory, InputBudget: defaultInputBudget}
 	settings, err := reader.Settings()
 	for key, value := range settings {
 		err = errors.Join(err, config.set(key, value))

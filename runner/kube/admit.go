@@ -23,6 +23,7 @@ func (c *Cluster) Admit(_ context.Context, prepared *prepare.Job) error {
 	if len(batch.Bundle.Sweeps) > 0 {
 		return spec.Invalid("an OptimizationJob cannot go to a cluster, where no controller runs it; send each trial with `handcar run --cluster`")
 	}
+	prepared.CodeOnly = true
 	if batch.Rerun != nil {
 		batch.Rerun.Relock = true // the platform of this machine does not matter
 	}
@@ -35,6 +36,7 @@ func (c *Cluster) Admit(_ context.Context, prepared *prepare.Job) error {
 		{job.Offline, "--offline", "drop it, since the nodes fetch their own packages and files"},
 		{job.PrepareOnly, "--prepare-only", "drop it, since nothing is cached there; --dry-run checks the job"},
 		{job.From != nil, "--from", "upload those outputs, and name them with --model or --dataset"},
+		{len(job.Share) > 0, "--share, a path on this machine,", "upload its files, and name them with --model or --dataset"},
 		{len(job.After) > 0, "--after", "run `handcar wait` for that job first, and then this one"},
 		{job.Priority != 0, "--priority", "set priorityClassName in a runtime, or give your queue's label with -l"},
 		{len(job.Metrics) > 0, "--metric", "append JSON lines to $HANDCAR_METRICS, or report through Kubeflow's status protocol"},

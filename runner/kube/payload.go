@@ -23,7 +23,6 @@ import (
 
 	"handcar/initializer"
 	"handcar/initializer/hub"
-	"handcar/runner/project"
 	"handcar/spec"
 	"handcar/store/files"
 	"handcar/venv"
@@ -189,14 +188,8 @@ func (b *builder) addFile(archive *tar.Writer, file files.File) error {
 
 // noteWhatStays names the parts of the project that a local job would see, and this one will not.
 func (b *builder) noteWhatStays() {
-	var stays []string
-	for _, paths := range []project.Paths{b.Code.Copied, b.Code.Deferred, b.Code.Linked, b.Code.Withheld, b.Code.Unreadable} {
-		if paths.Count > 0 {
-			stays = append(stays, paths.String())
-		}
-	}
-	if len(stays) > 0 {
-		b.notice("ignored, large and credential files stay on this machine: %s", strings.Join(stays, ", "))
+	if stays := b.Code.NotCode(); stays.Count > 0 {
+		b.notice("ignored, large and credential files stay on this machine: %s", stays)
 	}
 	for _, file := range b.tree {
 		if path.IsAbs(file.Symlink) || !filepath.IsLocal(path.Join(path.Dir(file.Path), file.Symlink)) {

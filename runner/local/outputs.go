@@ -21,6 +21,9 @@ func (r *Runner) Outputs(_ context.Context, job store.Job) ([]outputs.File, erro
 
 // OpenOutput implements runner.Results. It follows a link, such as latest.pt, only to another of the job's own files.
 func (r *Runner) OpenOutput(_ context.Context, job store.Job, output outputs.File) (io.ReadSeekCloser, error) {
+	if err := output.CheckOwn(); err != nil {
+		return nil, err
+	}
 	pinned, err := provenance.Of(job)
 	if err != nil {
 		return nil, err
@@ -30,8 +33,8 @@ func (r *Runner) OpenOutput(_ context.Context, job store.Job, output outputs.Fil
 		return nil, err
 	}
 	dir := r.Store.Home.Job(job.ID)
-	for _, root := range []string{dir.Output(), dir.Attempts(), outputs.CodeDir(dir, pinned.Code)} {
-		if root, err := filepath.EvalSymlinks(root); err == nil {
+	for _, root := range []string{dir.Output(), outputs.CodeDir(dir, pinned.Code), string(dir)} {
+		if root, err := filepath.EvalSymlinks(root); err == nil && !strings.HasPrefix(target, dir.Private("")+"/") {
 			if inside, found := strings.CutPrefix(target, root+"/"); found {
 				return os.OpenInRoot(root, inside)
 			}

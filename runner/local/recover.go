@@ -69,7 +69,7 @@ func (r *Runner) clearLost() (lost []store.Job, err error) {
 			return nil, err
 		}
 		if gone {
-			attempt.CloseLost(r.Store.Home.Job(now.ID))
+			attempt.CloseLost(r.Store.Reader, now)
 			lost = append(lost, now)
 		}
 	}

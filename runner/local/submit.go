@@ -5,14 +5,18 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"path/filepath"
+	"slices"
 
 	"handcar/runner"
 	"handcar/runner/attempt"
 	"handcar/runner/jobdir"
 	"handcar/runner/prepare"
 	"handcar/runner/proc"
+	"handcar/runner/project"
 	"handcar/spec"
 	"handcar/store"
+	"handcar/store/files"
 )
 
 // Submit records the jobs, and starts those that can start. When it returns they are on disk. It sees
@@ -55,6 +59,9 @@ func (r *Runner) Submit(_ context.Context, batch *prepare.Batch, console runner.
 	if err != nil {
 		return nil, err
 	}
+	if err := syncFolders(batch); err != nil {
+		return nil, err
+	}
 	// They are read back for what admission made of them, unless someone has deleted one already.
 	for _, j := range batch.Jobs {
 		if job, err := r.Store.Job(j.Record.ID); err == nil {
@@ -63,6 +70,15 @@ func (r *Runner) Submit(_ context.Context, batch *prepare.Batch, console runner.
 		jobs = append(jobs, j.Record)
 	}
 	return jobs, nil
+}
+
+// syncFolders puts on disk what the jobs need besides their records and their stored files.
+func syncFolders(batch *prepare.Batch) error {
+	var paths []string
+	for _, j := range batch.Jobs {
+		paths = append(paths, project.ManifestFile(j.Dir.Private("")), j.Dir.Private(""), string(j.Dir), filepath.Dir(string(j.Dir)))
+	}
+	return files.Sync(slices.Compact(slices.Sorted(slices.Values(paths)))...)
 }
 
 // Preview refuses what Submit would, and returns the jobs' manifests with credentials withheld.

@@ -1,86 +1,111 @@
 package outputs
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
+	"strconv"
+	"strings"
 
-	"handcar/runner/project"
-	"handcar/store"
+	"golang.org/x/sys/unix"
+
+	"handcar/spec"
 	"handcar/store/files"
 )
 
+// Opener gives an output's bytes, wherever the job ran.
+type Opener func(File) (io.ReadCloser, error)
+
+// errProtected is why a file that its owner has write-protected is not replaced. Root respects that too.
+var errProtected = errors.New("write-protected")
+
 // CopyTo copies the output to dest. A file that was there is replaced only by a whole copy.
-func (f File) CopyTo(dest string) error {
-	info, err := os.Stat(f.Location)
-	if err != nil {
-		return err
-	}
-	// A pipe or a device is written to, not replaced. /dev/stdout may lead to an ordinary file.
-	if there, err := os.Stat(dest); err == nil && (!there.Mode().IsRegular() || slices.Contains([]string{"/dev", "/dev/fd"}, filepath.Dir(dest))) {
-		return f.writeThrough(dest)
-	}
-	if err := os.MkdirAll(filepath.Dir(dest), 0o777); err != nil {
-		return err
-	}
-	temp := filepath.Join(filepath.Dir(dest), ".handcar-"+rand.Text())
-	if err := files.CopyFile(f.Location, temp, info.Mode().Perm()|0o200); err != nil {
-		return err
-	}
-	if err = os.Chtimes(temp, info.ModTime(), info.ModTime()); err == nil {
-		err = os.Rename(temp, dest)
-	}
-	if err != nil {
-		_ = os.Remove(temp) // the first error is the one to report
-	}
-	return err
+func (open Opener) CopyTo(f File, dest string) error {
+	return open.copyAll([]File{f}, func(File) string { return dest })
 }
 
-func (f File) writeThrough(dest string) error {
-	from, err := os.Open(f.Location)
+// CopyInto copies outputs into a folder, each under its path.
+func (open Opener) CopyInto(found []File, dir string) error {
+	return open.copyAll(found, func(f File) string { return filepath.Join(dir, f.Path) })
+}
+
+// copyAll goes on past the files that it must not copy, and names them at the end.
+func (open Opener) copyAll(found []File, destOf func(File) string) error {
+	isProtected := make([]bool, len(found))
+	err := files.InParallel(len(found), func(i int) error {
+		if found[i].Doubt != "" {
+			return nil
+		}
+		err := open.copy(found[i], destOf(found[i]))
+		if isProtected[i] = errors.Is(err, errProtected); isProtected[i] {
+			return nil
+		}
+		return err
+	})
+	var protected []string
+	var doubts []error
+	for i, file := range found {
+		if isProtected[i] {
+			protected = append(protected, destOf(file))
+		} else if file.Doubt != "" && len(doubts) < spec.MostNamed {
+			doubts = append(doubts, fmt.Errorf("not copied: %w", file.CheckOwn()))
+		}
+	}
+	if len(protected) > 0 {
+		err = errors.Join(err, fmt.Errorf("write-protected, so not replaced: %s; copy to another folder, or allow it with chmod u+w", spec.Some(protected)))
+	}
+	return errors.Join(err, errors.Join(doubts...))
+}
+
+func (open Opener) copy(f File, dest string) error {
+	from, err := open(f)
 	if err != nil {
 		return err
 	}
 	defer from.Close()
-	to, err := os.OpenFile(dest, os.O_WRONLY|os.O_APPEND, 0)
+	stream, err := openStream(dest)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(to, from)
-	return errors.Join(err, to.Close())
-}
-
-// CopyInto copies outputs into a folder, each under its path.
-func CopyInto(found []File, dir string) error {
-	return files.InParallel(len(found), func(i int) error { return found[i].CopyTo(filepath.Join(dir, found[i].Path)) })
-}
-
-func attemptDir(dir store.JobDir, attempt int) string {
-	return filepath.Join(dir.Attempts(), fmt.Sprintf("attempt-%d", attempt))
-}
-
-// Keep copies the outputs as the given attempt left them, since the next may start over and write
-// on top of them.
-func Keep(dir store.JobDir, code project.Snapshot, attempt int) error {
-	current, err := Current(dir, code)
+	if stream != nil {
+		_, err = io.Copy(stream, from)
+		return errors.Join(err, stream.Close())
+	}
+	if there, err := os.Stat(dest); err == nil && there.Mode().Perm()&0o200 == 0 {
+		return errProtected
+	}
+	if err := os.MkdirAll(filepath.Dir(dest), 0o777); err != nil {
+		return err
+	}
+	to, err := files.Replace(dest, f.Mode.Perm()|0o600)
 	if err != nil {
 		return err
 	}
-	return CopyInto(current, attemptDir(dir, attempt))
+	defer to.Discard()
+	if _, err := io.Copy(to.File, from); err != nil {
+		return err
+	}
+	if err := to.Commit(); err != nil {
+		return err
+	}
+	return os.Chtimes(dest, f.Modified.Time(), f.Modified.Time())
 }
 
-// Prune drops the copies made by Keep whose originals the next attempt did not touch after all.
-func Prune(dir store.JobDir, code project.Snapshot, attempt int) error {
-	current, err := Current(dir, code)
-	for _, file := range current {
-		kept := filepath.Join(attemptDir(dir, attempt), file.Path)
-		if info, statErr := os.Stat(kept); statErr == nil && describe(file.Path, file.Kind, file.Location, info) == file {
-			err = errors.Join(err, os.Remove(kept))
+// openStream opens a destination that is written to and not replaced, such as a pipe. It returns nil for any other.
+func openStream(dest string) (*os.File, error) {
+	// Opened anew, a file that the shell has redirected to would have a position of its own.
+	name := strings.NewReplacer("/dev/stdout", "1", "/dev/stderr", "2", "/dev/fd/", "", "/proc/self/fd/", "").Replace(dest)
+	if descriptor, err := strconv.Atoi(name); err == nil && name != dest {
+		own, err := unix.Dup(descriptor)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", dest, err)
 		}
+		return os.NewFile(uintptr(own), dest), nil
 	}
-	return err
+	if there, err := os.Stat(dest); err == nil && !there.Mode().IsRegular() {
+		return os.OpenFile(dest, os.O_WRONLY|os.O_APPEND, 0)
+	}
+	return nil, nil
 }

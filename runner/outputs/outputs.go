@@ -1,10 +1,9 @@
-// Package outputs lists, keeps and copies what a job wrote: its output folder, and the files that it
-// created or changed in its copy of the project.
+// Package outputs lists, keeps and copies what a job wrote: whatever it created or changed in its own
+// folder or, with --in-place, in the project.
 package outputs
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -12,30 +11,39 @@ import (
 	"slices"
 	"strings"
 
+	"handcar/runner/layout"
 	"handcar/runner/project"
 	"handcar/store"
+	"handcar/store/files"
 )
 
 // Where an output lies.
 const (
-	InOutputDir    = "output"
-	InWorkDir      = "workdir"
+	InOutputDir = "output"
+	InWorkDir   = "workdir"
+	// InJobDir is anywhere else in the job's folder, as beside the model.
+	InJobDir       = "job"
 	InEarlierTries = "attempt"
 )
 
 // File is one output.
 type File struct {
 	// Path is the name that `cp` takes: relative to the output folder or to the working directory.
-	Path     string     `json:"path"`
-	Size     int64      `json:"size"`
-	Modified store.Time `json:"modified"`
-	Kind     string     `json:"kind"`
+	Path     string      `json:"path"`
+	Size     int64       `json:"size"`
+	Modified store.Time  `json:"modified"`
+	Mode     fs.FileMode `json:"mode"`
+	Kind     string      `json:"kind"`
 	// Location is where the file lies on this machine.
 	Location string `json:"location"`
+	// InProject is the path, relative to the project, of an output of the working directory. It may begin with "../".
+	InProject string `json:"-"`
+	// Doubt says why a file in the user's project may not be what this job wrote. It is then never handed out.
+	Doubt string `json:"doubt,omitempty"`
 }
 
 func describe(name, kind, location string, info fs.FileInfo) File {
-	return File{filepath.ToSlash(name), info.Size(), store.Time(info.ModTime().UnixMicro()), kind, location}
+	return File{Path: name, Size: info.Size(), Modified: store.Time(info.ModTime().UnixMicro()), Mode: info.Mode().Perm(), Kind: kind, Location: location}
 }
 
 // CodeDir is the root of the project as the job saw it.
@@ -43,7 +51,7 @@ func CodeDir(dir store.JobDir, code project.Snapshot) string {
 	if code.InPlace {
 		return code.Root
 	}
-	return dir.Code()
+	return filepath.Join(dir.Code(), code.CopyDir())
 }
 
 // List returns the job's outputs, with those that later attempts overwrote under attempt-N/.
@@ -62,37 +70,86 @@ func Current(dir store.JobDir, code project.Snapshot) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
-	root := CodeDir(dir, code)
-	changed, err := written(dir, root)
+	others, err := inJobFolder(dir, code)
 	if err != nil {
 		return nil, err
 	}
-	// Whether each name in use is a file's; the others are folders'.
-	taken := map[string]bool{}
-	for _, file := range found {
-		for folder := path.Dir(file.Path); folder != "."; folder = path.Dir(folder) {
-			taken[folder] = false
+	if code.InPlace {
+		written, err := inProject(dir, code.Root)
+		if err != nil {
+			return nil, err
 		}
-		taken[file.Path] = true
+		others = append(written, others...)
 	}
-	for _, file := range changed {
-		name, err := filepath.Rel(code.Rel, file.Path)
-		if err != nil || !filepath.IsLocal(name) {
-			name = path.Join("project", file.Path)
+	taken := names{}
+	for _, file := range found {
+		taken.add(file.Path)
+	}
+	for _, file := range others {
+		if file.Kind == InWorkDir {
+			file.Path = nameInWorkDir(code.Rel, file.InProject)
 		}
-		if collides(name, taken) {
-			name = path.Join(InWorkDir, name)
+		for tries := 0; taken.collides(file.Path); tries++ {
+			file.Path = path.Join(file.Kind+strings.Repeat("_", tries), file.Path)
 		}
-		found = append(found, describe(name, InWorkDir, filepath.Join(root, file.Path), file.Info))
+		taken.add(file.Path)
+		found = append(found, file)
 	}
 	slices.SortFunc(found, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
 	return found, nil
 }
 
-func collides(name string, taken map[string]bool) bool {
-	_, used := taken[name]
+// inJobFolder returns what the job wrote in its folder, apart from the output folder. The working directory's files come first.
+func inJobFolder(dir store.JobDir, code project.Snapshot) ([]File, error) {
+	copyDir := path.Join(layout.Code, code.CopyDir())
+	notOutputs := map[string]bool{copyDir + "/.git": true}
+	for _, own := range []string{dir.Private(""), dir.Logs(), dir.Venv(), dir.Attempts(), dir.Metrics(), dir.Output(), dir.Workspace(".mpi")} {
+		notOutputs[strings.TrimPrefix(own, string(dir)+"/")] = true
+	}
+	written, err := layout.Written(dir, func(file string) bool { return notOutputs[file] || path.Base(file) == "__pycache__" })
+	var inWorkDir, elsewhere []File
+	for _, file := range written {
+		output := describe(strings.TrimPrefix(file.Path, "workspace/"), InJobDir, file.Source, file.Info)
+		if !strings.HasPrefix(file.Path, layout.Code+"/") {
+			elsewhere = append(elsewhere, output)
+			continue
+		}
+		output.Kind = InWorkDir
+		output.InProject, _ = filepath.Rel(copyDir, file.Path) // both lie in the code folder
+		inWorkDir = append(inWorkDir, output)
+	}
+	return append(inWorkDir, elsewhere...), err
+}
+
+// nameInWorkDir names a file above the starting folder under project/, and one above the project under parent/.
+func nameInWorkDir(start, file string) string {
+	if name, inside := files.Within(start, file); inside {
+		return name
+	}
+	if filepath.IsLocal(file) {
+		return path.Join("project", file)
+	}
+	rest := file
+	for strings.HasPrefix(rest, "../") {
+		rest = rest[len("../"):]
+	}
+	return strings.Repeat("parent/", (len(file)-len(rest))/len("../")) + rest
+}
+
+// names says of each name in use whether it is a file's. The others are folders'.
+type names map[string]bool
+
+func (n names) add(name string) {
+	for folder := path.Dir(name); folder != "."; folder = path.Dir(folder) {
+		n[folder] = false
+	}
+	n[name] = true
+}
+
+func (n names) collides(name string) bool {
+	_, used := n[name]
 	for folder := path.Dir(name); !used && folder != "."; folder = path.Dir(folder) {
-		used = taken[folder]
+		used = n[folder]
 	}
 	return used
 }
@@ -100,72 +157,59 @@ func collides(name string, taken map[string]bool) bool {
 // walk lists the regular files under root, and links to them, such as a `latest.pt`.
 func walk(root, kind string) ([]File, error) {
 	found := []File{}
-	// With the slash, the walk enters a root that the job has replaced with a link.
-	root += "/"
-	err := filepath.WalkDir(root, func(location string, entry fs.DirEntry, err error) error {
-		// A running job removes files as it goes.
-		if errors.Is(err, fs.ErrNotExist) || err == nil && entry.IsDir() {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
+	err := visit(root, func(location string, _ fs.DirEntry) {
 		if info, err := os.Stat(location); err == nil && info.Mode().IsRegular() {
-			found = append(found, describe(location[len(root):], kind, location, info))
+			found = append(found, describe(location[len(root)+1:], kind, location, info))
 		}
-		return nil
 	})
 	return found, err
 }
 
-// Select returns the output with this name, or those in the folder of this name with paths relative
-// to it. The empty name is the folder of all. A name may begin with output/ or /workspace/output/.
-func Select(all []File, name string) (selected []File, single bool, err error) {
-	name = strings.TrimPrefix(path.Clean("/"+name), "/")
-	for _, fullName := range []func(File) string{
-		func(f File) string { return f.Path },
-		func(f File) string { return f.Kind + "/" + f.Path },
-		func(f File) string { return "workspace/" + f.Kind + "/" + f.Path },
-	} {
-		for _, file := range all {
-			if fullName(file) == name {
-				file.Path = path.Base(name)
-				return []File{file}, true, nil
-			}
-			if inside, found := strings.CutPrefix(fullName(file), strings.TrimPrefix(name+"/", "/")); found {
-				file.Path = inside
-				selected = append(selected, file)
-			}
+// visit visits all but the folders under root.
+func visit(root string, each func(location string, entry fs.DirEntry)) error {
+	// With the slash, the walk enters a root that the job has replaced with a link.
+	return filepath.WalkDir(root+"/", func(location string, entry fs.DirEntry, err error) error {
+		// A running job removes files as it goes.
+		if errors.Is(err, fs.ErrNotExist) || err == nil && entry.IsDir() {
+			return nil
 		}
-		if len(selected) > 0 {
-			return selected, false, nil
+		if err == nil {
+			each(location, entry)
 		}
-	}
-	if name == "" {
-		return nil, false, fmt.Errorf("outputs %w", store.ErrNotFound)
-	}
-	if selected = behindLink(all, name); len(selected) > 0 {
-		return selected, false, nil
-	}
-	return nil, false, fmt.Errorf("output %q %w", name, store.ErrNotFound)
+		return err
+	})
 }
 
-// behindLink returns the outputs in the folder that a link such as checkpoints/last leads to.
-func behindLink(all []File, name string) (selected []File) {
-	tried := map[string]bool{}
-	for _, near := range all {
-		root, plain := strings.CutSuffix(near.Location, "/"+near.Path)
-		if !plain || tried[root] || len(selected) > 0 {
-			continue
+// Links returns the symbolic links in the output folder.
+func Links(dir store.JobDir) (links []string) {
+	_ = visit(dir.Output(), func(location string, entry fs.DirEntry) { // Sync reports what cannot be read
+		if entry.Type()&fs.ModeSymlink != 0 {
+			links = append(links, location)
 		}
-		tried[root] = true
-		folder, err := filepath.EvalSymlinks(filepath.Join(root, name))
-		for _, file := range all {
-			if inside, found := strings.CutPrefix(file.Location, folder+"/"); found && err == nil {
-				file.Path = inside
-				selected = append(selected, file)
-			}
+	})
+	return links
+}
+
+// Sync puts the job's outputs and logs on disk, with the folders and records that it takes to find them.
+func Sync(dir store.JobDir, code project.Snapshot) error {
+	found, err := List(dir, code)
+	if err != nil {
+		return err
+	}
+	logs, err := walk(dir.Logs(), "")
+	if err != nil {
+		return err
+	}
+	own, inUsers := append(layout.Records(dir), dir.Metrics(), closedList(dir)), []string{}
+	seen := map[string]bool{filepath.Dir(string(dir)): true, filepath.Dir(code.Root): code.InPlace, "/": true}
+	for _, file := range append(found, logs...) {
+		paths := &own
+		if !strings.HasPrefix(file.Location, string(dir)+"/") {
+			paths = &inUsers // which may be another file system
+		}
+		for location := file.Location; !seen[location]; location = filepath.Dir(location) {
+			seen[location], *paths = true, append(*paths, location)
 		}
 	}
-	return selected
+	return errors.Join(files.Sync(own...), files.Sync(inUsers...))
 }

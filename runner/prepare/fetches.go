@@ -1,14 +1,17 @@
 package prepare
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 
 	"handcar/initializer"
+	"handcar/runner/lineage"
 	"handcar/runner/provenance"
 	"handcar/spec"
 	"handcar/store"
+	"handcar/store/files"
 )
 
 // fetchRequests returns, checked, what the job's initializers are to fetch, and lists the jobs whose
@@ -51,20 +54,56 @@ func uncheckedRequests(job spec.Job, dir string) (requests map[string]initialize
 			inputs = append(inputs, store.Input{As: string(kind), Job: source, Path: path})
 		}
 	}
-	if job.From != nil {
-		inputs = append(inputs, store.Input{As: provenance.PartSeeded, Job: *job.From})
+	for _, from := range job.From {
+		inputs = append(inputs, store.Input{As: provenance.PartSeeded, Job: from.ID, Path: from.Path})
 	}
 	return requests, inputs, nil
 }
 
-// awaitInputs makes the job wait for those whose outputs it takes.
-func (j *Job) awaitInputs(inputs ...store.Input) {
-	job := &j.Config.Job
-	for _, input := range inputs {
-		if !slices.Contains(job.After, input.Job) {
-			job.After = append(job.After, input.Job)
+// takeOutputs stores the outputs of the jobs that have ended, and makes this one wait for the others.
+func (j *Job) takeOutputs() error {
+	home := j.Batch.Store
+	taker := lineage.Taker{Store: home, Progress: j.Batch.progress}
+	seeds, seedsReady := false, true
+	for _, input := range j.Record.Inputs {
+		step := StepOf(input)
+		request, isFetch := j.Config.Fetches[step]
+		if isFetch && request.Pinned != nil || !isFetch && j.Record.Seeded != (files.Content{}) {
+			continue
+		}
+		producer, err := home.Job(input.Job)
+		ended := err == nil && lineage.HasEnded(producer)
+		// An unknown job may be an earlier one of this batch. The backend refuses any other.
+		if (!ended || producer.Status == store.Complete) && !slices.Contains(j.Config.Job.After, input.Job) {
+			j.Config.Job.After = append(j.Config.Job.After, input.Job)
+		}
+		switch {
+		case err != nil && !errors.Is(err, store.ErrNotFound):
+		case ended && j.Batch.DryRun:
+			err = taker.Check(input)
+		case !isFetch:
+			seeds, seedsReady, err = true, seedsReady && ended, nil
+		case ended:
+			err = taker.Source(input, &request)
+			j.Config.Fetches[step] = request
+		default:
+			err = nil
+		}
+		if err != nil {
+			return err
 		}
 	}
+	var err error
+	if seeds && seedsReady {
+		j.Record.Seeded, err = taker.Seeds(j.Record.Inputs, j.Config.Code, j.Dir.Private(""))
+	}
+	j.Notice(slices.Compact(taker.Notices)...)
+	return err
+}
+
+// StepOf names the step that fetches an input, or returns "" for one of --from.
+func StepOf(input store.Input) string {
+	return map[string]string{string(initializer.Dataset): spec.StepDataset, string(initializer.Model): spec.StepModel}[input.As]
 }
 
 // KindOf says what an initializer's step fetches, which is also the name of its folder.

@@ -26,6 +26,8 @@ type Job struct {
 	Dir store.JobDir
 	// Redactor withholds this job's credentials.
 	Redactor *spec.Redactor
+	// CodeOnly is set by a backend that takes nothing of the project but its code.
+	CodeOnly bool
 }
 
 // origin is where a job's spec, code, packages and inputs come from: the user's files as they are now, or
@@ -51,6 +53,12 @@ func (j *Job) prepare(ctx context.Context, from origin, target Target) error {
 		return err
 	}
 	if err := from.fill(j); err != nil {
+		return err
+	}
+	if err := j.takeOutputs(); err != nil {
+		return err
+	}
+	if err := j.pinInputs(); err != nil {
 		return err
 	}
 	j.Notice(slices.Concat(j.Config.Venv.Notices, j.Config.Code.Notices())...)

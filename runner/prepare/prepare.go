@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -31,6 +32,8 @@ type Request struct {
 	Environ []string
 	// DryRun says that the jobs will only be shown.
 	DryRun bool
+	// Progress, if set, is told how a long freeze goes.
+	Progress io.Writer
 }
 
 // Target is what preparation asks of the backend that is to run the jobs.
@@ -104,7 +107,7 @@ func (b *Batch) add(manifest *spec.Manifest) (*Job, error) {
 	}
 	job := &Job{
 		Batch: b, Manifest: manifest, Dir: store.JobDir(dir), Redactor: spec.NewRedactor(spec.Job{}, b.Environ),
-		Config: RunConfig{Environ: b.Environ, Dir: b.Dir},
+		Config: RunConfig{Environ: b.Environ, Dir: b.Dir, NoMounts: b.Host.NoMounts},
 	}
 	b.Jobs = append(b.Jobs, job)
 	return job, errors.Join(os.Mkdir(job.Dir.Private(""), 0o700), os.Mkdir(job.Dir.Logs(), 0o700))

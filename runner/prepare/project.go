@@ -26,7 +26,6 @@ func (w *workingTree) fill(j *Job) (err error) {
 	if j.Config.Fetches, j.Record.Inputs, err = fetchRequests(j.Config.Job, j.Config.Dir); err != nil {
 		return err
 	}
-	j.awaitInputs(j.Record.Inputs...)
 	if err := j.locateProject(); err != nil {
 		return err
 	}
@@ -89,20 +88,39 @@ func (j *Job) pointAtScript() {
 }
 
 func (j *Job) freeze(script string, before *Job) (err error) {
-	code, inPlace := j.Config.Code, j.Config.Job.InPlace
-	if before != nil && !inPlace && !before.Config.Job.InPlace &&
-		before.Config.Code.Root == code.Root && before.Config.Code.Rel == code.Rel && before.Record.Script == j.Record.Script {
-		j.Config.Code, _, err = project.Reuse(before.Config.Code, before.Dir.Private(""), j.Dir.Private(""))
-		return err
+	job, code, home := j.Config.Job, j.Config.Code, j.Batch.Store.Home
+	if before != nil && !j.Batch.DryRun && j.hasProjectOf(before) {
+		j.Config.Code, _, err = project.Reuse(home.Files(), before.Config.Code, before.Dir.Private(""), j.Dir.Private(""), 0)
+		if err != nil {
+			return err
+		}
+		for step, request := range j.Config.Fetches {
+			if earlier := before.Config.Fetches[step]; isLocalPath(request) && earlier.URI == request.URI && slices.Equal(earlier.Ignore, request.Ignore) {
+				request.Pinned, request.Skipped = earlier.Pinned, earlier.Skipped
+				j.Config.Fetches[step] = request
+			}
+		}
+		return j.freezeInputs(nil)
 	}
 	options := project.Options{
-		Root: code.Root, Rel: code.Rel, Exclude: []string{j.Batch.Store.Home.Root()}, Private: j.Dir.Private(""),
-		InPlace: inPlace, Isolated: len(j.Batch.Bundle.Jobs) > 1,
-		Optional: j.Config.Job.Function != "" && j.Config.Job.Project == "", Credentials: spec.SubmittersCredentials(j.Config.Job),
+		Root: code.Root, Rel: code.Rel, Home: home.Root(), Private: j.Dir.Private(""), Beside: j.foldersBeside(),
+		InPlace: job.InPlace, CodeOnly: j.CodeOnly,
+		Optional: job.Function != "" && job.Project == "", Credentials: spec.SubmittersCredentials(job),
 	}
 	if script != "" {
 		options.Include = []string{j.Record.Script}
 	}
-	j.Config.Code, err = project.Freeze(j.Batch.Store.Files, options)
-	return err
+	return j.freezeInputs(&options)
+}
+
+// hasProjectOf reports whether an earlier job of the batch has frozen the very project that this one needs.
+func (j *Job) hasProjectOf(before *Job) bool {
+	a, b := j.Config, before.Config
+	return !a.Job.InPlace && !b.Job.InPlace && a.Code.Root == b.Code.Root && a.Code.Rel == b.Code.Rel && j.Record.Script == before.Record.Script &&
+		slices.Equal(a.Job.Exclude, b.Job.Exclude) && slices.Equal(a.Job.Share, b.Job.Share) && slices.Equal(j.foldersBeside(), before.foldersBeside())
+}
+
+// foldersBeside lists the folders outside the project from which the job imports code.
+func (j *Job) foldersBeside() []string {
+	return nil
 }

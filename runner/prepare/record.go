@@ -1,7 +1,6 @@
 package prepare
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -54,7 +53,7 @@ func (j *Job) describe(job spec.Job) {
 	}
 	env, command := spec.Expand(job.Env, job.Command)
 	record.Env, record.Command, record.SubmittedFrom = envMap(env), command, j.Config.Dir
-	if record.WorkDir = cmp.Or(code.Rel, "."); code.InPlace {
+	if record.WorkDir = filepath.Join(".", code.CopyDir(), code.Rel); code.InPlace {
 		record.WorkDir = filepath.Join(code.Root, code.Rel)
 	}
 	host, _ := os.Hostname() // a host with no name is recorded so

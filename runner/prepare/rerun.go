@@ -128,7 +128,13 @@ func (p *parentJob) fill(j *Job) error {
 			return err
 		}
 	}
-	return j.checkOffline()
+	if err := j.checkOffline(); err != nil {
+		return err
+	}
+	if err := j.checkRecorded(); err != nil {
+		return err
+	}
+	return j.freezeInputs(nil)
 }
 
 // RefreshEnviron is the parent's environment, with today's credentials and today's view of the machine.
@@ -151,7 +157,7 @@ func RefreshEnviron(recorded, current []string) []string {
 
 func (j *Job) repeatCode(p *parentJob) (err error) {
 	var notices []string
-	j.Config.Code, notices, err = project.Reuse(p.pinned.Code, j.Batch.Store.Home.Job(p.Parent.ID).Private(""), j.Dir.Private(""))
+	j.Config.Code, notices, err = project.Reuse(j.Batch.Store.Files, p.pinned.Code, j.Batch.Store.Home.Job(p.Parent.ID).Private(""), j.Dir.Private(""), j.Batch.Host.InputBudget)
 	if err != nil {
 		return err
 	}
@@ -161,13 +167,13 @@ func (j *Job) repeatCode(p *parentJob) (err error) {
 	if !j.Config.Code.InPlace && !j.allStored(j.Config.Code.Tree) {
 		return fmt.Errorf("the code of job %s is no longer all stored, so it cannot run again; import its export, if there is one", p.Parent.Name)
 	}
+	if data := j.Config.Code.Data; data != (files.Content{}) && !j.CodeOnly && !j.allStored(data) {
+		return fmt.Errorf("the ignored or large files of job %s are no longer all stored (%s); use `handcar run` to take them as they are now", p.Parent.Name, j.Config.Code.Ignored)
+	}
 	return nil
 }
 
-func (j *Job) allStored(list files.Content) bool {
-	tree, err := j.Batch.Store.Files.Tree(list)
-	return err == nil && !slices.ContainsFunc(tree, func(file files.File) bool { return file.Symlink == "" && !j.Batch.Store.Files.Has(file.Content) })
-}
+func (j *Job) allStored(list files.Content) bool { return j.Batch.Store.Files.HasTree(list) }
 
 func (j *Job) repeatEnvironment(p *parentJob) (err error) {
 	request := j.Config.VenvRequest()
@@ -194,12 +200,10 @@ func (j *Job) repeatFetches(p *parentJob) (err error) {
 	if j.Config.Fetches, j.Record.Inputs, err = uncheckedRequests(j.Config.Job, j.Config.Dir); err != nil {
 		return err
 	}
-	pinned := map[string]bool{provenance.PartSeeded: p.Flags.From == "" && p.Parent.Seeded != files.Content{}}
-	if pinned[provenance.PartSeeded] {
-		j.Record.Seeded = p.Parent.Seeded
-	}
-	if from := j.Config.Job.From; from != nil && p.Flags.From == "" && (pinned[provenance.PartSeeded] || !p.ranHere) && !j.allStored(p.Parent.Seeded) {
-		return spec.Invalid("the files that job %s took from job %s are not stored here; name a job to take them from with --from", p.Parent.Name, from.Name)
+	if from := j.Config.Job.From; len(from) > 0 && len(p.Flags.From) == 0 && (p.Parent.Seeded != files.Content{} || !p.ranHere) {
+		if j.Record.Seeded = p.Parent.Seeded; !j.allStored(p.Parent.Seeded) {
+			return spec.Invalid("the files that job %s took from job %s are not stored here; name a job to take them from with --from", p.Parent.Name, from)
+		}
 	}
 	for _, step := range slices.Sorted(maps.Keys(j.Config.Fetches)) {
 		request, record, replaced := j.Config.Fetches[step], p.pinned.Dataset, p.Flags.Dataset != ""
@@ -212,23 +216,20 @@ func (j *Job) repeatFetches(p *parentJob) (err error) {
 		// An archive must not choose which of this machine's files are read, and a job's name may be another's by now.
 		onlyStored := !p.ranHere && !initializer.IsRemote(request.URI) || request.Pinned != nil && strings.HasPrefix(request.URI, initializer.JobScheme)
 		switch {
-		case !replaced && onlyStored && (request.Pinned == nil || !j.allStored(request.Pinned.Tree)):
+		case !replaced && onlyStored && (request.Pinned == nil || request.Pinned.Fingerprint+request.Pinned.Path != "" || !j.allStored(request.Pinned.Tree)):
 			return spec.Invalid("the %s of job %s, %s, is not stored here as it is needed; name it anew with --%[1]s", request.Kind, p.Parent.Name, request.URI)
 		case request.Pinned == nil && !replaced:
 			j.Notice(fmt.Sprintf("the %s is fetched as it is now, not as recorded: %s", request.Kind, request.URI))
-		case request.Pinned != nil && request.Pinned.Path != "":
-			j.Notice(fmt.Sprintf("the %s is used in place at %s; the job fails if it has changed", request.Kind, request.Pinned.Path))
 		}
 		if err := checkRequest(request); err != nil {
 			return err
 		}
-		j.Config.Fetches[step], pinned[string(request.Kind)] = request, request.Pinned != nil
+		j.Config.Fetches[step] = request
 	}
 	for step, init := range j.Config.Job.Initializers() {
 		if len(init.Command) > 0 {
 			j.Notice(fmt.Sprintf("%s runs its own command again, and what that yields is not pinned", step))
 		}
 	}
-	j.awaitInputs(slices.DeleteFunc(slices.Clone(j.Record.Inputs), func(input store.Input) bool { return pinned[input.As] })...)
 	return nil
 }

@@ -29,6 +29,8 @@ type RunConfig struct {
 	Venv venv.Plan        `json:"venv"`
 	// Fetches holds, by step, the request of each initializer that has no command of its own.
 	Fetches map[string]initializer.Request `json:"fetches,omitempty"`
+	// NoMounts is the host's setting at submit.
+	NoMounts bool `json:"noMounts,omitempty"`
 	// HostHasGPUs makes a job that was given none see none.
 	HostHasGPUs bool          `json:"hostHasGpus,omitempty"`
 	Window      terminal.Size `json:"window"`

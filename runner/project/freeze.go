@@ -4,268 +4,264 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
-	"slices"
-	"time"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
+	"handcar/runner/layout"
 	"handcar/spec"
 	"handcar/store/files"
 )
 
-const (
-	// Files up to smallFile are always stored, and a project with more than maxStoredBytes of them is refused.
-	smallFile      = 1 << 20
-	maxStoredBytes = 2 << 30
-	// Files up to largeFile are frozen too, smallest first, within these totals.
-	largeFile    = 32 << 20
-	storedBudget = 256 << 20
-	copiedBudget = 64 << 20
-)
+// largestCode is the size of the largest file that counts as code, and so travels with a job unasked.
+const largestCode = 32 << 20
 
 // Options says what to freeze.
 type Options struct {
 	// Root and Rel are as Locate returns them.
 	Root, Rel string
-	// Exclude lists absolute folders to leave out, such as Handcar's home.
-	Exclude []string
-	// Include lists absolute files of the project to store even if ignored or large, such as the script.
+	// Home is Handcar's own folder, which is left out.
+	Home      string
+	Overrides files.Overrides
+	// Include lists absolute files of the project that count as code even if ignored, such as the script.
 	Include []string
+	// Beside lists absolute folders outside the project that hold code of the job's, as an editable install
+	// does. The job has each at the same place relative to its working copy.
+	Beside []string
+	// CodeOnly is for a backend that takes nothing else.
+	CodeOnly bool
 	// Private is a folder of this job alone. It may be renamed afterwards.
 	Private string
-	// InPlace only records the code: nothing else is copied, and no project is too large.
+	// InPlace freezes the project only for the record, and goes on without one if that cannot be done.
 	InPlace bool
-	// Isolated is for a snapshot that a sweep's trial uses directly. Reuse sets it by itself.
-	Isolated bool
-	// Optional is for code that stands alone. It gets an empty folder in place of a home folder or a
-	// project that is too large.
+	// Optional is for code that stands alone. It gets an empty folder in place of one that is no project.
 	Optional bool
 	// Credentials are values that the submitting program may spell out. Python that does is treated like a .env file.
 	Credentials []string
 }
 
-// Freeze fixes the project as it is now, for Place to lay out later.
-func Freeze(store *files.Store, o Options) (s Snapshot, err error) {
+// Listing is a project as a walk found it.
+type Listing struct {
+	// Files are those that may be stored. The caller marks the ones that are over its budget.
+	Files []files.Found
+
+	walker   *walker
+	private  string
+	codeOnly bool
+	snapshot Snapshot
+	// isCode says, for each of Files, which of the snapshot's lists it belongs in.
+	isCode []bool
+}
+
+// List walks the project.
+func List(store *files.Store, o Options) (_ *Listing, err error) {
 	o.Rel = cmp.Or(o.Rel, ".")
 	if o.Root, err = resolve(o.Root); err != nil {
-		return s, fmt.Errorf("freeze the project: %w", err)
+		return nil, fmt.Errorf("read the project: %w", err)
 	}
-	// An editor or a running script may delete a file between the walk and the read.
-	for range 5 {
-		if s, err = freeze(store, o); !errors.Is(err, fs.ErrNotExist) {
-			break
-		}
+	l := &Listing{walker: newWalker(store, o), private: o.Private, codeOnly: o.CodeOnly, snapshot: Snapshot{Root: o.Root, Rel: o.Rel, InPlace: o.InPlace}}
+	if !o.InPlace {
+		l.snapshot.Dir = o.Root[1:]
 	}
-	reason, refused := errors.AsType[tooLarge](err)
+	err = l.walk(o)
+	reason, refused := errors.AsType[notAProject](err)
 	switch {
 	case refused && o.InPlace:
-		return Snapshot{Root: o.Root, Rel: o.Rel, InPlace: true,
-			Unrecorded: fmt.Sprintf("the code in %s is not recorded: %s", o.Root, reason)}, nil
+		l.walker, l.snapshot.Unrecorded = nil, fmt.Sprintf("the code in %s is not recorded: %s", o.Root, reason)
 	case refused && o.Optional:
-		return freezeNothing(store, o, reason)
+		l.walker, l.snapshot.Rel = &walker{store: store}, "."
+		l.snapshot.Unrecorded = fmt.Sprintf("the job starts in an empty folder, with no copy of %s: %s; "+
+			"to use files beside the code, move it to a folder of its own", o.Root, reason)
 	case refused:
-		return Snapshot{}, spec.Invalid("cannot copy %s as the job's project: %s; "+
-			"name the folder that holds the code with --project, or run without a copy with --in-place", o.Root, reason)
+		return nil, spec.Invalid("cannot copy %s as the job's project: %s; name the folder that holds the code with --project, "+
+			"leave parts out with --exclude or --share, or run without a copy with --in-place", o.Root, reason)
 	case err != nil:
-		return Snapshot{}, fmt.Errorf("freeze the project %s: %w", o.Root, err)
+		return nil, err
+	default:
+		l.gather()
 	}
-	return s, nil
+	return l, nil
 }
 
-func freezeNothing(store *files.Store, o Options, reason tooLarge) (s Snapshot, err error) {
-	s = Snapshot{Root: o.Root, Rel: ".", Unrecorded: fmt.Sprintf("the job starts in an empty folder, with no copy of %s: %s; "+
-		"to use files beside the code, move it to a folder of its own", o.Root, reason)}
-	if s.Tree, err = store.AddTree(nil); err != nil {
-		return s, err
+func (l *Listing) walk(o Options) error {
+	w := l.walker
+	switch {
+	case w.own[w.root]:
+		return notAProject("it is Handcar's own folder")
+	case w.root == "/":
+		return notAProject("it is the whole file system")
+	case w.root == w.userHome && o.Optional && !o.InPlace:
+		return notAProject("it is your home folder")
 	}
-	return s, files.Save(filepath.Join(o.Private, manifestName), manifest{Frozen: time.Now().UnixNano()})
+	if err := w.checkOverrides(); err != nil {
+		return err
+	}
+	if err := w.folder(w.root, "", w.outerScope()); err != nil {
+		return fmt.Errorf("read the project: %w", err)
+	}
+	if err := w.addBeside(o.Beside); err != nil {
+		return err
+	}
+	w.shareUnmet()
+	return w.markCredentials(o.Credentials)
 }
 
-func freeze(store *files.Store, o Options) (Snapshot, error) {
-	s := Snapshot{Root: o.Root, Rel: o.Rel, InPlace: o.InPlace, Isolated: o.Isolated}
-	m := manifest{Frozen: time.Now().UnixNano(), Times: map[string]int64{}}
-	w, err := walkProject(store, o)
-	if err != nil {
-		return s, err
-	}
-	stored, copied, live, err := w.divide(o.Credentials)
-	if err != nil {
-		return s, err
-	}
-	if o.InPlace {
-		// A rerun gets a working copy, and takes these from the project then.
-		copied, live = nil, append(live, copied...)
-	} else {
-		s.Unreadable = w.unreadable
-	}
-	if err := m.keep(o.Private, copied, live, !o.InPlace); err != nil {
-		return s, err
-	}
+func (l *Listing) gather() {
+	w := l.walker
+	l.Files, l.isCode = make([]files.Found, 0, len(w.entries)), make([]bool, 0, len(w.entries))
 	for _, e := range w.entries {
-		if e.ignored && !e.whole && (e.link != "" || e.info == nil) {
-			m.Others = append(m.Others, other{e.path, e.link})
+		if !e.isFile() || e.isPrivate() {
+			continue
 		}
+		code := w.include[e.source] || !e.ignored && e.info.Size() <= largestCode
+		if !code && l.codeOnly {
+			l.snapshot.Ignored.add(e.path)
+			continue
+		}
+		// Python looks for modules beside the file that a link leads to, so a view would not do for them.
+		first := w.include[e.source] || IsCode(e.path)
+		l.Files, l.isCode = append(l.Files, files.Found{Path: e.path, Source: e.source, Info: e.info, First: first}), append(l.isCode, code)
+		w.foreign = w.foreign || code && !e.tracked && !strings.HasPrefix(e.path, "../")
+	}
+}
+
+func (e entry) isPrivate() bool { return e.secret && e.info.Size() <= largestCode }
+
+// References returns what the job is to get without a stored copy.
+func (l *Listing) References() []files.Reference {
+	if l.walker == nil {
+		return nil
+	}
+	return append(files.OverBudget(l.Files), l.walker.shared...)
+}
+
+// Preview is what Freeze would say of the project, with nothing stored.
+func (l *Listing) Preview() Snapshot {
+	s := l.snapshot
+	if l.walker != nil {
+		l.nameUnstored(&s)
+	}
+	return s
+}
+
+// Freeze fixes the project as it was listed. The repository's history is stored too, if it fits in spare.
+func (l *Listing) Freeze(spare int64, progress files.Progress) (Snapshot, error) {
+	if l.walker == nil {
+		return l.snapshot, nil
+	}
+	s, m := l.snapshot, manifest{Version: manifestVersion, Times: map[string]int64{}}
+	if l.codeOnly {
+		spare = 0
 	}
 	var group errgroup.Group
-	group.Go(func() error { return s.recordCommit(store, &m, w, stored, o.Private) })
-	if err := errors.Join(s.store(store, &m, stored), group.Wait()); err != nil {
-		return s, err
+	group.Go(func() error { return l.walker.recordRepository(&s, &m, spare, progress) })
+	if err := errors.Join(l.store(&s, &m, progress), group.Wait()); err != nil {
+		return Snapshot{}, fmt.Errorf("freeze the project %s: %w", s.Root, err)
 	}
-	if !o.InPlace {
-		s.describe(&m)
-	}
-	return s, files.Save(filepath.Join(o.Private, manifestName), m)
+	return s, m.save(l.private)
 }
 
-// divide sorts the project's entries into those to store, those to copy now, and those to read later.
-func (w *walker) divide(credentials []string) (stored, copied, live []entry, err error) {
-	secret, err := w.settingsWithCredentials()
-	if err == nil {
-		err = w.markPythonWith(credentials, secret)
-	}
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	// What a .env link leads to holds credentials, whatever its own name.
-	for _, e := range w.entries {
-		if e.link != "" && IsCredentials(e.path) {
-			secret[path.Join(path.Dir(e.path), e.link)] = true
+// store adds the listing to what the snapshot and the manifest already have.
+func (l *Listing) store(s *Snapshot, m *manifest, progress files.Progress) error {
+	w := l.walker
+	var within []files.Found
+	var isCode []bool
+	for i, file := range l.Files {
+		if !file.OverBudget {
+			within, isCode = append(within, file), append(isCode, l.isCode[i])
 		}
 	}
-	var optional []entry
-	var storedBytes, copiedBytes int64
-	for _, e := range w.entries {
-		switch {
-		case e.whole:
-			live = append(live, e)
-		case e.link != "" || e.info == nil:
-			if !e.ignored {
-				stored = append(stored, e)
-			}
-		case secret[e.path] || IsCredentials(e.path):
-			e.secret = true
-			copied = append(copied, e)
-		case !e.ignored && (e.info.Size() <= smallFile || w.include[e.source]):
-			stored = append(stored, e)
-			storedBytes += e.info.Size()
-		default:
-			optional = append(optional, e)
-		}
-	}
-	if storedBytes > maxStoredBytes {
-		return nil, nil, nil, tooLarge(fmt.Sprintf("its small files add up to more than %d GiB", maxStoredBytes>>30))
-	}
-	slices.SortStableFunc(optional, func(a, b entry) int { return cmp.Compare(a.info.Size(), b.info.Size()) })
-	for _, e := range optional {
-		switch size := e.info.Size(); {
-		case size <= largeFile && !e.ignored && storedBytes+size <= storedBudget:
-			stored, storedBytes = append(stored, e), storedBytes+size
-		case size <= largeFile && e.ignored && copiedBytes+size <= copiedBudget:
-			copied, copiedBytes = append(copied, e), copiedBytes+size
-		default:
-			live = append(live, e)
-		}
-	}
-	return stored, copied, live, nil
-}
-
-// store puts files, links and otherwise empty folders into the file store.
-func (s *Snapshot) store(store *files.Store, m *manifest, stored []entry) error {
-	var found []files.Found
-	var rest files.Tree
-	filled := map[string]bool{}
-	for _, e := range stored {
-		filled[path.Dir(e.path)] = true
-	}
-	for _, e := range stored {
-		switch {
-		case e.link != "":
-			rest = append(rest, files.File{Path: e.path, Symlink: e.link})
-		case e.info != nil:
-			found = append(found, files.Found{Path: e.path, Info: e.info})
-			m.Times[e.path] = e.info.ModTime().UnixNano()
-		case !filled[e.path]:
-			folder, err := store.AddFolder(e.path)
-			if err != nil {
-				return err
-			}
-			rest = append(rest, folder)
-		}
-	}
-	tree, err := store.Freeze(s.Root, found)
+	stored, err := w.store.FreezeAs(s.Root, s.Root, within, progress)
 	if err != nil {
 		return err
 	}
-	s.Files, s.Bytes = len(tree), tree.Size()
-	s.Tree, err = store.AddTree(append(tree, rest...))
+	code, data, err := w.linksAndFolders()
+	if err != nil {
+		return err
+	}
+	for i, file := range stored {
+		// The code's list has no times, so that equal code has an equal hash.
+		if modified := within[i].Info.ModTime().UnixNano(); isCode[i] {
+			code, m.Times[file.Path] = append(code, file), modified
+			s.Files, s.Bytes = s.Files+1, s.Bytes+file.Size
+		} else {
+			file.Modified = modified
+			data = append(data, file)
+			s.Ignored.add(file.Path)
+			s.IgnoredBytes += file.Size
+		}
+	}
+	if err := l.keepUnstored(s, m); err != nil {
+		return err
+	}
+	if len(data) > 0 {
+		if s.Data, err = w.store.AddTree(EncodeParents(data)); err != nil {
+			return err
+		}
+	}
+	if s.Tree == (files.Content{}) {
+		s.Tree, err = w.store.AddTree(EncodeParents(code))
+	}
 	return err
 }
 
-func (s *Snapshot) recordCommit(store *files.Store, m *manifest, w *walker, stored []entry, private string) error {
-	r := w.repository
-	if r == nil {
-		return nil
+// linksAndFolders returns the links, and the folders that their list would otherwise lack.
+func (w *walker) linksAndFolders() (code, data files.Tree, err error) {
+	filled, filledWithCode := map[string]bool{}, map[string]bool{}
+	for _, e := range w.entries {
+		folder := path.Dir(e.path)
+		filled[folder] = true
+		if !e.ignored && !e.secret && (!e.isFile() || e.info.Size() <= largestCode) {
+			filledWithCode[folder] = true
+		}
 	}
-	commit, dirty, err := r.status(store, s.Root, w.submodules)
-	if err != nil {
-		s.Unrecorded = fmt.Sprintf("the git commit is not recorded: %v", err)
-		return nil
+	for _, e := range w.entries {
+		member := files.File{Path: e.path, Symlink: e.link}
+		if e.isFile() || e.link == "" && (filledWithCode[e.path] || e.ignored && filled[e.path]) {
+			continue
+		}
+		if e.link == "" {
+			if member, err = w.store.AddFolder(e.path); err != nil {
+				return nil, nil, err
+			}
+		}
+		if e.ignored {
+			data = append(data, member)
+		} else {
+			code = append(code, member)
+		}
 	}
-	s.Commit = commit
-	s.Dirty = dirty || w.foreign || slices.ContainsFunc(stored, func(e entry) bool { return e.info != nil && !e.tracked })
-	m.Objects = r.common + "/objects"
-	if commit == "" || r.top != s.Root || !exists(r.dir+"/index") {
-		return nil
-	}
-	return files.CopyFile(r.dir+"/index", filepath.Join(private, copiesName, indexName), 0o600)
+	return code, data, nil
 }
 
-// keep copies files into the private folder. Of the live ones, it clones those that it can, if asked.
-func (m *manifest) keep(private string, copied, live []entry, clones bool) error {
-	dir := filepath.Join(private, copiesName)
-	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700)); err != nil {
-		return err
-	}
-	for _, e := range copied {
-		next := itemOf(e.path, e.source, e.info)
-		if e.secret {
-			next.Mode &^= 0o077
+func (l *Listing) nameUnstored(s *Snapshot) {
+	s.Unreadable, s.Followed = l.walker.unreadable, l.walker.followed
+	for _, r := range l.References() {
+		if r.Shared {
+			s.Shared.add(r.Path)
+		} else {
+			s.Fingerprinted.add(r.Path)
 		}
-		m.Copied = append(m.Copied, next)
 	}
-	err := files.InParallel(len(copied), func(i int) error {
-		dest := copyPath(private, i)
-		if err := files.CopyFile(copied[i].source, dest, 0o600); err != nil {
+}
+
+func (l *Listing) keepUnstored(s *Snapshot, m *manifest) error {
+	l.nameUnstored(s)
+	m.References = l.References()
+	for _, e := range l.walker.entries {
+		if !e.isFile() || !e.isPrivate() {
+			continue
+		}
+		data, err := os.ReadFile(e.source)
+		if err != nil {
 			return err
 		}
-		info, err := os.Lstat(dest)
-		if err == nil {
-			m.Copied[i].Stamp.Size = info.Size() // a log may have grown since the walk
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	for _, e := range live {
-		if e.info == nil {
-			if e.info, err = os.Stat(e.source); err != nil {
-				return err
-			}
-		}
-		next := itemOf(e.path, e.source, e.info)
-		next.Crowded = e.crowded
-		if clones && !e.whole {
-			if clones = files.Clone(e.source, copyPath(private, len(m.Copied)), 0o600) == nil; clones {
-				m.Copied = append(m.Copied, next)
-				continue
-			}
-		}
-		m.Live = append(m.Live, next)
+		s.Copied.add(e.path)
+		m.Credentials = append(m.Credentials, layout.PrivateFile{
+			Path: e.path, Data: data, Mode: e.info.Mode().Perm()&0o700 | 0o600, Modified: e.info.ModTime().UnixNano(),
+		})
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
@@ -69,7 +70,7 @@ func TestJobSeesTheProjectAsItWasAtSubmit(t *testing.T) {
 	assert.True(t, info.ModTime().Equal(past))
 	assert.NotZero(t, info.Mode()&0o100)
 	assert.Equal(t, []string{".gitignore", "cache/", oddName, "start/here/", "train.py"}, j.stored())
-	assert.Equal(t, []int{3, 2}, []int{j.Files, j.Copied.Count})
+	assert.Equal(t, []int{3, 2}, []int{j.Files, j.Ignored.Count})
 	assert.Empty(t, j.Notices())
 	assert.Empty(t, j.outputs())
 }
@@ -126,7 +127,7 @@ func TestUnreadableFilesAreNamedAndDoNotStopTheJob(t *testing.T) {
 	if os.Geteuid() == 0 {
 		assert.Equal(t, "x", j.read("locked"))
 	} else {
-		assert.Equal(t, []string{"unreadable, so left out of the job's copy: vault, locked"}, j.Notices())
+		assert.Equal(t, []string{"unreadable or broken, so left out of the job's copy: locked, vault"}, j.Notices())
 	}
 }
 
@@ -141,35 +142,35 @@ func TestLinksWorkAndDoNotLeadBackIntoTheProject(t *testing.T) {
 	f, outside := newFixture(t, "real/file", "mine"), tempDir(t)
 	write(t, outside, "data/x", "data", "shared.yaml", "shared", "venv/pyvenv.cfg", "")
 	require.NoError(t, os.Symlink(f.root, outside+"/alias"))
+	require.NoError(t, os.Symlink(f.root, outside+"/data/back"))
 	for name, target := range map[string]string{
 		"relative": "real/file", "absolute": f.root + "/real", "roundabout": outside + "/alias/real/file", "dangling": f.root + "/real/new",
 		"loop": "loop", "self": ".", "data": outside + "/data", "conf.yaml": outside + "/shared.yaml", ".venv": outside + "/venv", "null": os.DevNull,
+		"again": outside + "/data/x", "broken": outside + "/nothing",
 	} {
 		require.NoError(t, os.Symlink(target, f.root+"/"+name))
 	}
 	j := f.start()
 	assert.Equal(t, "mine data shared", j.read("self/roundabout")+" "+j.read("data/x")+" "+j.read("conf.yaml"))
-	write(t, j.work, "relative", "1", "absolute/file", "2", "roundabout", "3", "dangling", "4", "conf.yaml", "5", "null", "6")
+	write(t, j.work, "relative", "1", "absolute/file", "2", "roundabout", "3", "dangling", "4", "conf.yaml", "5", "null", "6", "data/x", "7")
 	assert.Equal(t, "mine", read(t, f.root+"/real/file"))
 	assert.Equal(t, "shared", read(t, outside+"/shared.yaml"))
 	assert.NoFileExists(t, f.root+"/real/new")
 	assert.False(t, exists(j.work+"/.venv"))
-	assert.Equal(t, []string{"conf.yaml", "real/file", "real/new"}, j.outputs())
-	assert.Equal(t, []string{"data/"}, j.Linked.First)
+	assert.Equal(t, "data", read(t, outside+"/data/x"))
+	assert.Equal(t, "3", j.read("data/back/real/file"))
+	assert.Equal(t, []string{"conf.yaml", "data/x", "real/file", "real/new"}, j.outputs())
+	assert.Equal(t, [][]string{{"data"}, {"broken"}}, [][]string{j.Followed.First, j.Unreadable.First})
 }
 
-func TestAProjectPastTheLimitsIsRefusedUnlessInPlace(t *testing.T) {
+func TestAFolderThatIsNoProjectIsRefusedUnlessInPlace(t *testing.T) {
 	f := newFixture(t)
-	f.sparse("0.py", smallFile)
-	for i := range maxStoredBytes / smallFile {
-		require.NoError(t, os.Link(f.root+"/0.py", fmt.Sprint(f.root, "/", i+1, ".py")))
-	}
-	for _, root := range []string{f.root, "/", f.home} {
+	for _, root := range []string{"/", f.home} {
 		_, err := f.tryFreeze(Options{Root: root})
 		require.ErrorAs(t, err, new(*spec.InputError))
 		assert.Regexp(t, "--project.*--in-place", err.Error())
 	}
-	j := f.freeze(Options{InPlace: true})
+	j := f.freeze(Options{Root: "/", InPlace: true})
 	assert.Contains(t, j.Notices()[0], "not recorded")
 	again, notices := j.reuse()
 	assert.True(t, again.InPlace)
@@ -179,13 +180,12 @@ func TestAProjectPastTheLimitsIsRefusedUnlessInPlace(t *testing.T) {
 func TestPlaceRecoversFromAKillAndThenKeepsTheWorkspace(t *testing.T) {
 	f := newFixture(t, "a.py", "code")
 	j := f.freeze(Options{})
-	write(t, j.work+".placing", "a.py", "co", "stray", "")
-	require.NoError(t, os.Mkdir(j.work, 0o755))
+	write(t, j.private+"/placing-code", "a.py", "co", "stray", "")
 	assert.Equal(t, "code", j.place().read("a.py"))
 	assert.Empty(t, j.outputs())
 
 	// As if killed between writing the record and the rename.
-	require.NoError(t, os.Rename(j.work, j.work+".placing"))
+	require.NoError(t, os.Rename(j.dir.Code(), j.private+"/placing-code"))
 	assert.Empty(t, j.place().outputs())
 
 	write(t, j.work, "a.py", "edit", "ckpt", "1")
@@ -194,15 +194,46 @@ func TestPlaceRecoversFromAKillAndThenKeepsTheWorkspace(t *testing.T) {
 
 func TestPlaceRefusesASnapshotThatLeavesItsFolder(t *testing.T) {
 	f, outside := newFixture(t), tempDir(t)
-	j := f.newJob()
+	j := f.freeze(Options{})
 	var err error
 	j.Tree, err = f.store.AddTree(files.Tree{{Path: "link", Symlink: outside}})
 	require.NoError(t, err)
 	for _, j.Rel = range []string{"../escape", "link/sub"} {
-		assert.Error(t, Place(f.store, j.Snapshot, j.private, j.work))
+		assert.Error(t, j.tryPlace())
 	}
 	assert.NoDirExists(t, outside+"/sub")
-	assert.NoDirExists(t, j.work)
+	assert.NoDirExists(t, j.dir.Code())
+}
+
+func TestExcludedPathsAreLeftOutAndSharedOnesAreLive(t *testing.T) {
+	f, outside := newFixture(t, "a.py", "", "runs/old", "", "cache/x", "", "logs/x", ""), tempDir(t)
+	write(t, outside, "scratch/x", "", "beside/x", "")
+	require.NoError(t, os.Symlink(outside+"/scratch", f.root+"/out"))
+	j := f.freeze(Options{Overrides: files.NewOverrides(f.root, []string{"runs", "./logs/x"}, []string{"cache/", "out", outside + "/beside"})}).place()
+	beside, err := filepath.Rel(f.root, outside+"/beside/new")
+	require.NoError(t, err)
+	write(t, j.work, "cache/new", "1", "out/new", "2", beside, "3")
+	assert.Equal(t, "1 2 3", read(t, f.root+"/cache/new")+" "+read(t, outside+"/scratch/new")+" "+read(t, outside+"/beside/new"))
+	assert.Equal(t, []string{"a.py", "logs/"}, j.stored())
+	assert.Contains(t, j.Notices()[0], "shared live")
+
+	for _, overrides := range []files.Overrides{files.NewOverrides(f.root, []string{"a.py"}, nil), files.NewOverrides(f.root, nil, []string{".."})} {
+		_, err := f.tryFreeze(Options{Include: []string{f.root + "/a.py"}, Overrides: overrides})
+		assert.ErrorContains(t, err, "covers the job's script")
+	}
+}
+
+func TestCodeBesideTheProjectIsFrozenAtTheSameRelativePlace(t *testing.T) {
+	f := newFixture(t, "app/a.py", "", "lib/lib.py", "v1", "lib/.gitignore", "built", "lib/built", "b", "other/x", "")
+	j := f.freeze(Options{Root: f.root + "/app", Beside: []string{f.root + "/lib"}})
+	write(t, f.root, "lib/lib.py", "v2")
+	assert.Equal(t, "v1 b", j.place().read("../lib/lib.py")+" "+j.read("../lib/built"))
+	assert.NoDirExists(t, j.work+"/../other")
+	assert.Empty(t, j.outputs())
+
+	j = f.freeze(Options{Root: f.root + "/app", Beside: []string{f.root, f.root + "/lib"}}).place()
+	assert.Equal(t, "v2", j.read("../lib/lib.py"))
+	assert.FileExists(t, j.work+"/../other/x")
 }
 
 func BenchmarkUnchangedProject(b *testing.B) {

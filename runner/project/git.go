@@ -63,7 +63,8 @@ type repository struct {
 	common string
 	// tracked is sorted, and relative to top.
 	tracked []string
-	rules   rules
+	// excludes are the ignore files that lie outside the work tree, in rising order of precedence.
+	excludes []string
 	// err is why git could not be asked.
 	err error
 }
@@ -89,7 +90,7 @@ func openRepository(store *files.Store, top string) *repository {
 	})
 	excludes, tracked, _ := strings.Cut(answer, "\x00")
 	r.tracked = strings.FieldsFunc(tracked, func(r rune) bool { return r == 0 })
-	r.rules = r.rules.with(from(top, cmp.Or(excludes, userConfig+"/ignore")), top).with(r.common+"/info/exclude", top)
+	r.excludes = []string{from(top, cmp.Or(excludes, userConfig+"/ignore")), r.common + "/info/exclude"}
 	return r
 }
 
@@ -173,10 +174,16 @@ func (r *repository) headFiles() []string {
 	return paths
 }
 
-// status returns the commit, "" before the first, and whether a tracked file under root differs from it.
-func (r *repository) status(store *files.Store, root string, submodules []*repository) (commit string, dirty bool, err error) {
+// head is what is checked out. There is no commit before the first, and no branch when detached.
+type head struct {
+	commit, branch string
+	// dirty means that a tracked file of the project differs from the commit.
+	dirty bool
+}
+
+func (r *repository) status(store *files.Store, root string, submodules []*repository) (h head, err error) {
 	if r.err != nil {
-		return "", false, r.err
+		return h, r.err
 	}
 	inputs := r.headFiles()
 	for _, file := range r.trackedUnder(root) {
@@ -194,43 +201,16 @@ func (r *repository) status(store *files.Store, root string, submodules []*repos
 	})
 	for line := range strings.Lines(answer) {
 		if id, ok := strings.CutPrefix(strings.TrimSpace(line), "# branch.oid "); ok && isCommit(id) {
-			commit = id
+			h.commit = id
 		}
-		dirty = dirty || line[0] != '#'
+		if name, ok := strings.CutPrefix(strings.TrimSpace(line), "# branch.head "); ok && name != "(detached)" {
+			h.branch = name
+		}
+		h.dirty = h.dirty || line[0] != '#'
 	}
-	return commit, dirty, err
+	return h, err
 }
 
 func isCommit(id string) bool {
 	return (len(id) == 40 || len(id) == 64) && strings.Trim(id, "0123456789abcdef") == ""
-}
-
-// placeRepository gives a working copy a repository of its own, detached at the commit and borrowing the
-// original's objects. Scripts can ask for their commit, and git stops here on its way up to whatever
-// repository holds Handcar's home.
-func placeRepository(dir, commit, objects, index string) error {
-	if !isCommit(commit) && gitRoot(filepath.Dir(dir)) == "" {
-		return nil
-	}
-	dir += "/.git"
-	for _, folder := range []string{"", "/refs", "/objects", "/objects/info"} {
-		if err := os.Mkdir(dir+folder, 0o755); err != nil {
-			return err
-		}
-	}
-	write := func(name, line string) error { return os.WriteFile(dir+"/"+name, []byte(line+"\n"), 0o644) }
-	if !isCommit(commit) {
-		return write("HEAD", "ref: refs/heads/main")
-	}
-	err := write("HEAD", commit)
-	if len(commit) == 64 {
-		err = errors.Join(err, write("config", "[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256"))
-	}
-	if objects != "" && isFolder(objects) {
-		err = errors.Join(err, write("objects/info/alternates", objects))
-		if exists(index) {
-			err = errors.Join(err, files.CopyFile(index, dir+"/index", 0o644))
-		}
-	}
-	return err
 }

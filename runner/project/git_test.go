@@ -163,3 +163,39 @@ func TestIgnoreRulesAgreeWithGit(t *testing.T) {
 	stored := slices.DeleteFunc(f.freeze(Options{}).stored(), func(path string) bool { return strings.HasSuffix(path, "/") })
 	assert.Equal(t, strings.Split(strings.TrimSuffix(string(output), "\x00"), "\x00"), stored)
 }
+
+func TestTheCopyHasTheBranchAndTagsAndOutlivesTheOriginalsHistory(t *testing.T) {
+	f := newFixture(t, "a.py", "1")
+	f.commit()
+	git(t, f.root, "checkout", "-qb", "try/wide")
+	git(t, f.root, "tag", "-am", "first", "v1.0")
+	write(t, f.root, "a.py", "2")
+	commit := f.commit()
+	f.settle()
+	f.freeze(Options{})
+	git(t, f.root, "tag", "release/light", "HEAD~")
+	j := f.freeze(Options{})
+	git(t, f.root, "tag", "-d", "v1.0")
+	write(t, f.root, "a.py", "3")
+	git(t, f.root, "commit", "-qam", "amended", "--amend")
+	git(t, f.root, "reflog", "expire", "--expire=now", "--all")
+	git(t, f.root, "gc", "-q", "--prune=now")
+
+	j.place()
+	assert.Equal(t, "try/wide", git(t, j.work, "symbolic-ref", "--short", "HEAD"))
+	assert.Equal(t, "v1.0-1-g"+commit[:7], git(t, j.work, "describe", "--dirty"))
+	assert.Equal(t, "release/light\nv1.0", git(t, j.work, "tag"))
+	assert.Equal(t, "2", git(t, j.work, "show", "HEAD:a.py"))
+}
+
+func TestAShallowCloneAtADetachedCommit(t *testing.T) {
+	origin, f := newFixture(t, "a.py", "1"), newFixture(t)
+	origin.commit()
+	write(t, origin.root, "a.py", "2")
+	commit := origin.commit()
+	git(t, f.root, "clone", "-q", "--depth=1", "file://"+origin.root, ".")
+	git(t, f.root, "checkout", "-q", "--detach")
+	j := f.start()
+	assert.Equal(t, commit, git(t, j.work, "log", "--format=%H"))
+	assert.Empty(t, git(t, j.work, "branch", "--show-current"))
+}

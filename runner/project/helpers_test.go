@@ -1,6 +1,7 @@
 package project
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"handcar/runner/layout"
+	"handcar/store"
 	"handcar/store/files"
 )
 
@@ -59,18 +62,6 @@ func read(t testing.TB, path string) string {
 	return string(data)
 }
 
-func isLink(t testing.TB, path string) bool {
-	info, err := os.Lstat(path)
-	require.NoError(t, err)
-	return info.Mode()&os.ModeSymlink != 0
-}
-
-// sparse makes a large file that takes no room.
-func (f *fixture) sparse(path string, size int64) {
-	write(f.t, f.root, path, "original")
-	require.NoError(f.t, os.Truncate(f.root+"/"+path, size))
-}
-
 // crowd fills a folder with names, as links since they are quicker to make than files.
 func crowd(t testing.TB, dir string, count int) {
 	for i := range count {
@@ -106,26 +97,26 @@ func (f *fixture) settle() {
 
 type job struct {
 	Snapshot
-	f             *fixture
+	f   *fixture
+	dir store.JobDir
+	// work is the working copy, once it is placed.
 	private, work string
 }
 
 func (f *fixture) newJob() *job {
 	f.jobs++
-	dir := fmt.Sprint(f.home, "/job-", f.jobs)
-	require.NoError(f.t, os.MkdirAll(dir+"/private", 0o700))
-	return &job{f: f, private: dir + "/private", work: dir + "/work"}
+	dir := store.JobDir(fmt.Sprint(f.home, "/job-", f.jobs))
+	require.NoError(f.t, os.MkdirAll(dir.Private(""), 0o700))
+	return &job{f: f, dir: dir, private: dir.Private("")}
 }
 
 func (f *fixture) tryFreeze(o Options) (j *job, err error) {
 	j = f.newJob()
-	if o.Root == "" {
-		o.Root = f.root
+	o.Root, o.Private, o.Home = cmp.Or(o.Root, f.root), j.private, f.home
+	listing, err := List(f.store, o)
+	if err == nil {
+		j.Snapshot, err = listing.Freeze(files.Fit(1<<30, listing.Files), nil)
 	}
-	o.Private, o.Exclude = j.private+"-new", []string{f.home}
-	require.NoError(f.t, os.Rename(j.private, o.Private))
-	j.Snapshot, err = Freeze(f.store, o)
-	require.NoError(f.t, os.Rename(o.Private, j.private))
 	return j, err
 }
 
@@ -137,14 +128,25 @@ func (f *fixture) freeze(o Options) *job {
 
 func (f *fixture) start() *job { return f.freeze(Options{}).place() }
 
+func (j *job) tryPlace() error {
+	part, err := Checkout(j.f.store, j.Snapshot, j.private, func(*Contents) error { return nil })
+	if err != nil {
+		return err
+	}
+	folder := layout.Open(layout.NewHost(j.f.store, false), j.dir)
+	j.f.t.Cleanup(func() { require.NoError(j.f.t, folder.Close(nil)) })
+	j.work = filepath.Join(j.dir.Code(), j.CopyDir())
+	return folder.Lay(part)
+}
+
 func (j *job) place() *job {
-	require.NoError(j.f.t, Place(j.f.store, j.Snapshot, j.private, j.work))
+	require.NoError(j.f.t, j.tryPlace())
 	return j
 }
 
 func (j *job) reuse() (*job, string) {
 	next := j.f.newJob()
-	s, notices, err := Reuse(j.Snapshot, j.private, next.private)
+	s, notices, err := Reuse(j.f.store, j.Snapshot, j.private, next.private, 1<<30)
 	require.NoError(j.f.t, err)
 	next.Snapshot = s
 	return next, strings.Join(notices, "\n")
@@ -162,16 +164,13 @@ func (j *job) stored() (paths []string) {
 }
 
 func (j *job) outputs() (paths []string) {
-	changed, err := Changed(j.private, j.work)
-	require.NoError(j.f.t, err)
-	for _, file := range changed {
-		paths = append(paths, file.Path)
+	written, err := layout.Written(j.dir, func(file string) bool { return file == "private" || filepath.Base(file) == ".git" })
+	if j.work == j.f.root {
+		written, err = Changed(j.work, j.private)
 	}
-	return paths
-}
-
-func (j *job) writtenThrough() []string {
-	paths, err := WrittenThrough(j.private)
 	require.NoError(j.f.t, err)
+	for _, file := range written {
+		paths = append(paths, strings.TrimPrefix(file.Source, j.work+"/"))
+	}
 	return paths
 }

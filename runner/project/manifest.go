@@ -1,199 +1,218 @@
 package project
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
+	"handcar/runner/layout"
 	"handcar/store/files"
 )
 
-// What this package keeps in a job's private folder.
-const (
-	manifestName  = "project"
-	placementName = "project-placed"
-	copiesName    = "project-files"
-	indexName     = "git-index"
-)
+// ManifestFile is where the manifest lies in a job's private folder.
+func ManifestFile(private string) string { return filepath.Join(private, "project") }
 
-// A manifest is the part of a snapshot that stays on this machine.
+// manifestVersion is 0 in the manifests of early releases.
+const manifestVersion = 1
+
+// A manifest is the part of a snapshot that stays on this machine. It never changes once it is written.
 type manifest struct {
-	// Frozen is when the project was frozen. A live file written since may be a job's result.
-	Frozen int64
-	// Times has the stored files' modification times, by which scripts find their latest checkpoint.
-	Times map[string]int64
-	// Copied files lie in the private folder, under their position in this list.
-	Copied []item
-	Live   []item
-	Others []other
-	// Objects is the object folder of the project's repository.
-	Objects string
+	Version int
+	// Times has the code's modification times, by which scripts find their latest checkpoint.
+	Times       map[string]int64
+	Credentials []layout.PrivateFile
+	References  []files.Reference
+	// Objects is the object folder of the project's repository. Tags has a line of packed-refs for each tag.
+	Objects, Tags  string
+	Index, Shallow []byte
 }
 
-// An item is a file that is not stored, or a folder that was not entered.
-type item struct {
-	Path, Source string
-	Stamp        files.Stamp
-	Mode         fs.FileMode
-	Crowded      bool
-	Way          way
+func (m manifest) save(private string) error {
+	return files.Save(ManifestFile(private), m)
 }
 
-// other is an ignored link, or with no Link an ignored folder.
-type other struct{ Path, Link string }
-
-// A way is how a live item gets into the working copy.
-type way int
-
-const (
-	linked way = iota
-	deferred
-	withheld
-)
-
-func itemOf(path, source string, info fs.FileInfo) item {
-	return item{Path: path, Source: source, Stamp: files.StampOf(info), Mode: info.Mode()}
+func loadManifest(private string) (m manifest, err error) {
+	err = files.Load(ManifestFile(private), &m)
+	return m, err
 }
 
-func (i item) name() string {
-	if i.Mode.IsDir() {
-		return i.Path + "/"
-	}
-	return i.Path
-}
+// parentFolder stands for "../" in a stored list, whose paths may not leave their folder.
+const parentFolder = ".handcar-parent/"
 
-// sameBytes leaves out the change time, which a backup tool's link or chmod moves as well.
-func sameBytes(a, b files.Stamp) bool {
-	return a.Size == b.Size && a.Modified == b.Modified && a.Inode == b.Inode
-}
+// EncodeParents makes paths that begin with "../" fit to be stored. It changes the tree, and returns it.
+func EncodeParents(tree files.Tree) files.Tree { return replaceLeading(tree, "../", parentFolder) }
 
-func copyPath(private string, position int) string {
-	return filepath.Join(private, copiesName, strconv.Itoa(position))
-}
+// DecodeParents is its reverse.
+func DecodeParents(tree files.Tree) files.Tree { return replaceLeading(tree, parentFolder, "../") }
 
-// budgets returns how many bytes of each role a job copies when it starts.
-func budgets(isolated bool) [3]int64 {
-	if isolated {
-		return [...]int64{result: 32 << 30, unknown: 4 << 30, data: 1 << 30}
-	}
-	return [...]int64{result: 8 << 30, unknown: 512 << 20, data: 256 << 20}
-}
-
-// plan chooses each item's way. The newest come first, since what was written last is written next.
-func plan(items []item, isolated bool, frozen int64) {
-	slices.SortStableFunc(items, func(a, b item) int { return cmp.Compare(b.Stamp.Modified, a.Stamp.Modified) })
-	left := budgets(isolated)
-	for i := range items {
-		next := &items[i]
-		role := roleOf(next.name())
-		if next.Mode.IsDir() {
-			// A link that the user made to a scratch disk is meant to be written through. A crowded folder is not.
-			if next.Way = linked; next.Crowded && role == result {
-				next.Way = withheld
-			}
-			continue
+func replaceLeading(tree files.Tree, old, new string) files.Tree {
+	for i := range tree {
+		levels, rest := 0, tree[i].Path
+		for ; strings.HasPrefix(rest, old); levels++ {
+			rest = rest[len(old):]
 		}
-		if next.Stamp.Modified > frozen || IsCredentials(next.Path) {
-			role = result
-		}
-		switch {
-		case next.Stamp.Size <= left[role]:
-			next.Way = deferred
-			left[role] -= next.Stamp.Size
-		case isolated && role == result:
-			next.Way = withheld
-		default:
-			next.Way = linked
-		}
+		tree[i].Path = strings.Repeat(new, levels) + rest
 	}
-	slices.SortFunc(items, func(a, b item) int { return strings.Compare(a.Path, b.Path) })
+	return tree
 }
 
-// describe plans the manifest's live items and names them in the snapshot.
-func (s *Snapshot) describe(m *manifest) {
-	plan(m.Live, s.Isolated, m.Frozen)
-	s.Copied, s.Deferred, s.Linked, s.Withheld = Paths{}, Paths{}, Paths{}, Paths{}
-	for _, copied := range m.Copied {
-		s.Copied.add(copied.Path)
-	}
-	ways := [...]*Paths{linked: &s.Linked, deferred: &s.Deferred, withheld: &s.Withheld}
-	for _, live := range m.Live {
-		ways[live.Way].add(live.name())
-	}
+// Contents is all that a project held at submit, by paths relative to it.
+type Contents struct {
+	// Stored has the files, with their times, and the links and empty folders.
+	Stored files.Tree
+	// Code is how many of them, from the first, are the code.
+	Code        int
+	References  []files.Reference
+	Credentials []layout.PrivateFile
+	// Unknown are the files that an import did not bring, or that an early release did not freeze.
+	Unknown Paths
 }
 
-// Reuse gives another job the same snapshot, isolated, and says what cannot be the same. The code of an
-// in-place job, if it was recorded, comes back as an ordinary snapshot. fromPrivate need not exist.
-func Reuse(s Snapshot, fromPrivate, toPrivate string) (Snapshot, []string, error) {
+// ContentsOf reads what the snapshot refers to. Of an imported job, that is what its archive held.
+func ContentsOf(store *files.Store, s Snapshot, private string) (Contents, error) {
+	m, err := loadManifest(private)
+	if files.UnlessMissing(err) != nil {
+		return Contents{}, err
+	}
+	c, err := m.contents(store, s)
+	if m.Version == 0 {
+		c.Unknown = s.forgetUntravelled()
+	}
+	return c, err
+}
+
+func (m manifest) contents(store *files.Store, s Snapshot) (c Contents, err error) {
+	c = Contents{References: m.References, Credentials: m.Credentials}
+	if c.Stored, err = store.Tree(s.Tree); err != nil {
+		return c, err
+	}
+	c.Code = len(c.Stored)
+	for i := range DecodeParents(c.Stored) {
+		c.Stored[i].Modified = m.Times[c.Stored[i].Path]
+	}
+	if s.Data == (files.Content{}) {
+		return c, nil
+	}
+	data, err := store.Tree(s.Data)
+	c.Stored = append(c.Stored, DecodeParents(data)...)
+	return c, err
+}
+
+// Checkout says what the job's code folder is to hold. amend may change the contents first, and a path that
+// it adds may begin with "../".
+func Checkout(store *files.Store, s Snapshot, private string, amend func(*Contents) error) (part layout.Part, err error) {
+	if !filepath.IsLocal(s.Rel) {
+		return part, fmt.Errorf("the job's folder %q is outside its project", s.Rel)
+	}
+	m, err := loadManifest(private)
+	if err != nil {
+		return part, err
+	}
+	released := m.Version == 0
+	if released && exists(filepath.Join(private, markName)) {
+		return layout.Part{Dir: layout.Code}, nil // that release has made the working copy
+	}
+	if released {
+		if m, err = startReleased(store, &s, private); err != nil {
+			return part, err
+		}
+	}
+	c, err := m.contents(store, s)
+	if err != nil {
+		return part, err
+	}
+	if err := amend(&c); err != nil {
+		return part, err
+	}
+	part = layout.Part{Dir: layout.Code, Origin: s.Root, Tree: c.Stored, References: c.References, Private: c.Credentials}
+	// Handcar itself looks for scripts and programs, from outside the job's mounts.
+	part.Essential = func(file files.File) bool { return released || file.Executable || IsCode(file.Path) }
+	if s.Rel != "." && !slices.ContainsFunc(part.Tree, func(file files.File) bool { return file.Path == s.Rel+"/" }) {
+		part.Tree = append(part.Tree, files.Folder(s.Rel))
+	}
+	m.addRepository(store, s, private, &part)
+	if dir := s.CopyDir(); dir != "" {
+		moveUnder(dir, &part)
+	}
+	return part, nil
+}
+
+// moveUnder lets a path that climbs too high stop at the code folder, as it would at the file system's root.
+func moveUnder(dir string, part *layout.Part) {
+	move := func(file string) string {
+		if !strings.HasPrefix(file, "../") {
+			return dir + "/" + file
+		}
+		moved := path.Join("/", dir, file)[1:]
+		if file[len(file)-1] == '/' {
+			moved += "/"
+		}
+		return moved
+	}
+	for i := range part.Tree {
+		part.Tree[i].Path = move(part.Tree[i].Path)
+	}
+	for i := range part.References {
+		part.References[i].Path = move(part.References[i].Path)
+	}
+	for i := range part.Private {
+		part.Private[i].Path = move(part.Private[i].Path)
+	}
+	part.Tree = append(part.Tree, files.Folder(dir))
+}
+
+// Reuse gives another job the same snapshot, and says what cannot be the same. The project of an in-place
+// job, if it was recorded, comes back as an ordinary snapshot. fromPrivate need not exist. budget counts
+// only for a job of an early release, whose large files are frozen now.
+func Reuse(store *files.Store, s Snapshot, fromPrivate, toPrivate string, budget int64) (_ Snapshot, notices []string, err error) {
 	if s.InPlace && s.Tree == (files.Content{}) {
 		return s, []string{fmt.Sprintf("the code was not recorded, so this runs what is in %s now", s.Root)}, nil
 	}
-	var m manifest
-	var notices []string
-	switch err := files.Load(filepath.Join(fromPrivate, manifestName), &m); {
+	if s.InPlace {
+		notices = []string{"the job ran in place; this one runs its recorded code in a private copy"}
+	}
+	s.InPlace, s.Dir = false, path.Clean("/" + s.Root)[1:]
+	m, err := loadManifest(fromPrivate)
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		notices = s.Copied.notice("ignored, large and credential files did not travel with the job, and are missing: %s")
-		notices = append(notices, s.Deferred.notice("large files did not travel with the job, and are missing: %s")...)
-		notices = append(notices, s.Linked.notice("what was linked live did not travel with the job, and is missing: %s")...)
-		if s.InPlace {
-			notices = append(notices, "the job ran in place, and only its code travelled: ignored and large files are missing")
-		}
+		notices = append(notices, s.forgetUntravelled().notice("ignored, large, shared or credential files did not travel with the job, and are missing: %s")...)
+		return s, notices, manifest{Version: manifestVersion}.save(toPrivate)
 	case err != nil:
 		return s, nil, err
-	default:
-		if err := linkCopies(fromPrivate, toPrivate); err != nil {
-			return s, nil, err
-		}
+	case m.Version == 0:
+		changes, err := rerunReleased(store, &s, fromPrivate, toPrivate, budget)
+		return s, append(notices, changes...), err
 	}
-	if s.InPlace {
-		notices = append(notices, "the job ran in place; this one runs its recorded code in a private copy")
+	if os.Link(ManifestFile(fromPrivate), ManifestFile(toPrivate)) == nil {
+		return s, notices, nil
 	}
-	var changed, gone, folders Paths
-	var live []item
-	for _, was := range m.Live {
-		info, err := os.Stat(was.Source)
-		if err != nil || info.Mode().Type() != was.Mode.Type() {
-			gone.add(was.name())
-			continue
-		}
-		now := files.StampOf(info)
-		if was.Way != withheld && !sameBytes(now, was.Stamp) {
-			changed.add(was.name())
-		} else if was.Way != withheld && info.IsDir() {
-			folders.add(was.name())
-		}
-		was.Stamp = now
-		live = append(live, was)
-	}
-	notices = append(notices, changed.notice("not frozen, and changed since the job was submitted: %s")...)
-	notices = append(notices, gone.notice("not frozen, and gone since the job was submitted: %s")...)
-	notices = append(notices, folders.notice("live folders, whose files may have changed since the job was submitted: %s")...)
-	m.Live, s.InPlace, s.Isolated = live, false, true
-	s.describe(&m)
-	return s, notices, files.Save(filepath.Join(toPrivate, manifestName), m)
+	return s, notices, m.save(toPrivate)
 }
 
-// linkCopies shares the private copies between two jobs. No job runs on them, so a hard link is safe.
-func linkCopies(fromPrivate, toPrivate string) error {
-	source, dest := filepath.Join(fromPrivate, copiesName), filepath.Join(toPrivate, copiesName)
-	copies, err := os.ReadDir(source)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+// forgetUntravelled drops what an imported job's archive did not hold, and returns it.
+func (s *Snapshot) forgetUntravelled() Paths {
+	kept := Snapshot{
+		Root: s.Root, Rel: s.Rel, Dir: s.Dir, Tree: s.Tree, Files: s.Files, Bytes: s.Bytes, Data: s.Data,
+		Commit: s.Commit, Branch: s.Branch, Dirty: s.Dirty, Unrecorded: s.Unrecorded,
 	}
-	if err = errors.Join(err, os.MkdirAll(dest, 0o700)); err != nil {
-		return err
+	if s.Data != (files.Content{}) {
+		kept.Ignored, kept.IgnoredBytes, s.Ignored = s.Ignored, s.IgnoredBytes, Paths{}
 	}
-	return files.InParallel(len(copies), func(i int) error {
-		name := "/" + copies[i].Name()
-		if os.Link(source+name, dest+name) == nil {
-			return nil
-		}
-		return files.CopyFile(source+name, dest+name, 0o600)
-	})
+	missing := s.NotCode()
+	*s = kept
+	return missing
+}
+
+// ReferencesOf returns what a job is to get without a stored copy.
+func ReferencesOf(s Snapshot, private string) ([]files.Reference, error) {
+	if s.Fingerprinted.Count+s.Shared.Count == 0 {
+		return nil, nil
+	}
+	m, err := loadManifest(private)
+	return m.References, err
 }

@@ -1,52 +1,85 @@
-// Package project gives each job a private working copy of the user's project, as it was at submit,
-// and tells afterwards what the job wrote there.
+// Package project freezes the user's project at submit, and says what a job's working copy is to hold.
 //
-// Freeze runs at submit and Place in the supervisor. Each file goes one of four ways:
+// List walks the project, and Listing.Freeze fixes it. Each file goes one of four ways:
 //
-//   - stored: code, in the file store, where it can be compared and exported;
-//   - copied: small ignored files and credentials, in the job's private folder;
-//   - deferred: large files, copied when the job starts, within a budget that favours results;
-//   - linked: what is beyond that budget, and folders of very many files.
+//   - stored by content, as nearly all are;
+//   - fingerprinted, if it is over the budget;
+//   - kept in the job's private folder, if it holds credentials, so that it goes when the job is deleted;
+//   - shared live, if the user has asked for that by name.
 //
-// The user's files are only ever read, and never hard-linked. A symbolic link is the one way from a
-// working copy back to them, so every such link is named in the Snapshot.
+// The user's files are only ever read, and never hard-linked. Package layout makes the working copy.
 package project
 
 import (
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
 
 	"handcar/spec"
 	"handcar/store/files"
 )
 
-// Snapshot is what a job's record says of its project. The full lists lie in the job's private folder.
+// Snapshot is what a job's record says of its project. The rest is a manifest in the job's private folder.
 type Snapshot struct {
 	Root string `json:"root"`
 	// Rel is the folder that the job starts in, relative to Root.
 	Rel string `json:"rel"`
-	// Tree lists the stored files. It is zero only for an in-place project too large to record.
+	// Dir is where the working copy lies in the job's code folder. It repeats Root, so that a relative path
+	// such as ../../results stays inside the job's folder. Early releases left it empty.
+	Dir string `json:"dir,omitempty"`
+	// Tree lists the code: the files up to largestCode that git does not ignore. It is zero only for an
+	// in-place project too large to record.
 	Tree  files.Content `json:"tree,omitzero"`
 	Files int           `json:"files"`
 	Bytes int64         `json:"bytes"`
+	// Data lists the other stored files, which Ignored counts. They leave this machine only on request.
+	Data         files.Content `json:"data,omitzero"`
+	Ignored      Paths         `json:"ignored,omitzero"`
+	IgnoredBytes int64         `json:"ignoredBytes,omitempty"`
 
 	Commit string `json:"commit,omitempty"`
-	// Dirty means that a tracked file differed from the commit, or a stored file was untracked.
+	Branch string `json:"branch,omitempty"`
+	// Dirty means that a tracked file differed from the commit, or a file of the code was untracked.
 	Dirty bool `json:"dirty"`
+	// History lists the repository's objects, which the working copy's git reads.
+	History files.Content `json:"history,omitzero"`
 
 	InPlace bool `json:"inPlace,omitempty"`
-	// Isolated keeps a rerun or a trial from writing over earlier results through a link.
-	Isolated bool `json:"isolated,omitempty"`
 
-	Copied   Paths `json:"copied,omitzero"`
-	Deferred Paths `json:"deferred,omitzero"`
-	Linked   Paths `json:"linked,omitzero"`
-	// Withheld are earlier results, too large to copy and too precious to link.
-	Withheld   Paths `json:"withheld,omitzero"`
+	// Copied are the credential files, and in the records of early releases the ignored files too.
+	Copied        Paths `json:"copied,omitzero"`
+	Fingerprinted Paths `json:"fingerprinted,omitzero"`
+	Shared        Paths `json:"shared,omitzero"`
+	// Followed are the links to folders outside the project, whose files count as the project's.
+	Followed   Paths `json:"followed,omitzero"`
 	Unreadable Paths `json:"unreadable,omitzero"`
 	// Unrecorded says why the code or the commit is missing from the record.
 	Unrecorded string `json:"unrecorded,omitempty"`
+
+	// Only the records of early releases have these. See released.go.
+	Isolated bool  `json:"isolated,omitempty"`
+	Deferred Paths `json:"deferred,omitzero"`
+	Linked   Paths `json:"linked,omitzero"`
+	Withheld Paths `json:"withheld,omitzero"`
+}
+
+// Lists returns the stored lists of files that the snapshot refers to.
+func (s Snapshot) Lists() []files.Content {
+	return slices.DeleteFunc([]files.Content{s.Tree, s.Data, s.History}, func(list files.Content) bool { return list == files.Content{} })
+}
+
+// CopyDir is Dir, made safe to join to the code folder whatever an imported record says.
+func (s Snapshot) CopyDir() string { return path.Clean("/" + s.Dir)[1:] }
+
+// NotCode counts what the project held, or shared, beyond Tree.
+func (s Snapshot) NotCode() (all Paths) {
+	for _, paths := range []Paths{s.Copied, s.Ignored, s.Fingerprinted, s.Shared, s.Unreadable, s.Deferred, s.Linked, s.Withheld} {
+		all.Count, all.First = all.Count+paths.Count, append(all.First, paths.First...)
+	}
+	all.First = all.First[:min(len(all.First), spec.MostNamed)]
+	return all
 }
 
 // Paths counts files and names the first few. A folder's path ends in a slash.
@@ -72,12 +105,15 @@ func (p Paths) notice(format string) []string {
 }
 
 // Notices is what the user is told at submit.
-func (s Snapshot) Notices() []string {
-	notices := s.Linked.notice("linked live, so the job sees later edits and its writes there reach the originals: %s")
-	notices = append(notices, s.Deferred.notice("too large to freeze, so copied from the live project when the job starts: %s")...)
-	notices = append(notices, s.Withheld.notice("earlier results too large to copy are left out, so that the job cannot overwrite them: %s; "+
-		"to read them, use --model, --dataset or --in-place")...)
-	notices = append(notices, s.Unreadable.notice("unreadable, so left out of the job's copy: %s")...)
+func (s Snapshot) Notices() (notices []string) {
+	if !s.InPlace {
+		notices = slices.Concat(
+			s.Shared.notice("shared live, so the job sees later edits and its writes there reach the originals: %s"),
+			s.Fingerprinted.notice("over the input budget, so not stored; the job fails if they change: %s"),
+			s.Followed.notice("the job gets a copy of what these links lead to, and its writes there stay among its outputs "+
+				"(--share PATH gives it the live folder): %s"),
+			s.Unreadable.notice("unreadable or broken, so left out of the job's copy: %s"))
+	}
 	if s.Unrecorded != "" {
 		notices = append(notices, s.Unrecorded)
 	}

@@ -35,6 +35,7 @@ func Of(job store.Job) (decoded Pins, err error) {
 // The parts of a job that lie in the file store. Each is also a folder of its archive.
 const (
 	PartCode        = "code"
+	PartData        = "data"
 	PartEnvironment = "environment"
 	PartDataset     = "dataset"
 	PartModel       = "model"
@@ -50,6 +51,7 @@ func Lists(job store.Job, pinned Pins) map[string]files.Content {
 		}
 	}
 	add(PartCode, pinned.Code.Tree)
+	add(PartData, pinned.Code.Data)
 	add(PartSeeded, job.Seeded)
 	if pinned.Environment != nil {
 		add(PartEnvironment, pinned.Environment.Kept)

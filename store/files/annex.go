@@ -28,7 +28,7 @@ func (s *Store) Absorb(annex *Store) error {
 	if err != nil {
 		return err
 	}
-	return s.flush(moved)
+	return s.Flush(moved)
 }
 
 // Discard removes an annex. What it cannot remove, ClearStale takes later.

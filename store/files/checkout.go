@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,19 +12,50 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
 
 // Copy writes the tree into dir as private, writable files.
 func (s *Store) Copy(tree Tree, dir string) error {
-	return checkout(tree, dir, s.copyOut)
+	return checkout(tree, dir, func(i int, dest string) error { return s.copyOut(tree[i], dest) })
+}
+
+// CopyStamped is Copy for files that a job may change. They get their recorded times, and it returns
+// each one's stamp, by its position in the tree.
+func (s *Store) CopyStamped(tree Tree, dir string) ([]Stamp, error) {
+	stamps := make([]Stamp, len(tree))
+	return stamps, checkout(tree, dir, func(i int, dest string) error {
+		if err := s.copyDated(tree[i], dest); err != nil {
+			return err
+		}
+		info, err := os.Lstat(dest)
+		if err == nil {
+			stamps[i] = StampOf(info)
+		}
+		return err
+	})
+}
+
+func (s *Store) copyDated(file File, dest string) error {
+	if err := s.copyOut(file, dest); err != nil {
+		return err
+	}
+	return Backdate(dest, cmp.Or(file.Modified, sealTime(file.SHA256).UnixNano()))
+}
+
+// Backdate sets a file's time, always to one in the past, so that even a write within the same tick of
+// the clock moves its stamp.
+func Backdate(path string, modified int64) error {
+	const tick = 20 * time.Millisecond
+	return os.Chtimes(path, time.Time{}, time.Unix(0, min(modified, time.Now().Add(-tick).UnixNano())))
 }
 
 func (s *Store) copyOut(file File, dest string) error {
 	if file.Size <= 64<<10 {
 		if data := make([]byte, file.Size); s.readSealed(file.Content, data) {
-			return writeNew(dest, data, file.mode())
+			return WriteNew(dest, data, file.mode())
 		}
 	}
 	if _, err := s.stat(file.Content); err != nil {
@@ -40,15 +72,16 @@ type Shared struct {
 }
 
 // Share puts the tree into dir without copying bytes: as clones where the file system has them,
-// otherwise as read-only hard links, which it returns for Modified to check.
+// otherwise as read-only hard links, which it returns for Modified to check. A job can force a write
+// through such a link, so this is only for files that can be fetched again.
 func (s *Store) Share(tree Tree, dir string) ([]Shared, error) {
 	var (
 		mutex    sync.Mutex
 		links    []Shared
 		noClones atomic.Bool
 	)
-	err := checkout(tree, dir, func(file File, dest string) error {
-		source := s.Path(file.SHA256)
+	err := checkout(tree, dir, func(i int, dest string) error {
+		file, source := tree[i], s.Path(tree[i].SHA256)
 		if !noClones.Load() {
 			if _, err := s.stat(file.Content); err != nil {
 				return err
@@ -107,7 +140,7 @@ func (f File) mode() fs.FileMode {
 }
 
 // checkout makes every folder first and every symbolic link last, so that nothing is written through a link.
-func checkout(tree Tree, dir string, place func(file File, dest string) error) error {
+func checkout(tree Tree, dir string, place func(i int, dest string) error) error {
 	folders, err := tree.folders()
 	if err != nil {
 		return err
@@ -128,7 +161,7 @@ func checkout(tree Tree, dir string, place func(file File, dest string) error) e
 		if file.Symlink != "" || file.IsFolder() {
 			return nil
 		}
-		if err := place(file, filepath.Join(dir, file.Path)); err != nil {
+		if err := place(i, dir+"/"+file.Path); err != nil {
 			return fmt.Errorf("%s: %w", file.Path, err)
 		}
 		return nil

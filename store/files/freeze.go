@@ -2,13 +2,13 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/gob"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 	"time"
 )
 
@@ -16,6 +16,10 @@ import (
 type Found struct {
 	Path string
 	Info fs.FileInfo
+	// Source, if set, is the absolute path that gives the bytes, as for a file behind a link.
+	Source string
+	// First and OverBudget are for Fit.
+	First, OverBudget bool
 }
 
 // Stamp is what stat says of a file. No write leaves it the same, since nobody can set a change time.
@@ -44,29 +48,53 @@ type indexed struct {
 	SHA256 string
 }
 
-// Freeze stores the found files of the folder root. It remembers their stamps, and does not read a
-// file again while its stamp stays the same.
+// Progress hears which files have to be read, and returns what is then told of each as it is stored.
+type Progress func(unread []Found) (stored func(Found))
+
+// Freeze stores the found files of the folder root, and returns them in the same order. It remembers their
+// stamps, and does not read a file again while its stamp stays the same.
 func (s *Store) Freeze(root string, found []Found) (Tree, error) {
+	return s.FreezeAs(root, root, found, nil)
+}
+
+// FreezeAs is Freeze with the stamps remembered under a topic, so that two selections from one folder do
+// not displace each other's. progress may be nil.
+func (s *Store) FreezeAs(topic, root string, found []Found, progress Progress) (Tree, error) {
 	var known map[string]indexed
-	if !s.Recall(root, &known) {
+	if !s.Recall(topic, &known) {
 		known = nil
 	}
 	began := time.Now()
 	tree := make(Tree, len(found))
-	var learned atomic.Bool
-	err := InParallel(len(found), func(i int) (err error) {
-		file := found[i]
-		seen := known[file.Path]
-		content := Content{seen.SHA256, seen.Stamp.Size}
-		if seen.Stamp != StampOf(file.Info) || !s.Has(content) {
-			learned.Store(true)
-			content, err = s.AddFile(filepath.Join(root, file.Path))
+	_ = InParallel(len(found), func(i int) error { // nothing here fails
+		file, seen := found[i], known[found[i].Path]
+		tree[i] = File{Path: file.Path, Executable: file.Info.Mode()&0o100 != 0}
+		if content := (Content{seen.SHA256, seen.Stamp.Size}); seen.Stamp == StampOf(file.Info) && s.Has(content) {
+			tree[i].Content = content
 		}
-		tree[i] = File{Path: file.Path, Content: content, Executable: file.Info.Mode()&0o100 != 0}
+		return nil
+	})
+	var unread []Found
+	var positions []int
+	for i, file := range tree {
+		if file.SHA256 == "" {
+			unread, positions = append(unread, found[i]), append(positions, i)
+		}
+	}
+	if len(unread) == 0 {
+		return tree, nil
+	}
+	stored := func(Found) {}
+	if progress != nil {
+		stored = progress(unread)
+	}
+	err := InParallel(len(unread), func(i int) (err error) {
+		defer stored(unread[i])
+		tree[positions[i]].Content, err = s.AddFile(cmp.Or(unread[i].Source, filepath.Join(root, unread[i].Path)))
 		return err
 	})
-	if err != nil || !learned.Load() {
-		return tree, err
+	if err != nil {
+		return nil, err
 	}
 	index := make(map[string]indexed, len(found))
 	for i, file := range found {
@@ -74,7 +102,7 @@ func (s *Store) Freeze(root string, found []Found) (Tree, error) {
 			index[file.Path] = indexed{stamp, tree[i].SHA256}
 		}
 	}
-	return tree, s.Remember(root, index)
+	return tree, s.Remember(topic, index)
 }
 
 func (s *Store) indexPath(topic string) string {

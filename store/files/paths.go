@@ -3,6 +3,7 @@ package files
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 )
 
@@ -18,4 +19,18 @@ func UnlessMissing(err error) error {
 		return nil
 	}
 	return err
+}
+
+// RemoveTree also removes folders that were made read-only.
+func RemoveTree(root string) error {
+	if os.RemoveAll(root) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700) // the removal below reports what is still in the way
+		}
+		return nil
+	})
+	return os.RemoveAll(root)
 }

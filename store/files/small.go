@@ -1,7 +1,7 @@
 package files
 
 import (
-	"cmp"
+	"errors"
 	"io/fs"
 
 	"golang.org/x/sys/unix"
@@ -22,7 +22,8 @@ func (s *Store) readSealed(c Content, data []byte) bool {
 		stat.Size == c.Size && stat.Mtim.Nano() == sealTime(c.SHA256).UnixNano()
 }
 
-func writeNew(path string, data []byte, mode fs.FileMode) error {
+// WriteNew writes a file that must not exist, so it follows no link.
+func WriteNew(path string, data []byte, mode fs.FileMode) error {
 	fd, err := unix.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, uint32(mode))
 	if err != nil {
 		return &fs.PathError{Op: "create", Path: path, Err: err}
@@ -30,7 +31,7 @@ func writeNew(path string, data []byte, mode fs.FileMode) error {
 	for count := 0; len(data) > 0 && err == nil; data = data[max(0, count):] {
 		count, err = unix.Write(fd, data)
 	}
-	if err = cmp.Or(err, unix.Close(fd)); err != nil {
+	if err = errors.Join(err, unix.Close(fd)); err != nil {
 		_ = unix.Unlink(path) // the first error is the one to report
 		return &fs.PathError{Op: "write", Path: path, Err: err}
 	}

@@ -12,10 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"unicode/utf8"
-
-	"golang.org/x/sync/errgroup"
 )
 
 // File is one member of a Tree: a stored file, a symbolic link or an empty folder.
@@ -25,16 +22,21 @@ type File struct {
 	Content
 	Executable bool   `json:"executable,omitempty"`
 	Symlink    string `json:"symlink,omitempty"`
+	// Modified is the file's time in nanoseconds, in the lists that keep it.
+	Modified int64 `json:"modified,omitempty"`
 }
 
 // IsFolder reports whether the member stands for a folder.
 func (f File) IsFolder() bool { return strings.HasSuffix(f.Path, "/") }
 
-// AddFolder returns the member for a folder that would otherwise be missing. It has the empty file's
+// Folder returns the member for a folder that would otherwise be missing. It has the empty file's
 // content, so code that gathers a tree's entries needs no case for it.
+func Folder(path string) File { return File{Path: path + "/", Content: ContentOf(nil)} }
+
+// AddFolder is Folder for a tree that is to be stored.
 func (s *Store) AddFolder(path string) (File, error) {
-	content, err := s.addBytes(nil)
-	return File{Path: path + "/", Content: content}, err
+	_, err := s.addBytes(nil)
+	return Folder(path), err
 }
 
 // Tree lists a folder's files. It is itself stored as an entry, so one Content stands for the folder.
@@ -109,18 +111,17 @@ func (s *Store) AddTree(tree Tree) (Content, error) {
 	if _, err := tree.folders(); err != nil {
 		return content, err
 	}
-	if err := s.flush(tree); err != nil {
+	if err := s.Flush(tree); err != nil {
 		return content, err
 	}
 	if _, err := s.Add(bytes.NewReader(data)); err != nil {
 		return content, err
 	}
-	// On macOS only this kind of sync empties the drive's cache, for the files before it as well.
-	return content, flushEntry(s.Path(content.SHA256), (*os.File).Sync)
+	return content, flushList(s.Path(content.SHA256))
 }
 
-// flush syncs many files at once, which lets the file system share journal commits between them.
-func (s *Store) flush(tree Tree) error {
+// Flush puts the tree's stored files on disk. Each is flushed once, however many trees hold it.
+func (s *Store) Flush(tree Tree) error {
 	var paths []string
 	for _, file := range tree {
 		if file.Symlink != "" {
@@ -134,27 +135,20 @@ func (s *Store) flush(tree Tree) error {
 			paths = append(paths, s.Path(file.SHA256))
 		}
 	}
-	// Flushing everything also waits for other programs' writes, so it only pays for many files.
-	if len(paths) > 1000 && flushFileSystem(s.dir) {
-		return InParallel(len(paths), func(i int) error { return os.Chmod(paths[i], flushedMode) })
+	if err := Sync(paths...); err != nil {
+		return err
 	}
-	var group errgroup.Group
-	group.SetLimit(32)
-	for _, path := range paths {
-		group.Go(func() error {
-			return flushEntry(path, func(entry *os.File) error { return syscall.Fsync(int(entry.Fd())) })
-		})
-	}
-	return group.Wait()
+	return InParallel(len(paths), func(i int) error { return os.Chmod(paths[i], flushedMode) })
 }
 
-func flushEntry(path string, sync func(*os.File) error) error {
+// flushList uses the one kind of sync that empties the drive's cache on macOS, for the files before it as well.
+func flushList(path string) error {
 	entry, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer entry.Close()
-	if err := sync(entry); err != nil {
+	if err := entry.Sync(); err != nil {
 		return fmt.Errorf("flush %s: %w", path, err)
 	}
 	return entry.Chmod(flushedMode)
@@ -203,4 +197,20 @@ func decodeTree(from io.Reader, expected int) (Tree, error) {
 	}
 	_, err := decoder.Token()
 	return tree, err
+}
+
+// HasTree reports whether a list and all of its files are stored.
+func (s *Store) HasTree(list Content) bool {
+	tree, err := s.Tree(list)
+	return err == nil && len(s.Lacking(tree)) == 0
+}
+
+// Lacking returns the paths of the tree's files that are not stored.
+func (s *Store) Lacking(tree Tree) (paths []string) {
+	for _, file := range tree {
+		if file.Symlink == "" && !s.Has(file.Content) {
+			paths = append(paths, file.Path)
+		}
+	}
+	return paths
 }

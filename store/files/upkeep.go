@@ -56,8 +56,11 @@ func (s *Store) Verify(sum string) error {
 }
 
 // ClearStale removes the temporary files and the indexes that nothing has written since the given times,
-// and returns their size. Losing an index only costs one more read of its folder.
+// and the layers that no job holds, and returns their size. Losing an index or a layer only costs time.
 func (s *Store) ClearStale(tempBefore, indexBefore time.Time, dryRun bool) (freed int64, err error) {
+	if freed, err = s.clearLayers(dryRun); err != nil {
+		return freed, err
+	}
 	for folder, before := range map[string]time.Time{"tmp": tempBefore, "index": indexBefore} {
 		entries, err := os.ReadDir(filepath.Join(s.dir, folder))
 		if UnlessMissing(err) != nil {

@@ -4,17 +4,17 @@ import (
 	"os"
 	"testing"
 
+	"handcar/store/files"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"handcar/spec"
 )
 
 func TestOutputsAreWhatTheJobCreatedOrChanged(t *testing.T) {
 	f := newFixture(t, "same", "1", "edited", "1", "moved", "1", ".gitignore", "*.log", "a.log", "1", "b.log", "1")
 	j := f.freeze(Options{})
 	assert.Empty(t, j.outputs())
-	write(t, j.place().work, "edited", "2", "a.log", "2", "deep/new", "", "__pycache__/x.pyc", "")
+	write(t, j.place().work, "edited", "2", "a.log", "2", "deep/new", "")
 	require.NoError(t, os.Rename(j.work+"/moved", j.work+"/there"))
 	assert.Equal(t, []string{"a.log", "deep/new", "edited", "there"}, j.outputs())
 
@@ -28,33 +28,14 @@ func TestOutputsAreWhatTheJobCreatedOrChanged(t *testing.T) {
 func TestAnImportedJobNamesWhatDidNotTravel(t *testing.T) {
 	f := newFixture(t, "a.py", "code", ".env", "KEY=1")
 	require.NoError(t, os.Symlink(t.TempDir(), f.root+"/data"))
-	j := f.freeze(Options{})
+	j := f.freeze(Options{Overrides: files.NewOverrides(f.root, nil, []string{"data"})})
 	require.NoError(t, os.RemoveAll(j.private))
-	assert.Error(t, Place(f.store, j.Snapshot, j.private, j.work), "files must not go missing silently")
+	assert.Error(t, j.tryPlace(), "files must not go missing silently")
 	again, notices := j.reuse()
-	assert.Regexp(t, `travel.*\.env\n.*travel.*data/`, notices)
+	assert.Regexp(t, `travel.*\.env, data`, notices)
 	assert.Equal(t, "code", again.place().read("a.py"))
 	assert.False(t, exists(again.work+"/data"))
 	assert.Empty(t, again.Notices())
-}
-
-func TestSeededFilesAreNotOutputsAndNeverPassThroughALink(t *testing.T) {
-	f, outside, from := newFixture(t, "vocab", "old"), tempDir(t), tempDir(t)
-	write(t, outside, "deep/train.bin", "the user's", "deep/raw", "raw")
-	require.NoError(t, os.Symlink(outside, f.root+"/data"))
-	write(t, from, "vocab", "new", "data/deep/train.bin", "prepared", "out/ckpt", "1")
-	paths := []string{"vocab", "data/deep/train.bin", "out/ckpt"}
-	j := f.start()
-	require.NoError(t, Seed(j.private, j.work, from, paths))
-	assert.Equal(t, "new prepared raw", j.read("vocab")+" "+j.read("data/deep/train.bin")+" "+j.read("data/deep/raw"))
-	assert.Equal(t, "the user's", read(t, outside+"/deep/train.bin"))
-	assert.Empty(t, j.outputs())
-
-	write(t, j.work, "out/ckpt", "2")
-	require.NoError(t, Seed(j.private, j.work, from, paths))
-	assert.Equal(t, "2 1", j.read("out/ckpt")+" "+read(t, from+"/out/ckpt"))
-	assert.Equal(t, []string{"out/ckpt"}, j.outputs())
-	assert.ErrorContains(t, Seed(j.private, j.work, outside, []string{"../x"}), "outside")
 }
 
 func TestInPlaceJobs(t *testing.T) {
@@ -62,13 +43,10 @@ func TestInPlaceJobs(t *testing.T) {
 	f.home = f.root + "/state"
 	j := f.freeze(Options{InPlace: true})
 	j.work = f.root
-	assert.Zero(t, j.Copied)
-	assert.NoFileExists(t, copyPath(j.private, 0))
-	require.NoError(t, Mark(f.root, j.private, []string{f.home}))
+	require.NoError(t, Mark(f.root, j.private, f.home))
 	write(t, f.root, "edited", "2", "out/new", "", "env/lib/x", "", "state/db", "2", ".git/index", "")
-	require.NoError(t, Mark(f.root, j.private, []string{f.home}))
+	require.NoError(t, Mark(f.root, j.private, f.home))
 	assert.Equal(t, []string{"edited", "out/new"}, j.outputs())
-	assert.ErrorAs(t, Seed(j.private, f.root, f.home, []string{"db"}), new(*spec.InputError))
 
 	again, notices := j.reuse()
 	assert.Contains(t, notices, "private copy")
@@ -81,7 +59,7 @@ func TestInPlaceOutputsAreFoundAmongMoreFilesThanAreStamped(t *testing.T) {
 	f.settle()
 	j := f.newJob()
 	j.work = f.root
-	require.NoError(t, Mark(f.root, j.private, nil))
+	require.NoError(t, Mark(f.root, j.private, ""))
 	write(t, f.root, "data/deep/edited", "2", "new", "")
 	assert.Equal(t, []string{"data/deep/edited", "new"}, j.outputs())
 }

@@ -1,0 +1,188 @@
+package layout
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"handcar/store"
+	"handcar/store/files"
+)
+
+// A placement records how a part's folder stood before the job ran.
+type placement struct {
+	// Stamps has each file that was put there. Any other file is the job's.
+	Stamps map[string]files.Stamp
+	// Mounted means that the bulk is a layer. Trimmed lists the copies of it that were removed since.
+	Mounted bool
+	Trimmed []string
+	// Viewed lists the folders of originals that are mounted. Live means that some original is read in place.
+	Viewed []string
+	Live   bool
+
+	// Inode is that of the job's private folder. Another one means that the home has been copied, which has
+	// given every file another inode and change time.
+	Inode  uint64
+	copied bool
+
+	// released is set for a working copy that an early release made.
+	released *releasedPlacement
+}
+
+func placementFile(dir store.JobDir, part string) string {
+	return dir.Private("placed-" + filepath.Base(part))
+}
+
+func hasPlacement(dir store.JobDir, part string) bool {
+	_, err := os.Stat(placementFile(dir, part))
+	if err != nil && part == Code {
+		_, err = os.Stat(releasedFile(dir))
+	}
+	return err == nil
+}
+
+func loadPlacement(dir store.JobDir, part string) (p placement, err error) {
+	err = files.Load(placementFile(dir, part), &p)
+	if errors.Is(err, fs.ErrNotExist) && part == Code {
+		p.released = &releasedPlacement{}
+		err = files.Load(releasedFile(dir), p.released)
+		p.Stamps = p.released.Stamps
+	}
+	p.copied = p.Inode != privateInode(dir)
+	if p.Stamps == nil {
+		p.Stamps = map[string]files.Stamp{}
+	}
+	return p, err
+}
+
+func privateInode(dir store.JobDir) uint64 {
+	info, err := os.Stat(dir.Private(""))
+	if err != nil {
+		return 0
+	}
+	return files.StampOf(info).Inode
+}
+
+func (p *placement) save(dir store.JobDir, part string) error {
+	p.Inode = privateInode(dir)
+	return files.Save(placementFile(dir, part), p)
+}
+
+func (p *placement) saveDurably(dir store.JobDir, part string) error {
+	if err := p.save(dir, part); err != nil {
+		return err
+	}
+	return files.Sync(placementFile(dir, part), dir.Private(""))
+}
+
+func (p *placement) stampAll(tree files.Tree, stamps []files.Stamp) {
+	for i, file := range tree {
+		if file.Symlink == "" && !file.IsFolder() {
+			p.Stamps[file.Path] = stamps[i]
+		}
+	}
+}
+
+func (p *placement) backdate(dir, file string, modified int64) error {
+	if err := files.Backdate(dir+"/"+file, modified); err != nil {
+		return err
+	}
+	info, err := os.Lstat(dir + "/" + file)
+	if err == nil {
+		p.stamp(file, info)
+	}
+	return err
+}
+
+// stamp leaves out the change time of a hard link, which moves whenever another job links the same file.
+func (p *placement) stamp(file string, info fs.FileInfo) {
+	stamp := files.StampOf(info)
+	if info.Sys().(*syscall.Stat_t).Nlink > 1 {
+		stamp.Changed = 0
+	}
+	p.Stamps[file] = stamp
+}
+
+// untouched does not compare sizes. Every write moves the times, so only a power cut changes a size alone.
+func (p *placement) untouched(file string, info fs.FileInfo) bool {
+	was, placed := p.Stamps[file]
+	now := files.StampOf(info)
+	if p.copied {
+		return placed && now.Size == was.Size && now.Modified == was.Modified
+	}
+	return placed && now.Inode == was.Inode && now.Modified == was.Modified && (was.Changed == 0 || now.Changed == was.Changed)
+}
+
+// Adopt takes what a part's folder now holds for its inputs, as after a command has fetched them.
+func Adopt(dir store.JobDir, part string) error {
+	p := placement{Stamps: map[string]files.Stamp{}}
+	walk(filepath.Join(string(dir), part), p.stamp)
+	return p.save(dir, part)
+}
+
+// AdoptTree is Adopt for just the files of a tree, beside which an earlier attempt may have written.
+func AdoptTree(dir store.JobDir, part string, tree files.Tree) error {
+	p := placement{Stamps: make(map[string]files.Stamp, len(tree))}
+	for _, file := range tree {
+		if info, err := os.Lstat(filepath.Join(string(dir), part, file.Path)); err == nil {
+			p.stamp(file.Path, info)
+		}
+	}
+	return p.save(dir, part)
+}
+
+// Leave makes the folder of a part that has no inputs, so that all that it comes to hold is the job's.
+func Leave(dir store.JobDir, part string) error {
+	if err := os.MkdirAll(filepath.Join(string(dir), part), 0o755); err != nil || hasPlacement(dir, part) {
+		return err
+	}
+	return (&placement{}).save(dir, part)
+}
+
+// Restamp takes these files of the working copy, by their absolute paths, for inputs, as after a build has made them.
+func Restamp(dir store.JobDir, paths []string) error {
+	if len(paths) == 0 {
+		return nil
+	}
+	p, err := loadPlacement(dir, Code)
+	if err != nil {
+		return files.UnlessMissing(err)
+	}
+	for _, path := range paths {
+		file, inside := files.Within(dir.Code(), path)
+		if info, err := os.Lstat(path); err == nil && inside {
+			p.stamp(file, info)
+		}
+	}
+	return p.saveDurably(dir, Code)
+}
+
+// releasedPlacement is the record of a working copy made by commit 0826563.
+type releasedPlacement struct {
+	Stamps map[string]files.Stamp
+	// Trimmed are large files that are copied from the project again for each attempt.
+	Trimmed []struct {
+		Path, Source string
+		Stamp        files.Stamp
+	}
+}
+
+func releasedFile(dir store.JobDir) string { return dir.Private("project-placed") }
+
+func (p *placement) restoreReleased(dest string) error {
+	if p.released == nil {
+		return nil
+	}
+	for _, file := range p.released.Trimmed {
+		err := errors.Join(os.RemoveAll(dest+"/"+file.Path), files.CopyFile(file.Source, dest+"/"+file.Path, 0o644))
+		if err == nil {
+			err = p.backdate(dest, file.Path, file.Stamp.Modified)
+		}
+		if files.UnlessMissing(err) != nil {
+			return err
+		}
+	}
+	return nil
+}

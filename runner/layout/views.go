@@ -1,0 +1,224 @@
+package layout
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"golang.org/x/sys/unix"
+
+	"handcar/runner/mount"
+	"handcar/spec"
+	"handcar/store"
+	"handcar/store/files"
+)
+
+// A view is how a job reads a file that is not stored, without a way to write to the original.
+type view int
+
+const (
+	noView view = iota
+	// byClone is a copy that takes no room.
+	byClone
+	// byMount is a link into a copy-on-write mount of the original's folder.
+	byMount
+	// byLink is a link to an original that the user may not write to anyway.
+	byLink
+)
+
+// mostMounts bounds the folders that are mounted for one part.
+const mostMounts = 64
+
+// A group is the references whose originals lie in one folder tree of one file system.
+type group struct {
+	folder     string
+	references []files.Reference
+	view       view
+}
+
+// groupsOf chooses a view for each file. It fails if a fingerprint no longer holds.
+func (h *Host) groupsOf(references []files.Reference) (groups []group, err error) {
+	type tree struct {
+		root   string
+		device any
+	}
+	byTree := map[tree]int{}
+	var outdated OutdatedError
+	for _, r := range references {
+		info, err := os.Stat(r.Source)
+		if r.Shared {
+			continue
+		}
+		if err != nil || !r.Matches(info) {
+			outdated = append(outdated, r.Source)
+			continue
+		}
+		key := tree{rootOf(r), info.Sys().(*syscall.Stat_t).Dev}
+		i, known := byTree[key]
+		if !known {
+			i, byTree[key] = len(groups), len(groups)
+			groups = append(groups, group{folder: filepath.Dir(r.Source)})
+		}
+		for groups[i].folder != "/" && !strings.HasPrefix(r.Source, groups[i].folder+"/") {
+			groups[i].folder = filepath.Dir(groups[i].folder)
+		}
+		groups[i].references = append(groups[i].references, r)
+	}
+	if len(outdated) > 0 {
+		return nil, outdated
+	}
+	for i := range groups {
+		switch g := &groups[i]; {
+		case h.clones(g.references[0].Source):
+			g.view = byClone
+		case i < mostMounts && h.mounts(g.folder):
+			g.view = byMount
+		case !slices.ContainsFunc(g.references, writable):
+			g.view = byLink
+		}
+	}
+	return groups, nil
+}
+
+// rootOf strips from the original's folder the names that it shares with its place among the inputs. What
+// remains is the same for all the files of a dataset, or of a linked folder.
+func rootOf(r files.Reference) string {
+	source, place := filepath.Dir(r.Source), filepath.Dir(r.Path)
+	for place != "." && filepath.Base(source) == filepath.Base(place) {
+		source, place = filepath.Dir(source), filepath.Dir(place)
+	}
+	return source
+}
+
+func writable(r files.Reference) bool { return unix.Access(r.Source, unix.W_OK) == nil }
+
+// CheckViews refuses the references that this host could only give a job in a way that lets it write to them.
+func (h *Host) CheckViews(references []files.Reference) error {
+	groups, err := h.groupsOf(references)
+	if err != nil {
+		return err
+	}
+	return refuseUnviewable(groups)
+}
+
+func refuseUnviewable(groups []group) error {
+	sizes := map[string]int64{}
+	var count int
+	var total int64
+	for _, g := range groups {
+		if g.view != noView {
+			continue
+		}
+		exposed := slices.DeleteFunc(slices.Clone(g.references), func(r files.Reference) bool { return !writable(r) })
+		for _, r := range exposed {
+			name := r.Source
+			if len(exposed) > spec.MostNamed {
+				first, _, _ := strings.Cut(strings.TrimPrefix(r.Source, g.folder+"/"), "/")
+				name = filepath.Join(g.folder, first)
+			}
+			sizes[name], count, total = sizes[name]+r.Size, count+1, total+r.Size
+		}
+	}
+	if count == 0 {
+		return nil
+	}
+	return spec.Invalid("%s (%s) cannot be stored within the input budget, and this host has no clones or private mounts that would keep "+
+		"a job from writing to the originals: %s. Leave them out with --exclude PATH, or give the job the live files, writes included, with --share PATH; "+
+		"both can stand in [tool.handcar]. Or raise the budget with `handcar config set input-budget SIZE`",
+		english.Plural(count, "file", ""), humanize.IBytes(uint64(total)), Heaviest(sizes))
+}
+
+// Heaviest names the largest few of some files or folders, with their sizes.
+func Heaviest(sizes map[string]int64) string {
+	names := slices.SortedFunc(maps.Keys(sizes), func(a, b string) int { return cmp.Or(cmp.Compare(sizes[b], sizes[a]), strings.Compare(a, b)) })
+	named := names[:min(len(names), spec.MostNamed)]
+	for i, name := range named {
+		named[i] = fmt.Sprintf("%s (%s)", name, humanize.IBytes(uint64(sizes[name])))
+	}
+	return spec.SomeOf(named, len(sizes))
+}
+
+// viewsDir holds a folder for each mount of originals, with what the job has written through it.
+func viewsDir(dir store.JobDir) string { return filepath.Join(string(dir), "originals") }
+
+func viewDir(dir store.JobDir, folder string) string {
+	return filepath.Join(viewsDir(dir), files.ContentOf([]byte(folder)).SHA256[:8])
+}
+
+func uniqueViews(views []mount.Overlay) []mount.Overlay {
+	slices.SortFunc(views, func(a, b mount.Overlay) int { return strings.Compare(a.Dir, b.Dir) })
+	return slices.CompactFunc(views, func(a, b mount.Overlay) bool { return a.Dir == b.Dir })
+}
+
+// placeViews puts the part's references into dest, whose folders exist.
+func (f *Folder) placeViews(part *laidPart, dest string) error {
+	groups, err := f.host.groupsOf(part.References)
+	if err != nil {
+		return err
+	}
+	if err := refuseUnviewable(groups); err != nil {
+		return err
+	}
+	for _, g := range groups {
+		if err := f.placeGroup(part, g, dest); err != nil {
+			return err
+		}
+	}
+	for _, r := range part.References {
+		if !r.Shared {
+			continue
+		}
+		if r.Path == "." {
+			err = os.Remove(dest)
+		}
+		if err = errors.Join(err, os.Symlink(r.Source, filepath.Join(dest, r.Path))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *Folder) placeGroup(part *laidPart, g group, dest string) error {
+	if g.view == byClone {
+		for _, r := range g.references {
+			if err := files.Clone(r.Source, dest+"/"+r.Path, 0o644); err != nil {
+				return fmt.Errorf("clone %s: %w", r.Source, err)
+			}
+			if err := part.backdate(dest, r.Path, r.Modified); err != nil {
+				return err
+			}
+		}
+		return checkFingerprints(g.references)
+	}
+	part.Live = true
+	through := g.folder
+	if g.view == byMount {
+		part.Viewed, through = append(part.Viewed, g.folder), viewDir(f.dir, g.folder)
+		if err := os.MkdirAll(through, 0o755); err != nil {
+			return err
+		}
+	}
+	return files.InParallel(len(g.references), func(i int) error {
+		r := g.references[i]
+		return os.Symlink(filepath.Join(through, strings.TrimPrefix(r.Source, g.folder)), dest+"/"+r.Path)
+	})
+}
+
+// watched returns the references that must hold for as long as the job runs.
+func (p *laidPart) watched() []files.Reference {
+	if !p.Live {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(p.References), func(r files.Reference) bool {
+		_, cloned := p.Stamps[r.Path]
+		return r.Shared || cloned
+	})
+}

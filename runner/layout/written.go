@@ -1,0 +1,96 @@
+package layout
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"handcar/store"
+	"handcar/store/files"
+)
+
+// walk visits all but the folders below root. It follows no link, and passes over what it cannot read,
+// since a running job removes files as it goes.
+func walk(root string, visit func(file string, info fs.FileInfo)) {
+	walkExcept(root, func(string) bool { return false }, visit)
+}
+
+func walkExcept(root string, skip func(file string) bool, visit func(file string, info fs.FileInfo)) {
+	if info, err := os.Lstat(root); err != nil || !info.IsDir() {
+		return
+	}
+	for queue := []string{""}; len(queue) > 0; queue = queue[1:] {
+		entries, _ := os.ReadDir(root + "/" + queue[0])
+		for _, entry := range entries {
+			switch file := queue[0] + entry.Name(); {
+			case skip(file):
+			case entry.IsDir():
+				queue = append(queue, file+"/")
+			default:
+				if info, err := entry.Info(); err == nil {
+					visit(file, info)
+				}
+			}
+		}
+	}
+}
+
+// Written returns the regular files that the job has created or changed in its folder, by their paths
+// relative to it and with their Source. It leaves out the files and folders for which skip is true, and a
+// part that has not been filled yet. It may be called while the job runs.
+func Written(dir store.JobDir, skip func(file string) bool) (written []files.Found, err error) {
+	root := string(dir)
+	// What the job wrote through a link to a view goes by the link's name.
+	throughViews := map[string]fs.FileInfo{}
+	walk(viewsDir(dir), func(file string, info fs.FileInfo) {
+		if info.Mode().IsRegular() {
+			throughViews[viewsDir(dir)+"/"+file] = info
+		}
+	})
+	add := func(file string, info fs.FileInfo) {
+		source := root + "/" + file
+		if len(throughViews) > 0 && info.Mode()&fs.ModeSymlink != 0 {
+			if source, _ = os.Readlink(source); throughViews[source] != nil {
+				info = throughViews[source]
+				delete(throughViews, source)
+			}
+		}
+		if info.Mode().IsRegular() {
+			written = append(written, files.Found{Path: file, Info: info, Source: source})
+		}
+	}
+	parts := []string{Code, Dataset, Model}
+	for _, part := range parts {
+		p, err := loadPlacement(dir, part)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		// With a damaged record, every file counts as the job's, so that none is overlooked.
+		if errors.As(err, new(*fs.PathError)) {
+			return nil, err
+		}
+		walkExcept(root+"/"+part, func(file string) bool { return skip(part + "/" + file) }, func(file string, info fs.FileInfo) {
+			if !p.untouched(file, info) {
+				add(part+"/"+file, info)
+			}
+		})
+	}
+	views := path.Base(viewsDir(dir))
+	walkExcept(root, func(file string) bool { return file == views || slices.Contains(parts, file) || skip(file) }, add)
+	for source, info := range throughViews {
+		if file := strings.TrimPrefix(source, root+"/"); !skip(file) {
+			written = append(written, files.Found{Path: file, Info: info, Source: source})
+		}
+	}
+	slices.SortFunc(written, func(a, b files.Found) int { return strings.Compare(a.Path, b.Path) })
+	return written, nil
+}
+
+// Records returns the files without which Written would be wrong. Some may not exist.
+func Records(dir store.JobDir) []string {
+	return []string{placementFile(dir, Code), placementFile(dir, Dataset), placementFile(dir, Model), filepath.Clean(dir.Private(""))}
+}
