@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	maxNote = 64 << 10
+	maxLabelValue = 1024
+	maxNote       = 64 << 10
 )
 
 // CheckLabel refuses what cannot be a job's label.

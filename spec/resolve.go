@@ -4,17 +4,13 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
-	"unicode"
 
 	trainer "github.com/kubeflow/trainer/v2/pkg/apis/trainer/v1alpha1"
-	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 const (
-	maxNodes      = 1024
-	maxProcs      = 1024
-	maxLabelValue = 1024
+	maxNodes = 1024
+	maxProcs = 1024
 )
 
 // Resolve validates a manifest and joins it with its runtime and Secrets. When a flag named the
@@ -83,14 +79,8 @@ func (r *resolver) resolveMetadata() error {
 		return m.origin.invalid("metadata.name", "%v", err)
 	}
 	for _, key := range slices.Sorted(maps.Keys(m.Labels)) {
-		at, value := itemPath("metadata.labels", key), m.Labels[key]
-		switch {
-		case len(validation.IsQualifiedName(key)) > 0:
-			return m.origin.invalid(at, "%q cannot name a label; use up to 63 letters, digits and inner -, _ or dots, after an optional domain/", key)
-		case strings.HasPrefix(key, notePrefix):
-			return m.origin.invalid(at, "%s has no effect as a label; move it to metadata.annotations", key)
-		case len(value) > maxLabelValue || checkText(value) != nil || strings.ContainsFunc(value, unicode.IsControl):
-			return m.origin.invalid(at, "the value of label %q must be one line of text, up to %d bytes", key, maxLabelValue)
+		if err := CheckLabel(key, m.Labels[key]); err != nil {
+			return m.origin.invalid(itemPath("metadata.labels", key), "%v", err)
 		}
 	}
 	if len(m.Labels) > 0 {

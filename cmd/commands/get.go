@@ -94,6 +94,7 @@ func describeJob(ctx context.Context, ios *streams, conn *connection, job store.
 	t.add("Command:", quoteWords(job.Command))
 	t.addIf("Variables:", pairs(job.Env))
 	t.addIf("Labels:", pairs(job.Labels))
+	t.addIf("Note:", job.Note)
 	t.add("Created:", clock(job.CreatedAt))
 	t.addIf("Started:", clock(job.StartedAt))
 	if job.FinishedAt != 0 {
