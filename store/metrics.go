@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/json"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -59,8 +60,8 @@ type Reported struct {
 	Hyperparameters map[string]string `json:"hyperparameters,omitempty"`
 	// Doubts says, by name, why a metric must not be ranked, as when the name fits two series.
 	Doubts map[string]string `json:"metricDoubts,omitempty"`
-	// NotPicked names the metrics that were to be picked from the output, but came by file or post.
-	NotPicked []string `json:"notPicked,omitempty"`
+	// LogStarts holds, by attempt, where each but the first begins in the first node's log.
+	LogStarts map[int]int64 `json:"logStarts,omitempty"`
 	// Read says how much of each file of metrics is in the database, for whoever reads on.
 	Read map[string]Cursor `json:"metricsRead,omitempty"`
 }
@@ -71,6 +72,8 @@ type Cursor struct {
 	Line   int   `json:"line"`
 	// Checksum is that of the bytes just before. It changes if the file is written anew.
 	Checksum uint32 `json:"checksum"`
+	// Run names the run that the next lines belong to, in a job that has several.
+	Run string `json:"run,omitempty"`
 }
 
 // Handcar's own samples of what a job uses. Their step is the number of seconds since it started.
@@ -120,8 +123,14 @@ type Metric struct {
 
 // Metrics lists, by name, the metrics that the job has points of, with those under SystemPrefix.
 func (r Reader) Metrics(job Job) ([]Metric, error) {
+	all, err := r.AllMetrics(job)
+	return slices.DeleteFunc(all, func(m Metric) bool { return strings.HasPrefix(m.Name, PendingPrefix) }), err
+}
+
+// AllMetrics is Metrics with those under PendingPrefix.
+func (r Reader) AllMetrics(job Job) ([]Metric, error) {
 	return collect(r, func(m *Metric) []any { return []any{&m.Name, &m.Last, &m.Lowest, &m.Highest, &m.Source} },
-		`SELECT name, last, lowest, highest, source FROM metrics WHERE job_id = ? AND name NOT GLOB ? ORDER BY name`, job.Serial, PendingPrefix+"*")
+		`SELECT name, last, lowest, highest, source FROM metrics WHERE job_id = ? ORDER BY name`, job.Serial)
 }
 
 // MetricNames lists the names of the job's Metrics.
@@ -132,4 +141,13 @@ func (r Reader) MetricNames(job Job) ([]string, error) {
 		names[i] = metric.Name
 	}
 	return names, err
+}
+
+// RivalInPlace names another job that has run in place, in the folder or below it, since the given time. It returns "" if none has.
+func (r Reader) RivalInPlace(job Job, folder string, since Time) (name string, err error) {
+	err = r.sql.QueryRow(`
+		SELECT coalesce(min(name), '') FROM jobs
+		WHERE id != ? AND (status = ? OR started_at > 0 AND finished_at >= ?) AND instr(work_dir || '/', ?) = 1`,
+		job.Serial, Running, since, folder+"/").Scan(&name)
+	return name, err
 }

@@ -27,8 +27,6 @@ type History struct {
 	Points []Point
 	// Source is for AddPoints, which keeps it as the Metric's.
 	Source string
-	// Replaces makes AddPoints drop the metric's earlier points.
-	Replaces bool
 }
 
 const (
@@ -42,11 +40,6 @@ const (
 func (tx *Tx) AddPoints(job Job, histories []History) error {
 	defer func(wrote bool) { tx.wrote = wrote }(tx.wrote)
 	for _, history := range histories {
-		if history.Replaces {
-			if err := tx.DropPoints(job, history.Name, 0); err != nil {
-				return err
-			}
-		}
 		for rest := history.Points; len(rest) > 0; {
 			length := 1
 			for length < min(len(rest), longRow) && rest[length].Attempt == rest[0].Attempt && !rest[length].StartsOver {

@@ -32,9 +32,11 @@ type Trial struct {
 	Name       string            `json:"name"`
 	Status     Status            `json:"status"`
 	Parameters map[string]string `json:"parameters"`
-	HasValue   bool              `json:"-"`
-	Last       Value             `json:"-"`
-	Bounds     `json:"-"`
+	// Doubt says why the objective must not be ranked, as when its name fits two series.
+	Doubt    string `json:"doubt,omitempty"`
+	HasValue bool   `json:"-"`
+	Last     Value  `json:"-"`
+	Bounds   `json:"-"`
 }
 
 // asJSON scans a column of JSON into its target.
@@ -79,11 +81,13 @@ func (r Reader) SweepOf(job Job) (*Sweep, error) {
 // Trials returns the job that stands for each of the sweep's trials, by number.
 func (r Reader) Trials(sweep Sweep) ([]Trial, error) {
 	return collect(r, func(t *Trial) []any {
-		return []any{&t.Number, &t.Name, &t.Status, asJSON{&t.Parameters}, &t.HasValue, &t.Last, &t.Lowest, &t.Highest}
+		return []any{&t.Number, &t.Name, &t.Status, asJSON{&t.Parameters}, &t.Doubt, &t.HasValue, &t.Last, &t.Lowest, &t.Highest}
 	}, `
-		SELECT number, jobs.name, status, parameters, metrics.name IS NOT NULL, last, lowest, highest
-		FROM (SELECT max(job_id) AS id, number, parameters FROM trials WHERE sweep_id = ? GROUP BY number)
-		JOIN jobs USING (id) LEFT JOIN metrics ON job_id = id AND metrics.name = ?
+		SELECT number, jobs.name, status, parameters,
+			coalesce((SELECT value FROM json_each(detail, '$.metricDoubts') WHERE key = ?2), ''),
+			metrics.name IS NOT NULL, last, lowest, highest
+		FROM (SELECT max(job_id) AS id, number, parameters FROM trials WHERE sweep_id = ?1 GROUP BY number)
+		JOIN jobs USING (id) LEFT JOIN metrics ON job_id = id AND metrics.name = ?2
 		ORDER BY number`, sweep.serial, sweep.Objective.Metric)
 }
 

@@ -53,9 +53,8 @@ type Attempt struct {
 	outOfRoom bool
 
 	// unsaved events, and the record itself when dirty, go to the database at the next save.
-	unsaved       []store.Event
-	unsavedPoints []store.History
-	dirty         bool
+	unsaved []store.Event
+	dirty   bool
 
 	// releaseFiles lets gc run again, once the record pins all that was stored for the job.
 	releaseFiles func()
@@ -128,6 +127,7 @@ func (a *Attempt) Run() Outcome {
 // Record writes the attempt's steps, details and events into the job, which the caller then saves. A
 // trainer may end before any save, so this is also where the job becomes Running.
 func (a *Attempt) Record(tx *store.Tx, job *store.Job) error {
+	a.job.Reported = job.Reported // the collector of metrics saves that part by itself
 	job.Steps, job.Detail = a.job.Steps, a.job.Detail
 	for _, event := range a.unsaved {
 		if err := tx.AddEvent(*job, event); err != nil {
@@ -139,7 +139,7 @@ func (a *Attempt) Record(tx *store.Tx, job *store.Job) error {
 			return err
 		}
 	}
-	return tx.AddPoints(*job, a.unsavedPoints)
+	return nil
 }
 
 // await serves the inbox until done. It saves only when about to wait, which keeps commits off the
@@ -187,7 +187,7 @@ func (a *Attempt) save() {
 		return tx.Save(job)
 	})
 	if err == nil {
-		a.unsaved, a.dirty, a.unsavedPoints = nil, false, nil
+		a.unsaved, a.dirty = nil, false
 		if a.job.Status == store.Running {
 			a.releaseFiles()
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -13,125 +14,144 @@ import (
 	"time"
 
 	"handcar/runner/metrics"
+	"handcar/runner/prepare"
 	"handcar/spec"
 	"handcar/store"
 )
 
-// The files of metrics are read on a timer: a watch would slow each of the job's writes. Points
-// reach the database once a second at most, since every save wakes all who watch.
-const (
-	busyReading  = 100 * time.Millisecond
-	idleReading  = time.Second
-	savingPoints = time.Second
-)
-
-// Samples of the job's usage are kept a hundredth of its age apart, up to sparsestUsage, and are
-// written a few at a time.
-const (
-	sparsestUsage = 30 * time.Second
-	savingUsage   = 10 * time.Second
-)
+// Samples of the job's usage are kept a hundredth of its age apart, up to this.
+const sparsestUsage = 30 * time.Second
 
 // statusFile is where Kubeflow's clients write, once amended. The job's own file is the job's to overwrite.
 func statusFile(dir store.JobDir) string { return dir.Private("status.jsonl") }
 
-func followFiles(collector *metrics.Collector, dir store.JobDir) []*metrics.File {
-	return []*metrics.File{collector.Follow(statusFile(dir)), collector.Follow(dir.Metrics())}
+// startFile says which attempt last began to train, and when.
+func startFile(dir store.JobDir) string { return dir.Private("training-began") }
+
+// readStart fails if the job's latest attempt has not begun to train.
+func readStart(dir store.JobDir, job store.Job) (start metrics.Start, err error) {
+	text, err := os.ReadFile(startFile(dir))
+	if err != nil {
+		return start, err
+	}
+	info, err := os.Stat(startFile(dir))
+	if err != nil {
+		return start, err
+	}
+	start.FileTime = info.ModTime()
+	_, err = fmt.Sscanf(string(text), fmt.Sprint(job.Attempt, " %d"), &start.Time)
+	return start, err
+}
+
+// metricsConfig says where a job reports, apart from its output and the user's own project.
+func metricsConfig(dir store.JobDir, job store.Job, redactor *spec.Redactor) (config metrics.Config, err error) {
+	config = metrics.Config{Job: job, Lines: []string{statusFile(dir), dir.Metrics()}, Credentials: redactor.Known}
+	if config.Start, err = readStart(dir, job); err == nil {
+		config.Folders = []metrics.Folder{{Path: string(dir), Skip: []string{dir.Private(""), dir.Logs(), dir.Venv(), dir.Attempts(), dir.Workspace("dataset")}}}
+	}
+	return config, err
 }
 
 // collectMetrics opens the ways for the job to report, and returns the variables that tell it of them.
 func (a *Attempt) collectMetrics() (env []string, err error) {
-	if a.metrics, err = metrics.Continue(a.store.Reader, a.job, a.config.Job.Metrics); err != nil {
-		return nil, err
-	}
 	variable, err := metrics.AmendClients(a.overlay.Site, statusFile(a.dir))
-	if err = errors.Join(err, touch(a.dir.Metrics())); err != nil {
+	if err = errors.Join(err, touch(a.dir.Metrics()), os.WriteFile(startFile(a.dir), fmt.Append(nil, a.job.Attempt, int64(store.Now())), 0o600)); err != nil {
 		return nil, err
 	}
-	a.keepReading()
+	config, err := metricsConfig(a.dir, a.job, a.redactor)
+	if err != nil {
+		return nil, err
+	}
+	config.Picks, config.Update = a.config.Job.Metrics, a.updater()
+	if log, err := os.Stat(a.dir.Log(spec.NodeStep(0))); err == nil {
+		config.LogStart = log.Size()
+	}
+	if root := a.config.Code.Root; a.config.Code.InPlace {
+		config.Folders = append(config.Folders, metrics.Folder{Path: root, Skip: []string{a.store.Home.Root()}, Rival: func(since time.Time) string {
+			name, _ := a.store.RivalInPlace(config.Job, root, store.Time(since.UnixMicro())) // a database that cannot be read takes no points either
+			return name
+		}})
+	}
+	if a.metrics, err = metrics.New(a.store.Reader, config); err != nil {
+		return nil, err
+	}
+	var sampledAt time.Time
+	a.metrics.Follow(func() {
+		select {
+		case a.inbox <- func() { a.passOnNotices(false); a.sampleUsage(&sampledAt) }:
+		default:
+		}
+	})
 	env, err = a.serveStatus()
 	return append(env, variable), err
 }
 
-func (a *Attempt) keepReading() {
-	files, usage := followFiles(a.metrics, a.dir), &usageHistory{Attempt: a, savedAt: time.Now()}
-	stop, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		var taken time.Time
-		for pause := busyReading; ; pause = min(2*pause, idleReading) {
-			select {
-			case <-time.After(pause):
-			case <-stop:
-				return
+// updater returns how the collector changes the record, from its own goroutine.
+func (a *Attempt) updater() func(func(*store.Tx, *store.Job) error) error {
+	id, attemptID := a.job.ID, a.family.AttemptID
+	return func(change func(*store.Tx, *store.Job) error) error {
+		return a.store.Update(store.Unsynced, func(tx *store.Tx) error {
+			job, err := tx.Job(id)
+			if err != nil {
+				return err
 			}
-			for _, file := range files {
-				if file.Read() {
-					pause = busyReading / 2
-				}
+			if job.Control == nil || job.Control.AttemptID != attemptID {
+				return ErrNotAdmitted
 			}
-			if time.Since(taken) >= savingPoints {
-				select {
-				case a.inbox <- func() { a.takeMetrics(); usage.take() }:
-					taken = time.Now()
-				default:
-				}
-			}
-		}
-	}()
-	a.closers = append(a.closers, func() {
-		close(stop)
-		<-stopped
-		for _, file := range files {
-			file.Finish()
-		}
-	})
+			return change(tx, &job)
+		})
+	}
 }
 
-// usageHistory keeps some of the monitor's samples as points.
-type usageHistory struct {
-	*Attempt
-	sampledAt, savedAt time.Time
-}
-
-func (u *usageHistory) take() {
-	m := &u.monitor
-	if m.usage.Memory == 0 || m.sampledAt.Equal(m.training) || m.sampledAt.Sub(u.sampledAt) <= min(time.Since(m.training)/100, sparsestUsage) {
+// sampleUsage keeps some of the monitor's samples as points. last is when the last that was kept was taken.
+func (a *Attempt) sampleUsage(last *time.Time) {
+	m := &a.monitor
+	if m.usage.Memory == 0 || m.sampledAt.Equal(m.training) || m.sampledAt.Sub(*last) <= min(time.Since(m.training)/100, sparsestUsage) {
 		return
 	}
-	u.sampledAt = m.sampledAt
+	*last = m.sampledAt
 	values := map[string]float64{store.SystemCPUs: m.usage.CPUs, store.SystemMemory: float64(m.usage.Memory)}
-	if len(u.job.GPUs) > 0 {
+	if len(a.job.GPUs) > 0 {
 		values[store.SystemGPU], values[store.SystemGPUMemory] = float64(m.usage.GPUPercent), float64(m.usage.GPUMemory)
 	}
-	step := int64(m.sampledAt.Sub(u.job.StartedAt.Time()).Seconds())
+	step := int64(m.sampledAt.Sub(a.job.StartedAt.Time()).Seconds())
+	var samples []store.History
 	for name, value := range values {
 		point := store.Point{Step: step, Value: store.Value(value), Time: store.Time(m.sampledAt.UnixMicro())}
-		u.unsavedPoints = append(u.unsavedPoints, store.History{Name: name, Points: []store.Point{point}})
+		samples = append(samples, store.History{Name: name, Points: []store.Point{point}})
 	}
-	// A record that is about to be saved takes the points along. Otherwise they go alone, which wakes no one.
-	if !u.dirty && time.Since(u.savedAt) >= savingUsage {
-		if u.savedAt = time.Now(); u.store.Update(store.Unsynced, func(tx *store.Tx) error { return tx.AddPoints(u.job, u.unsavedPoints) }) == nil {
-			u.unsavedPoints = nil
-		}
+	a.metrics.AddUsage(samples)
+}
+
+func (a *Attempt) passOnNotices(ended bool) {
+	for _, notice := range a.metrics.Notices(ended) {
+		a.notice(notice)
 	}
 }
 
-// SalvageMetrics takes the lines that a dead supervisor left unread. The caller then saves the job.
+// finishMetrics is called once the job's output has been read to its end.
+func (a *Attempt) finishMetrics() {
+	if a.metrics == nil {
+		return
+	}
+	if err := a.metrics.Finish(); err != nil && a.outcome.Status == store.Complete {
+		// Were it Complete, it would be ranked by a value that is not its last.
+		a.outcome = nil
+		a.check(fmt.Errorf("save the job's last metrics: %w", err))
+	}
+	a.passOnNotices(true)
+}
+
+// SalvageMetrics takes what a dead supervisor left unread, and saves the job.
 func SalvageMetrics(tx *store.Tx, job *store.Job) error {
-	collector, err := metrics.Continue(tx.Reader, *job, nil)
-	if err != nil {
-		return err
+	dir := tx.Home.Job(job.ID)
+	run, runErr := prepare.ReadRunConfig(dir)
+	config, _ := metricsConfig(dir, *job, spec.NewRedactor(run.Job, run.Environ)) // an attempt that never trained has no folders to search
+	// In the user's project, anything may have been logged since the supervisor died.
+	if runErr != nil || run.Code.InPlace {
+		config.Folders = nil
 	}
-	for _, file := range followFiles(collector, tx.Home.Job(job.ID)) {
-		file.Finish()
-	}
-	points, report, fresh := collector.Take()
-	if fresh {
-		job.Metrics, job.Read, job.Progress = report.Metrics, report.Read, cmp.Or(report.Progress, job.Progress)
-	}
-	job.ExpectedEnd = 0
-	return tx.AddPoints(*job, points)
+	return metrics.Salvage(tx, job, config)
 }
 
 func (a *Attempt) serveStatus() (env []string, err error) {
@@ -168,22 +188,4 @@ func (a *Attempt) bypassProxy() []string {
 	}
 	exempt = strings.TrimPrefix(exempt+",127.0.0.1", ",")
 	return []string{"no_proxy=" + exempt, "NO_PROXY=" + exempt}
-}
-
-func (a *Attempt) takeMetrics() {
-	if points, report, fresh := a.metrics.Take(); fresh {
-		a.unsavedPoints, a.job.Reported, a.dirty = append(a.unsavedPoints, points...), report, true
-	}
-}
-
-// finishMetrics is called once the job's output and its metrics file have been read to their ends.
-func (a *Attempt) finishMetrics() {
-	if a.metrics == nil {
-		return
-	}
-	a.takeMetrics()
-	a.job.ExpectedEnd = 0
-	for _, complaint := range a.metrics.Complaints() {
-		a.notice(complaint)
-	}
 }

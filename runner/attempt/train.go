@@ -123,7 +123,7 @@ func (a *Attempt) connect(cmd *exec.Cmd, step string, place int) error {
 	a.terminals = append(a.terminals, tty)
 	drained := make(chan error, 1)
 	go func() {
-		scanner := a.metrics.Scanner(place)
+		scanner := a.metrics.Scanner(place, func() int { return int(terminal.SizeOf(tty.Device).Columns) })
 		err := tty.CopyTo(io.MultiWriter(log, scanner))
 		scanner.Flush()
 		drained <- err

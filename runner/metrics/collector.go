@@ -1,6 +1,9 @@
-// Package metrics gathers what a job reports of itself: Kubeflow's status posts, JSON lines in a
-// file, and values picked out of its output. Nothing that a job reports can fail it; what cannot be
-// read is counted, for the record.
+// Package metrics gathers what a job reports of itself: the files of its loggers (see formats), JSON
+// lines, Kubeflow's status posts, and values picked out of its output. Nothing that a job reports can
+// fail it; what cannot be read becomes a notice.
+//
+// A supervisor makes one Collector for an attempt, calls Follow before the job runs, and Finish once its
+// processes have gone. The collector saves points by itself, and reads no faster than it can save them.
 package metrics
 
 import (
@@ -8,12 +11,12 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/dustin/go-humanize/english"
-
+	"handcar/runner/metrics/printed"
+	"handcar/runner/metrics/source"
+	"handcar/spec/secret"
 	"handcar/store"
 )
 
@@ -25,17 +28,55 @@ const (
 	maxRemaining  = 10 * 365 * 24 * time.Hour
 )
 
-// noStep stands for a step that the job did not give. The point then follows its metric's last.
-const noStep = math.MinInt64
+// Config says where one attempt of a job reports.
+type Config struct {
+	Job store.Job
+	// Picks are the metrics to pick out of the output, each NAME or NAME=REGEX.
+	Picks []string
+	// Lines are files of JSON lines, which need not exist.
+	Lines []string
+	// Folders are searched for loggers' files that were written after Start.
+	Folders []Folder
+	Start   Start
+	// LogStart is where the attempt begins in the first node's log.
+	LogStart int64
+	// PrintedAt is the time of printed values, where that is not the present.
+	PrintedAt store.Time
+	// Credentials are kept out of the record.
+	Credentials *secret.Set
+	// Update runs change in a transaction, with the job's record as it is there.
+	Update func(change func(*store.Tx, *store.Job) error) error
+}
+
+// Start is when an attempt's training began, by this machine's clock and by that of its files, which
+// is coarser and may be a server's.
+type Start struct {
+	Time     store.Time
+	FileTime time.Time
+}
 
 // Collector is safe for concurrent use.
 type Collector struct {
-	mutex  sync.Mutex
-	series map[string]*series
-	report store.Reported
-	// fresh is set when there is something that Take has not yet returned.
-	fresh   bool
-	pickers []*picker
+	config Config
+	reader store.Reader
+	picker *printed.Picker
+	// These are for the one goroutine that reads and saves.
+	files         []*linesFile
+	loggers       loggerFiles
+	stop, stopped chan struct{}
+	savedAt       time.Time
+
+	mutex sync.Mutex
+	seriesTable
+	hyperparameters hyperparameters
+	images          []store.Image
+	imageCount      int
+	report          store.Reported
+	// usage is saved along with anything else, but by itself only now and then.
+	usage []store.History
+	// fresh is set when there is something that has not been saved. full asks for a save at once.
+	fresh bool
+	full  chan struct{}
 	// pace is the progress that an estimate of the end starts from. It is unused once the job gives its own.
 	pace struct {
 		percent float64
@@ -44,38 +85,56 @@ type Collector struct {
 	}
 	// postsRepeat is set once the poster is known to send old values along with new ones.
 	postsRepeat bool
-	rewritten   bool
-	// bad counts what could not be read, and firstBad describes the first of it.
-	bad      int
-	firstBad string
+	complaints
 }
 
-type series struct {
-	last    store.Point
-	pending []store.Point
-	// reported is set once a value has come by file or post. Printed ones would then repeat those, rounded.
-	reported bool
-	// printedFor is set while all that is kept was printed in this attempt, and so may be replaced.
-	printedFor *picker
-	replaces   bool
+// New returns a collector that carries on from what is stored of the job.
+func New(r store.Reader, config Config) (*Collector, error) {
+	c := &Collector{config: config, reader: r, full: make(chan struct{}, 1), report: config.Job.Reported, savedAt: time.Now()}
+	c.report.ExpectedEnd, c.report.Read = 0, map[string]store.Cursor{}
+	maps.Copy(c.report.Read, config.Job.Read)
+	if config.LogStart > 0 {
+		c.report.LogStarts, c.fresh = map[int]int64{config.Job.Attempt: config.LogStart}, true
+		maps.Copy(c.report.LogStarts, config.Job.LogStarts)
+	}
+	c.picker = printed.New(config.Picks, printedSink{c})
+	for _, path := range config.Lines {
+		c.files = append(c.files, c.followLines(path))
+	}
+	if err := c.loadStored(); err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
-// Continue returns a collector that carries on from what is stored of the job. It picks the given
-// metrics, each NAME or NAME=REGEX, out of the output.
-func Continue(r store.Reader, job store.Job, picks []string) (*Collector, error) {
-	c := &Collector{series: map[string]*series{}, report: store.Reported{Read: map[string]store.Cursor{}}}
-	maps.Copy(c.report.Read, job.Read)
-	for _, pick := range picks {
-		c.pickers = append(c.pickers, newPicker(pick))
+// Scanner returns a writer for the output of the job's process of this rank. columns gives its terminal's width.
+func (c *Collector) Scanner(rank int, columns func() int) *printed.Scanner {
+	return c.picker.Scanner(rank, columns)
+}
+
+// AddUsage takes samples of what the job uses.
+func (c *Collector) AddUsage(samples []store.History) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.usage = append(c.usage, samples...)
+}
+
+// printedSink takes what is picked from the output.
+type printedSink struct{ *Collector }
+
+func (c printedSink) Add(run, name string, point store.Point) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	point.Time = c.config.PrintedAt
+	c.add(fromOutput, source.Run{ID: run, Path: run}, []byte(name), point)
+}
+
+func (c printedSink) Drop(name string) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if m := c.metrics[metricName([]byte(name))]; m != nil && m.precedence == printedValues {
+		c.dropAll(m)
 	}
-	if len(job.Metrics) == 0 {
-		return c, nil
-	}
-	return c, r.EachRun(job, func(run store.History) error {
-		reported := slices.Contains(job.NotPicked, run.Name)
-		c.series[run.Name] = &series{last: run.Points[len(run.Points)-1], reported: reported}
-		return nil
-	}, slices.Collect(maps.Keys(job.Metrics))...)
 }
 
 // reading is one of the numbers that were reported together.
@@ -84,9 +143,9 @@ type reading struct {
 	value float64
 }
 
-// addAll records readings, of which some names are no metrics. It needs the mutex.
-func (c *Collector) addAll(readings []reading, now store.Time) {
-	point := store.Point{Step: noStep, Time: now}
+// addReadings records what a JSON line or a post holds, of which some names are no metrics. It needs the mutex.
+func (c *Collector) addReadings(run string, readings []reading, now store.Time) {
+	point := store.Point{Step: source.NoStep, Time: now}
 	if i := slices.IndexFunc(readings, func(r reading) bool { return string(r.name) == "step" && math.Abs(r.value) < 1<<62 }); i >= 0 {
 		point.Step = int64(readings[i].value)
 		readings = slices.Delete(readings, i, i+1)
@@ -99,13 +158,7 @@ func (c *Collector) addAll(readings []reading, now store.Time) {
 			c.setEnd(r.value, now)
 			c.pace.unused = true
 		default:
-			if s := c.seriesOf(r.name); s != nil {
-				if s.printedFor != nil {
-					*s = series{replaces: true}
-				}
-				s.reported, s.printedFor = true, nil
-				c.add(s, point)
-			}
+			c.add(fromJob, source.Run{ID: run, Path: run}, r.name, point)
 		}
 	}
 }
@@ -125,77 +178,10 @@ func (c *Collector) setEnd(seconds float64, now store.Time) {
 	c.report.ExpectedEnd, c.fresh = now.Add(time.Duration(min(seconds, maxRemaining.Seconds())*float64(time.Second))), true
 }
 
-// add needs the mutex.
-func (c *Collector) add(s *series, point store.Point) {
-	if point.Step == noStep {
-		point.Step = s.last.Step + 1
-	}
-	s.last, s.pending, c.fresh = point, append(s.pending, point), true
-}
-
-// seriesOf needs the mutex, and returns nil past the limits.
-func (c *Collector) seriesOf(given []byte) *series {
-	if s := c.series[string(given)]; s != nil {
-		return s
-	}
-	name := strings.ToValidUTF8(string(given), "\uFFFD")
-	if strings.HasPrefix(name, store.SystemPrefix) {
-		name = "job/" + name
-	}
-	if c.series[name] == nil {
-		if len(c.series) >= maxNames || name == "" || len(name) > maxNameLength {
-			c.reject("a job may have up to %d metrics, with names of 1 to %d bytes", maxNames, maxNameLength)
-			return nil
-		}
-		c.series[name] = &series{}
-	}
-	return c.series[name]
-}
-
-// reject needs the mutex. Its callers quote no part of a line, which could be half of a credential.
+// reject counts a line that could not be read. It needs the mutex. Its callers quote no part of the
+// line, which could be half of a credential.
 func (c *Collector) reject(format string, args ...any) {
-	if c.bad++; c.bad == 1 {
-		c.firstBad = fmt.Sprintf(format, args...)
+	if c.badLines++; c.badLines == 1 {
+		c.firstBadLine = fmt.Sprintf(format, args...)
 	}
-}
-
-// Take returns the points that have come since the last call, and how the job stands with them.
-func (c *Collector) Take() (points []store.History, report store.Reported, fresh bool) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if !c.fresh {
-		return nil, report, false
-	}
-	report, c.fresh = c.report, false
-	report.Read, report.Metrics = maps.Clone(report.Read), make(map[string]store.Value, len(c.series))
-	for _, p := range c.pickers {
-		if s := c.series[string(p.name)]; s != nil && s.reported {
-			report.NotPicked = append(report.NotPicked, string(p.name))
-		}
-	}
-	for name, s := range c.series {
-		if report.Metrics[name] = s.last.Value; len(s.pending) > 0 {
-			points = append(points, store.History{Name: name, Points: s.pending, Replaces: s.replaces})
-			s.pending, s.replaces = make([]store.Point, 0, len(s.pending)*5/4), false
-		}
-	}
-	return points, report, true
-}
-
-// Complaints says what the job reported in vain, and which metrics it never reported.
-func (c *Collector) Complaints() (complaints []string) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if c.bad > 0 {
-		complaints = append(complaints, fmt.Sprintf("%s could not be read; the first: %s", english.Plural(c.bad, "line of metrics", "lines of metrics"), c.firstBad))
-	}
-	if c.rewritten {
-		complaints = append(complaints, `$HANDCAR_METRICS was written over, so values before the last may be missing; open it with "a" to keep them all`)
-	}
-	for _, p := range c.pickers {
-		if p.place == math.MaxInt && c.series[string(p.name)] == nil {
-			complaints = append(complaints, fmt.Sprintf("the metric %q never matched the job's output", p.name))
-		}
-	}
-	return complaints
 }

@@ -2,9 +2,11 @@ package metrics
 
 import (
 	"bytes"
+	"encoding/json"
 	"hash/crc32"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"handcar/store"
 )
@@ -15,9 +17,10 @@ const (
 	readBytes    = 64 << 10
 )
 
-// File follows a file of JSON lines, such as {"step": 3, "loss": 0.41}. How far it has read is taken
-// along with the points, so after any crash each line is read exactly once. It is for one goroutine.
-type File struct {
+const writtenOver = `$HANDCAR_METRICS was written over, so values before the last may be missing; open it with "a" to keep them all`
+
+// linesFile follows a file of JSON lines, such as {"step": 3, "loss": 0.41}. It is for one goroutine.
+type linesFile struct {
 	collector *Collector
 	path      string
 	cursor    store.Cursor
@@ -29,42 +32,33 @@ type File struct {
 	readings []reading
 }
 
-// Follow returns a reader of the file, which need not exist.
-func (c *Collector) Follow(path string) *File {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	return &File{collector: c, path: path, cursor: c.report.Read[filepath.Base(path)]}
+func (c *Collector) followLines(path string) *linesFile {
+	return &linesFile{collector: c, path: path, cursor: c.report.Read[filepath.Base(path)]}
 }
 
-// Read takes the whole lines that have been added, and reports whether the file had changed.
-func (f *File) Read() bool { return f.read(false) }
-
-// Finish is the last Read. It also takes a line that has no ending.
-func (f *File) Finish() { f.read(true) }
-
-func (f *File) read(final bool) (changed bool) {
+// read takes the whole lines that have been added, and if final also one with no ending. It reports
+// whether the file had changed. An error is the database's.
+func (f *linesFile) read(final bool) (changed bool, err error) {
 	info, err := os.Stat(f.path)
 	if err != nil || !info.Mode().IsRegular() {
-		return false
+		return false, nil
 	}
 	before, resized := f.cursor, info.Size() != f.size
 	// A job that writes its whole history anew each time is given time to get as far as before.
 	if f.size = info.Size(); f.size == 0 || f.size < f.cursor.Offset && resized && !final {
-		return resized
+		return resized, nil
 	}
 	file, err := os.Open(f.path)
 	if err != nil {
-		return false
+		return false, nil
 	}
 	defer file.Close()
-	for more := true; more; {
-		more = f.readChunk(file, final) && f.cursor.Offset < f.size
-	}
-	return resized || f.cursor != before
+	err = f.collector.drain(func() bool { return f.readChunk(file, final) && f.cursor.Offset < f.size })
+	return resized || f.cursor != before, err
 }
 
 // readChunk reads new lines together with the bytes before them, which show whether it is still the same file.
-func (f *File) readChunk(file *os.File, final bool) (more bool) {
+func (f *linesFile) readChunk(file *os.File, final bool) (more bool) {
 	if f.buffer == nil {
 		f.buffer = make([]byte, readBytes)
 	}
@@ -75,7 +69,9 @@ func (f *File) readChunk(file *os.File, final bool) (more bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if count < old || crc32.ChecksumIEEE(data[:old]) != f.cursor.Checksum {
-		f.cursor, f.skipping, c.rewritten = store.Cursor{}, false, true
+		if f.cursor, f.skipping = (store.Cursor{}), false; !slices.Contains(c.remarks, writtenOver) {
+			c.remarks = append(c.remarks, writtenOver)
+		}
 		return true
 	}
 	end := old + bytes.LastIndexByte(data[old:], '\n') + 1
@@ -101,7 +97,7 @@ func (f *File) readChunk(file *os.File, final bool) (more bool) {
 }
 
 // takeLines needs the collector's mutex.
-func (f *File) takeLines(data []byte) {
+func (f *linesFile) takeLines(data []byte) {
 	c, now := f.collector, store.Now()
 	for line := range bytes.Lines(data) {
 		if f.cursor.Line++; f.skipping {
@@ -113,10 +109,24 @@ func (f *File) takeLines(data []byte) {
 		if line = bytes.TrimSpace(bytes.TrimPrefix(bytes.TrimLeft(line, "\x00"), []byte("\ufeff"))); len(line) == 0 {
 			continue
 		}
+		if run, begins := runOf(line); begins {
+			f.cursor.Run = c.config.Credentials.Mask(run)
+			continue
+		}
 		var err error
 		if f.readings, err = parseLine(f.readings[:0], line); err != nil {
 			c.reject("line %d of %s %v", f.cursor.Line, filepath.Base(f.path), err)
 		}
-		c.addAll(f.readings, now)
+		c.addReadings(f.cursor.Run, f.readings, now)
 	}
+}
+
+// runOf reads a line such as {"start_run": "fold-2"}, after which values belong to that run.
+func runOf(line []byte) (string, bool) {
+	if !bytes.HasPrefix(line, []byte(`{"start_run"`)) {
+		return "", false
+	}
+	var fields map[string]string
+	err := json.Unmarshal(line, &fields)
+	return fields["start_run"], err == nil && len(fields) == 1 && len(fields["start_run"]) <= maxLabelLength
 }

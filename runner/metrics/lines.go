@@ -5,10 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
-	"sync"
+
+	"handcar/runner/metrics/source"
 )
 
 // parseLine appends the numbers in a JSON object. Those of a nested one are named as in eval/loss.
@@ -36,7 +35,7 @@ func parsePlain(readings []reading, line []byte) ([]reading, bool) {
 		for end < len(after) && (isDigit(after[end]) || after[end] == '.' || after[end] == '-' || after[end] == '+' || after[end] == 'e') {
 			end++
 		}
-		value, isNumber := parseNumber(string(after[:end]))
+		value, isNumber := source.ParseNumber(string(after[:end]))
 		if !opened || !named || !isNumber {
 			break
 		}
@@ -57,18 +56,8 @@ func skipSpaces(text []byte) []byte {
 	return text
 }
 
-// notFinite finds what Python's json module writes for values that JSON lacks, and strings, to pass over them.
-var notFinite = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`) })
-
 func parseAny(readings []reading, line []byte) ([]reading, error) {
-	if bytes.Contains(line, []byte("NaN")) || bytes.Contains(line, []byte("Infinity")) {
-		line = notFinite().ReplaceAllFunc(line, func(token []byte) []byte {
-			if token[0] == '"' {
-				return token
-			}
-			return strconv.AppendQuote(nil, string(token))
-		})
-	}
+	line = source.QuoteNotFinite(line)
 	var object map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(line))
 	decoder.UseNumber()
@@ -92,18 +81,9 @@ func flatten(readings []reading, prefix string, object map[string]any) []reading
 				readings = flatten(readings, prefix+key+"/", value)
 			}
 		}
-		if number, ok := parseNumber(text); ok {
+		if number, ok := source.ParseNumber(text); ok {
 			readings = append(readings, reading{[]byte(prefix + key), number})
 		}
 	}
 	return readings
-}
-
-// parseNumber takes a number too large to hold as infinite.
-func parseNumber(text string) (float64, bool) {
-	if text == "-nan" { // as C prints it
-		text = "nan"
-	}
-	number, err := strconv.ParseFloat(text, 64)
-	return number, err == nil || errors.Is(err, strconv.ErrRange)
 }

@@ -12,6 +12,7 @@ import (
 	trainer "github.com/kubeflow/trainer/v2/pkg/apis/trainer/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"handcar/runner/metrics/source"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -93,7 +94,7 @@ func (c *Collector) takeStatus(body []byte) error {
 	if remaining != nil {
 		readings = append(readings, reading{[]byte("remaining_seconds"), *remaining})
 	}
-	c.addAll(readings, store.Now())
+	c.addReadings("", readings, store.Now())
 	return nil
 }
 
@@ -102,13 +103,13 @@ func (c *Collector) takeStatus(body []byte) error {
 func (c *Collector) postedReadings(metrics []trainer.Metric) (readings []reading) {
 	c.postsRepeat = c.postsRepeat || len(metrics) == 1 && metrics[0].Name == "total_steps"
 	for _, metric := range metrics {
-		value, ok := parseNumber(metric.Value)
-		switch s := c.series[metric.Name]; {
+		value, ok := source.ParseNumber(metric.Value)
+		switch s := c.byName[metric.Name]; {
 		case !ok:
 			c.reject("a posted metric's value is not a number")
 		case metric.Name == "current_step":
 			readings = append(readings, reading{[]byte("step"), value})
-		case !c.postsRepeat || s == nil || s.last.Value != store.Value(value):
+		case !c.postsRepeat || s == nil || s.from != fromJob || s.last.Value != store.Value(value):
 			readings = append(readings, reading{[]byte(metric.Name), value})
 		}
 	}

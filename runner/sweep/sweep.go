@@ -1,5 +1,6 @@
 // Package sweep ranks, stops and retries the trials of a search, on any backend. Only a Complete trial with a finite
-// value gets a rank, so one that failed, diverged or has yet to finish never wins.
+// value gets a rank, so one that failed, diverged or has yet to finish never wins. While the
+// value of a Complete trial is in doubt, none does.
 package sweep
 
 import (
@@ -19,6 +20,8 @@ type Summary struct {
 	Counts map[store.Status]int `json:"counts"`
 	// Finished is set when every trial has ended. Until then Winner only leads.
 	Finished bool `json:"finished"`
+	// Doubt says why no trial has a rank: a Complete one's value cannot be told, and might be the best.
+	Doubt string `json:"doubt,omitempty"`
 	// Winner is null while no trial has a rank.
 	Winner *Trial `json:"winner"`
 }
@@ -34,7 +37,7 @@ type Trial struct {
 	store.Trial
 	// Rank counts from 1, and is null for a trial that cannot win. The lower number wins a tie.
 	Rank *int `json:"rank"`
-	// Value is the trial's last or best value of the objective, or null if it has reported none.
+	// Value is the trial's last or best value of the objective, or null if it has reported none or there is a Doubt.
 	Value *store.Value `json:"value"`
 	// Job is the trial's record, which List leaves empty. It is read after the ranking and may be ahead
 	// of it, so it is for display only.
@@ -61,10 +64,16 @@ func List(ctx context.Context, r runner.Backend, namespace string) ([]Summary, e
 // Rank ranks one sweep, or returns store.ErrNotFound. use is spec.UseLast, spec.UseBest, or "" for
 // the sweep's own choice; the ranking's Objective says which it was.
 func Rank(ctx context.Context, r runner.Backend, id spec.ID, use string) (Ranking, error) {
+	return RankBy(ctx, r, id, "", use)
+}
+
+// RankBy is Rank by another metric, in the sweep's own direction. "" stands for the sweep's own metric.
+func RankBy(ctx context.Context, r runner.Backend, id spec.ID, metric, use string) (Ranking, error) {
 	sweep, err := r.Sweep(ctx, id)
 	if err != nil {
 		return Ranking{}, err
 	}
+	sweep.Objective.Metric = cmp.Or(metric, sweep.Objective.Metric)
 	if sweep.Objective.Use, err = spec.ParseUse(cmp.Or(use, sweep.Objective.Use)); err != nil {
 		return Ranking{}, err
 	}
@@ -92,12 +101,15 @@ func Jobs(id spec.ID) store.Filter {
 
 func rank(sweep store.Sweep, trials []store.Trial) Ranking {
 	r := Ranking{Summary: Summary{Sweep: sweep, Counts: map[store.Status]int{}, Finished: true}}
+	if i := slices.IndexFunc(trials, func(t store.Trial) bool { return t.Status == store.Complete && t.Doubt != "" }); i >= 0 {
+		r.Doubt = "in " + trials[i].Name + ", " + trials[i].Doubt
+	}
 	var rest []Trial
 	for _, stored := range trials {
 		r.Counts[stored.Status]++
 		r.Finished = r.Finished && stored.Status.Finished()
 		trial := Trial{Trial: stored, Value: valueOf(stored, sweep.Objective)}
-		if trial.Status == store.Complete && trial.Value != nil && trial.Value.Finite() {
+		if r.Doubt == "" && trial.Status == store.Complete && trial.Value != nil && trial.Value.Finite() {
 			r.Trials = append(r.Trials, trial)
 		} else {
 			rest = append(rest, trial)
@@ -120,7 +132,7 @@ func rank(sweep store.Sweep, trials []store.Trial) Ranking {
 
 func valueOf(trial store.Trial, objective spec.Objective) *store.Value {
 	switch {
-	case !trial.HasValue:
+	case !trial.HasValue || trial.Doubt != "":
 		return nil
 	case objective.Use == spec.UseLast || !trial.Lowest.Finite():
 		return &trial.Last

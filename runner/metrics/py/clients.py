@@ -1,6 +1,6 @@
-"""Makes Kubeflow's two clients report every value.
+"""Makes Kubeflow's two clients report every value, and Hydra say where each of its runs begins.
 
-To spare a cluster's controller, each drops what comes within five seconds of its last post, and the
+To spare a cluster's controller, each client drops what comes within five seconds of its last post, and the
 job's final value is often among that. Here they append to a file instead. Only public names are replaced.
 """
 
@@ -72,6 +72,21 @@ def amend_transformers(module: Any) -> None:
     module.KubeflowCallback.on_log = on_log
 
 
+def amend_hydra(module: Any) -> None:
+    """With --multirun, several runs write to the one $HANDCAR_METRICS."""
+    run_job = module.run_job
+
+    @functools.wraps(run_job)
+    def mark_and_run(*args: Any, **options: Any) -> Any:
+        with contextlib.suppress(Exception):  # a single run has no number
+            line = json.dumps({"start_run": str(options["config"].hydra.job.num)})
+            with open(os.environ["HANDCAR_METRICS"], "ab", buffering=0) as file:
+                file.write(b"\n" + line.encode() + b"\n")
+        return run_job(*args, **options)
+
+    module.run_job = mark_and_run
+
+
 def find_and_amend(name: str, path: Any, watcher: object) -> ModuleSpec | None:
     """Find the module as Python would, and have it amended once it has run."""
     if not os.environ.get(FILE_VARIABLE):
@@ -91,6 +106,8 @@ def find_and_amend(name: str, path: Any, watcher: object) -> ModuleSpec | None:
             amend_sdk(module)
         if hasattr(module, "KubeflowCallback"):
             amend_transformers(module)
+        if hasattr(module, "run_job"):
+            amend_hydra(module)
 
     loader.exec_module = execute_and_amend
     return spec

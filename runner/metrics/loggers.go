@@ -1,0 +1,222 @@
+package metrics
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"handcar/runner/metrics/lightning"
+	"handcar/runner/metrics/mlflow"
+	"handcar/runner/metrics/source"
+	"handcar/runner/metrics/tensorboard"
+	"handcar/runner/metrics/wandb"
+	"handcar/store"
+	"handcar/store/files"
+)
+
+// formats are the loggers' files that are read. Where loggers hold the same values, the earliest
+// here counts: MLflow keeps every digit, the script's steps and the time, and the others lack one each.
+var formats = []source.Format{
+	mlflow.Database,
+	mlflow.Folder,
+	tensorboard.Format,
+	lightning.Metrics,
+	lightning.Hyperparameters,
+	wandb.Format,
+}
+
+// maxSearched bounds the entries that are looked at in a folder of the user's.
+const maxSearched = 500_000
+
+const maxLoggerFiles, maxImages = 50_000, 100_000
+
+// Folder is a place where the job may write.
+type Folder struct {
+	Path string
+	// Skip lists paths inside it that are not searched.
+	Skip []string
+	// Rival is set for a folder of the user's. It names another job that has run in the folder since the given time, or returns "".
+	Rival func(since time.Time) string
+}
+
+// loggerFiles is the files that have been found.
+type loggerFiles struct {
+	open []*loggerFile
+	// known holds the paths of those, and of any that are passed over for good.
+	known      map[string]bool
+	searchedAt time.Time
+}
+
+// loggerFile is one file, and the sink for what its reader finds.
+type loggerFile struct {
+	*Collector
+	format   *source.Format
+	folder   *Folder
+	path     string
+	modified time.Time
+	reader   source.Reader
+	troubled bool
+}
+
+// findLoggerFiles opens the files that the job has begun since the last search, oldest first.
+func (c *Collector) findLoggerFiles() {
+	l, began := &c.loggers, time.Now()
+	if l.known == nil {
+		l.known, l.searchedAt = map[string]bool{}, c.config.Start.Time.Time()
+	}
+	for i := range c.config.Folders {
+		folder := &c.config.Folders[i]
+		found := c.search(folder)
+		// Files that are written one after another within a tick of the clock have rising numbers.
+		slices.SortFunc(found, func(a, b *loggerFile) int {
+			return cmp.Or(a.modified.Compare(b.modified), len(a.path)-len(b.path), strings.Compare(a.path, b.path))
+		})
+		if room := maxLoggerFiles - len(l.known); len(found) > room {
+			found = found[:room]
+			c.remark(fmt.Sprintf("only the first %d of the loggers' files were read", maxLoggerFiles))
+		}
+		for _, file := range found {
+			l.known[file.path], file.reader = true, file.format.Open(file.path, c.config.Start.Time)
+		}
+		l.open = append(l.open, found...)
+		if folder.Rival == nil || len(l.open) == 0 {
+			continue
+		}
+		if rival := folder.Rival(l.searchedAt); rival != "" {
+			l.open = slices.DeleteFunc(l.open, func(f *loggerFile) bool {
+				unclear := f.folder == folder && (f.format.Pooled || slices.Contains(found, f))
+				if unclear {
+					f.complain(fmt.Errorf("was left out, since job %s ran in the same folder and may have written it", rival))
+				}
+				return unclear
+			})
+		}
+	}
+	l.searchedAt = began
+}
+
+// search looks at the shallowest entries first, and follows no link.
+func (c *Collector) search(folder *Folder) (found []*loggerFile) {
+	searched := 0
+	for queue := []string{folder.Path}; len(queue) > 0 && (folder.Rival == nil || searched < maxSearched); queue = queue[1:] {
+		var inner []string
+		var written []*loggerFile
+		for entry := range entriesOf(queue[0]) {
+			searched++
+			name := entry.Name()
+			if (name == "pyvenv.cfg" || name == "conda-meta") && queue[0] != folder.Path {
+				inner, written = nil, nil // an environment holds no logs, and many files
+				break
+			}
+			switch path := queue[0] + "/" + name; {
+			case entry.IsDir() && name != ".git" && name != "__pycache__" && !slices.Contains(folder.Skip, path):
+				inner = append(inner, path)
+			case entry.Type().IsRegular() && !c.loggers.known[path]:
+				if file := c.loggerFileAt(folder, path); file != nil {
+					written = append(written, file)
+				}
+			}
+		}
+		queue, found = append(queue, inner...), append(found, written...)
+	}
+	return found
+}
+
+// entriesOf passes over what cannot be read: a running job removes folders as it goes.
+func entriesOf(path string) iter.Seq[fs.DirEntry] {
+	return func(yield func(fs.DirEntry) bool) {
+		folder, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+		if err != nil {
+			return
+		}
+		defer folder.Close()
+		for entries, _ := folder.ReadDir(1000); len(entries) > 0; entries, _ = folder.ReadDir(1000) {
+			for _, entry := range entries {
+				if !yield(entry) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// loggerFileAt returns nil for a file that is no logger's, or that was there before the job.
+func (c *Collector) loggerFileAt(folder *Folder, path string) *loggerFile {
+	i := slices.IndexFunc(formats, func(format source.Format) bool { return format.Matches(path) })
+	if i < 0 {
+		return nil
+	}
+	// A copy keeps the first of these two times, and a file from a clock that is ahead has a false one.
+	info, err := os.Lstat(path)
+	if since := c.config.Start.FileTime; err != nil || info.ModTime().Before(since) || files.StampOf(info).Changed < since.UnixNano() {
+		return nil
+	}
+	return &loggerFile{Collector: c, format: &formats[i], folder: folder, path: path, modified: info.ModTime()}
+}
+
+// read takes a bounded part of what is new.
+func (f *loggerFile) read(final bool) (more bool) {
+	more, err := f.reader.Read(f, final)
+	if err != nil {
+		f.complain(err)
+	}
+	return more
+}
+
+func (f *loggerFile) complain(err error) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if f.troubled {
+		return
+	}
+	f.troubled = true
+	if f.troubledFiles++; f.troubledFiles <= maxFilesNamed {
+		name := f.path
+		for _, folder := range []string{f.folder.Path, f.config.Job.OutputDir, f.config.Job.WorkDir} {
+			if inside, found := files.Within(folder, f.path); found {
+				name = inside
+			}
+		}
+		f.remarks = append(f.remarks, fmt.Sprintf("the %s file %s %v", f.format.Logger, name, err))
+	}
+}
+
+// Scalar implements source.Sink.
+func (f *loggerFile) Scalar(run source.Run, name []byte, point store.Point) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.add(f.format.Logger, run, name, point)
+}
+
+// Hyperparameter implements source.Sink.
+func (f *loggerFile) Hyperparameter(run source.Run, name, value string) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.hyperparameters.set(f.config.Credentials, runKey{f.format.Logger, run.ID}, name, value)
+	f.fresh = true
+}
+
+// Image implements source.Sink.
+func (f *loggerFile) Image(run source.Run, image store.Image) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if f.imageCount++; f.imageCount > maxImages || image.Name == "" || len(image.Name) > maxNameLength {
+		return
+	}
+	if image.Time == 0 {
+		image.Time = store.Now()
+	}
+	image.Run = filepath.Base(run.Path)
+	for _, text := range []*string{&image.Name, &image.Caption, &image.Run} {
+		*text = publicText(f.config.Credentials, *text)
+	}
+	image.Attempt, f.fresh = f.config.Job.Attempt, true
+	f.images = append(f.images, image)
+}
