@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -68,7 +67,11 @@ type noteReaders map[string]func(value string) error
 func (readers noteReaders) read(o origin, annotations map[string]string) error {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		if read, known := readers[key]; known {
-			if err := cmp.Or(checkText(annotations[key]), read(annotations[key])); err != nil {
+			err := checkText(annotations[key])
+			if err == nil {
+				err = read(annotations[key])
+			}
+			if err != nil {
 				return o.invalid(notePath(key), "%v", err)
 			}
 		} else if strings.HasPrefix(strings.ToLower(key), notePrefix) {
@@ -181,7 +184,10 @@ func (j *Job) parseAfter(value string) ([]ID, error) {
 		if namespace, name, ok := strings.Cut(line, "/"); ok {
 			id = ID{namespace, name}
 		}
-		if err := cmp.Or(checkNamespace(id.Namespace), checkJobName(id.Name)); err != nil {
+		if err := checkNamespace(id.Namespace); err != nil {
+			return nil, err
+		}
+		if err := checkJobName(id.Name); err != nil {
 			return nil, err
 		}
 		if id == j.ID {

@@ -24,6 +24,7 @@ func configCommand(ios *streams) *cli.Command {
 		Name: "config", Usage: "set what the queue gives out, and what runs when a job ends",
 		Description: "cpus and memory are what all jobs together may ask for; gpus lists device indexes, or is none.\n" +
 			"input-budget is how much of a job's project, dataset and model is stored at submit; mounts is auto or off.\n" +
+			"gpu-ignore lists the programs and process IDs that never make a GPU busy, or is all.\n" +
 			"notify is a shell command that gets HANDCAR_JOB, HANDCAR_NAMESPACE, HANDCAR_STATUS, HANDCAR_REASON and HANDCAR_MESSAGE.",
 		Subcommands: []*cli.Command{
 			{
@@ -81,10 +82,11 @@ func configValues(ios *streams, conn *connection) (values, set map[string]string
 	}
 	set, err = conn.local.Store.Settings()
 	return map[string]string{
-		"cpus":   strconv.FormatFloat(float64(config.MilliCPU)/1000, 'f', -1, 64),
-		"memory": cmp.Or(set["memory"], strconv.FormatInt(config.Memory>>20, 10)+"Mi"),
-		"gpus":   cmp.Or(strings.Join(indexes, ","), "none"),
-		"notify": config.Notify,
+		"cpus":       strconv.FormatFloat(float64(config.MilliCPU)/1000, 'f', -1, 64),
+		"memory":     cmp.Or(set["memory"], strconv.FormatInt(config.Memory>>20, 10)+"Mi"),
+		"gpus":       cmp.Or(strings.Join(indexes, ","), "none"),
+		"gpu-ignore": strings.Join(config.GPUIgnore, ","),
+		"notify":     config.Notify,
 
 		"input-budget": cmp.Or(set["input-budget"], strconv.FormatInt(config.InputBudget>>30, 10)+"Gi"),
 		"mounts":       cmp.Or(set["mounts"], "auto"),

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"handcar/initializer"
 	"handcar/runner/local"
 	"handcar/spec"
 )
@@ -39,7 +40,7 @@ func (o *submitOptions) jobFlags() []cli.Flag {
 		textFlag(&f.Python, "python", "use the Python of this `VERSION` or path"),
 		textFlag(&f.BaseEnv, "base-env", "layer over the conda or venv environment in `DIR`"),
 
-		textFlag(&f.Dataset, "dataset", "fill $HANDCAR_DATASET from `URI`: hf://, s3://, https://, job:// or a path"),
+		textFlag(&f.Dataset, "dataset", "fill $HANDCAR_DATASET from `URI`: "+initializer.RemoteForms()+", job://NAME or a path"),
 		textFlag(&f.Model, "model", "fill $HANDCAR_MODEL from `URI`"),
 		listFlag(&f.Ignore, "ignore", "leave out dataset and model files that match `PATTERN`"),
 		listFlag(&f.From, "from", "start with the outputs of the job `NAME` in the working directory, or with those that NAME:GLOB matches"),

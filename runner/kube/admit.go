@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"handcar/initializer"
 	"handcar/runner/launch"
 	"handcar/runner/prepare"
 	"handcar/spec"
@@ -53,9 +54,10 @@ func (c *Cluster) Admit(_ context.Context, prepared *prepare.Job) error {
 	}
 	initializers := job.Initializers()
 	for _, step := range slices.Sorted(maps.Keys(initializers)) {
-		if init := initializers[step]; len(init.Command) == 0 && !slices.Contains([]string{"hf", "s3", "http", "https"}, schemeOf(init.URI)) {
-			return spec.Invalid("the %s %q cannot be fetched by the cluster; upload it, and name it by hf://, s3:// or https://, or mount a volume that has it in a runtime",
-				prepare.KindOf(step), secret.PublicURL(init.URI))
+		init := initializers[step]
+		if scheme, _ := initializer.SchemeOf(init.URI); len(init.Command) == 0 && !scheme.OnCluster {
+			return spec.Invalid("the %s %q cannot be fetched by the cluster; upload it, and name it by one of %s, or mount a volume that has it in a runtime",
+				prepare.KindOf(step), secret.PublicURL(init.URI), initializer.RemoteForms())
 		}
 	}
 	if len(initializers) > 0 && c.size != nil && c.size.IsZero() {
@@ -70,13 +72,6 @@ func (c *Cluster) Admit(_ context.Context, prepared *prepare.Job) error {
 		return spec.Invalid("the name %q is too long for the names of this job's pods; give --name one of up to %d characters", job.Name, longest)
 	}
 	return nil
-}
-
-func schemeOf(uri string) string {
-	if scheme, _, found := strings.Cut(strings.TrimSpace(uri), "://"); found {
-		return strings.ToLower(scheme)
-	}
-	return ""
 }
 
 // longestName keeps within JobSet's rule for NAME-STEP-0-INDEX-RANDOM. Trainer would accept a longer

@@ -24,6 +24,7 @@ import (
 	"handcar/initializer"
 	"handcar/initializer/hub"
 	"handcar/spec"
+	"handcar/spec/secret"
 	"handcar/store/files"
 	"handcar/venv"
 )
@@ -93,12 +94,8 @@ func (b *builder) configMap() (*corev1.ConfigMap, error) {
 
 func (b *builder) fetchOf(request initializer.Request) (order fetch, err error) {
 	order.Ignore = request.Ignore
-	if schemeOf(request.URI) == "hf" {
-		_, rest, _ := strings.Cut(strings.TrimSpace(request.URI), "://")
-		place, err := hub.Locate(rest, request.Kind == initializer.Dataset)
-		if order.Hub = &place; err != nil {
-			return order, spec.Invalid("%s %q: %v", request.Kind, request.URI, err)
-		}
+	if order.Hub, err = initializer.HubPlace(request); err != nil {
+		return order, spec.Invalid("%s %q: %v", request.Kind, secret.PublicURL(request.URI), err)
 	}
 	if request.Pinned == nil {
 		return order, nil

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"handcar/initializer"
 	"handcar/runner/launch"
 	"handcar/runner/prepare"
 	"handcar/spec"
@@ -202,7 +203,8 @@ func (b *builder) initializerContainer(step string, init spec.Initializer, asWri
 	// The shell's settings steer a local fetch. Here the job's declared ones do.
 	var unsent []string
 	declared, _ := spec.Expand(b.Job.Env, nil)
-	for _, name := range settingsOf(schemeOf(init.URI)) {
+	scheme, _ := initializer.SchemeOf(init.URI)
+	for _, name := range scheme.ClusterSettings {
 		if i := slices.IndexFunc(declared, func(v spec.EnvVar) bool { return v.Name == name }); i >= 0 {
 			v := declared[i]
 			if !v.Secret {
@@ -217,17 +219,6 @@ func (b *builder) initializerContainer(step string, init spec.Initializer, asWri
 		b.notice("this shell's variables stay here, so the %s is fetched without %s; send one with -e NAME=VALUE", prepare.KindOf(step), strings.Join(unsent, ", "))
 	}
 	return c.env, nil
-}
-
-// settingsOf names the variables that fetch.py reads for a scheme, besides Kubeflow's own.
-func settingsOf(scheme string) []string {
-	return map[string][]string{
-		"hf": {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_ENDPOINT"},
-		"s3": {
-			"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3",
-			"AWS_REGION", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED",
-		},
-	}[scheme]
 }
 
 // splitRequirements keeps an address with a login out of the ConfigMap. pip fills in ${NAME} itself.
