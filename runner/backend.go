@@ -71,7 +71,8 @@ type Control interface {
 	Rerun(ctx context.Context, again prepare.Rerun, environ []string) ([]store.Job, error)
 	// Halt stops or suspends jobs, as to says, and returns when their processes are gone.
 	Halt(ctx context.Context, ids []spec.ID, to store.Status, grace *time.Duration) error
-	Resume(ctx context.Context, id spec.ID) error
+	// Resume queues all of the jobs again, or none.
+	Resume(ctx context.Context, ids []spec.ID, with spec.ResumeFlags) error
 	Annotate(ctx context.Context, id spec.ID, change store.Annotation) error
 	Delete(ctx context.Context, ids []spec.ID, grace *time.Duration) error
 }
@@ -99,6 +100,8 @@ type Terminals interface {
 	// ShowWindow says that a terminal of this size is attached.
 	ShowWindow(ctx context.Context, id spec.ID, size terminal.Size) error
 	SendKeys(ctx context.Context, id spec.ID, keys []byte) error
+	// InterruptDebugger types Ctrl-C at a debugger's prompt, and reports whether the job is at one.
+	InterruptDebugger(ctx context.Context, id spec.ID) (bool, error)
 	// FetchProgress says how far an initializer has come, if it has said so.
 	FetchProgress(ctx context.Context, id spec.ID, step string) (progress initializer.Progress, known bool)
 }

@@ -32,7 +32,7 @@ func (u Unsupported) Rerun(context.Context, prepare.Rerun, []string) ([]store.Jo
 	return nil, u.Cannot("rerun its own jobs")
 }
 
-func (u Unsupported) Resume(context.Context, spec.ID) error {
+func (u Unsupported) Resume(context.Context, []spec.ID, spec.ResumeFlags) error {
 	return u.Cannot("resume a job")
 }
 
@@ -42,6 +42,10 @@ func (u Unsupported) ShowWindow(context.Context, spec.ID, terminal.Size) error {
 
 func (u Unsupported) SendKeys(context.Context, spec.ID, []byte) error {
 	return u.Cannot("attach a terminal")
+}
+
+func (u Unsupported) InterruptDebugger(context.Context, spec.ID) (bool, error) {
+	return false, u.Cannot("attach a terminal")
 }
 
 func (u Unsupported) Outputs(context.Context, store.Job) ([]outputs.File, error) {

@@ -78,6 +78,8 @@ type Detail struct {
 	Inputs []Input `json:"inputs,omitempty"`
 	// Seeded lists, by their paths in the project, the files that --from put in the working copy.
 	Seeded files.Content `json:"seeded,omitzero"`
+	// ResumedWith is what each resume has added to Command and Env.
+	ResumedWith []spec.Additions `json:"resumedWith,omitempty"`
 	// PrunedAt is when prune last removed some of its outputs.
 	PrunedAt Time `json:"prunedAt,omitempty"`
 	Reported

@@ -17,6 +17,9 @@ const (
 	ReasonTooFewGPUs       = "TooFewGPUs"
 )
 
+// ReasonBreakpoint is that of a running job whose debugger is at its prompt.
+const ReasonBreakpoint = "AtBreakpoint"
+
 // Reasons for the end of an attempt.
 const (
 	ReasonCompleted     = "AllStepsSucceeded"

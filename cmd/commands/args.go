@@ -16,6 +16,11 @@ const endOfFlags = "--"
 // ownsTail reports whether all that follows a command's first argument belongs to the job.
 func ownsTail(command *cli.Command) bool { return command.Name == "run" || command.Name == "sweep" }
 
+// takesJobArguments reports whether what follows -- belongs to a job that the command names.
+func takesJobArguments(command *cli.Command) bool {
+	return command.Name == "rerun" || command.Name == "resume"
+}
+
 // arrange puts a command line in the order that urfave/cli needs: commands, flags, then arguments.
 // Users may write flags anywhere. The command keeps only the flags that were given, so a default
 // stands in the options struct and not in the flag.
@@ -28,13 +33,16 @@ func arrange(app *cli.App, args []string) ([]string, error) {
 		words = words[1:]
 		switch {
 		case word == endOfFlags:
-			if ownsTail(command) || command.Name == "rerun" {
+			if ownsTail(command) || takesJobArguments(command) {
 				operands = append(operands, endOfFlags)
 			}
 			operands, words = append(operands, words...), nil
 		case word == "-h" || word == "--help" || word == "help" && len(command.Subcommands) > 0:
 			return slices.Concat(path, knownCommands(command, words), []string{"--help"}), nil
 		case len(path) == 1 && (word == "--version" || word == "-v" || word == "version"):
+			if len(words) > 0 {
+				return nil, spec.Invalid("%q is one argument too many; write handcar version", words[0])
+			}
 			return append(path, "--version"), nil
 		case len(word) > 1 && word[0] == '-':
 			flag, taken, err := readFlag(command, path, word, words)
@@ -125,7 +133,7 @@ func readFlag(command *cli.Command, path []string, word string, next []string) (
 }
 
 func placeOfJobFlags(command *cli.Command) string {
-	if command.Name == "rerun" {
+	if takesJobArguments(command) {
 		return "after --"
 	}
 	return when(ownsTail(command), "after its script")

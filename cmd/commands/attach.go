@@ -111,6 +111,9 @@ func (a *attachment) obeySignals(ctx context.Context, jobs []store.Job, leave co
 		case syscall.SIGWINCH:
 			a.showWindow(ctx)
 		case syscall.SIGINT:
+			if a.interruptDebugger(ctx) {
+				continue
+			}
 			var grace *time.Duration
 			again := a.interrupted.Swap(true)
 			if again {
@@ -130,6 +133,16 @@ func (a *attachment) obeySignals(ctx context.Context, jobs []store.Job, leave co
 			leave(leftRunning{received.(syscall.Signal)})
 		}
 	}
+}
+
+// interruptDebugger reports whether a debugger's prompt took the Ctrl-C, as it would in a terminal of its own.
+func (a *attachment) interruptDebugger(ctx context.Context) bool {
+	id, known := a.current.Load().(spec.ID)
+	if !known || !a.keyboard || a.interrupted.Load() {
+		return false
+	}
+	taken, err := a.conn.backend.InterruptDebugger(ctx, id)
+	return err == nil && taken
 }
 
 func (a *attachment) showWindow(ctx context.Context) {

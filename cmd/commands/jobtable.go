@@ -200,6 +200,9 @@ func (j jobTable) trailingColumns() (columns []tableColumn) {
 
 // detailOf is what matters most about a job in its present status.
 func detailOf(job store.Job) string {
+	if job.Reason == store.ReasonBreakpoint {
+		return job.Message
+	}
 	switch job.Status {
 	case store.Queued, store.Failed:
 		return job.Message

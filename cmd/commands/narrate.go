@@ -58,7 +58,7 @@ func (n *narrator) tell(ctx context.Context, job store.Job) error {
 			if len(job.GPUs) > 0 {
 				n.say("using %s", runner.DescribeGPUs(job.GPUs))
 			}
-		case store.EventNotice, store.EventStepSucceeded, store.EventKilled, store.EventRequirements, store.ReasonRetrying, store.EventWarning:
+		case store.EventNotice, store.ReasonBreakpoint, store.EventStepSucceeded, store.EventKilled, store.EventRequirements, store.ReasonRetrying, store.EventWarning:
 			n.say("%s", logs.Printable(event.Message))
 		}
 	}

@@ -78,6 +78,8 @@ type console struct {
 	keyboard *terminal.Terminal
 	// unattended holds until a user first attaches. Meanwhile every read finds the end of input.
 	unattended bool
+	// debuggerLock is set when keyboard is.
+	debuggerLock *os.File
 }
 
 // openPipe opens for writing too, so that the pipe does not end with each sender.
@@ -107,8 +109,11 @@ func (a *Attempt) woken() {
 	// A record that cannot be read holds no request that could have been written.
 	_ = a.store.Update(store.Unsynced, func(tx *store.Tx) error {
 		job, err := tx.Job(a.job.ID)
+		if err != nil {
+			return err
+		}
 		a.obey(job.Control)
-		return err
+		return a.noteBreakpoint(tx, job)
 	})
 	if size, attached := a.attachedWindow(); attached {
 		for _, tty := range a.terminals {
@@ -116,7 +121,8 @@ func (a *Attempt) woken() {
 		}
 		if a.console.unattended {
 			a.console.unattended = false
-			_ = a.console.keyboard.DropInput() // at worst the trainer sees one more end of input
+			_ = a.console.keyboard.DropInput()     // at worst the trainer sees one more end of input
+			_ = a.console.debuggerLock.Truncate(0) // at worst a debugger drops keys that were typed ahead
 			a.passKeys()
 		}
 	}
@@ -140,7 +146,7 @@ func (a *Attempt) input(tty *terminal.Terminal) (*os.File, error) {
 	fd, err := syscall.Open(a.dir.Private(inputPipe), syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		a.console.keyboard = tty
-		return tty.Device, nil
+		return tty.Device, a.watchDebuggers()
 	}
 	if err == nil {
 		err = syscall.SetNonblock(fd, false)
@@ -164,9 +170,14 @@ func (a *Attempt) serveInput() {
 }
 
 func (a *Attempt) keepInputEmpty() {
-	if a.console.unattended {
-		_ = a.console.keyboard.EndInput() // tried again at the next sample
+	if !a.console.unattended {
+		return
 	}
+	unlessAtPrompt(a.console.debuggerLock, func() {
+		// Both are tried again at the next sample.
+		_ = a.console.debuggerLock.Truncate(1)
+		_ = a.console.keyboard.EndInput()
+	})
 }
 
 func (a *Attempt) passKeys() {

@@ -20,6 +20,11 @@ func (r *Runner) SendKeys(_ context.Context, id spec.ID, keys []byte) error {
 	return nil
 }
 
+// InterruptDebugger implements runner.Terminals.
+func (r *Runner) InterruptDebugger(_ context.Context, id spec.ID) (bool, error) {
+	return attempt.InterruptDebugger(r.Store.Home.Job(id)), nil
+}
+
 // FetchProgress implements runner.Terminals.
 func (r *Runner) FetchProgress(_ context.Context, id spec.ID, step string) (initializer.Progress, bool) {
 	return attempt.FetchProgress(r.Store.Home.Job(id), step)

@@ -3,14 +3,11 @@ package local
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"time"
 
 	"handcar/runner/attempt"
 	"handcar/runner/jobdir"
 	"handcar/runner/locks"
-	"handcar/runner/prepare"
-	"handcar/runner/proc"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -71,34 +68,6 @@ func (r *Runner) awaitEnd(ctx context.Context, asked store.Job) error {
 			return true, nil
 		}
 		return !sameAttempt(job, asked), err
-	})
-}
-
-// Resume queues a suspended, stopped or failed job again, to continue in its workspace.
-func (r *Runner) Resume(_ context.Context, id spec.ID) error {
-	return r.updateQueue(func(c *queueTx) error {
-		job, err := c.Job(id)
-		if err != nil {
-			return err
-		}
-		if job.Status == store.Complete {
-			return spec.Invalid("job %s is Complete, so there is nothing to resume; `handcar rerun %[1]s` runs it again", id.Name)
-		}
-		if job.Status != store.Suspended && !job.Status.Finished() {
-			return nil
-		}
-		dir := c.Home.Job(id)
-		if _, err := prepare.ReadRunConfig(dir); errors.Is(err, fs.ErrNotExist) {
-			return spec.Invalid("job %s did not run here, so it has no workspace to resume in; use `handcar rerun %[1]s`", id.Name)
-		}
-		if err := attempt.ForgetConsole(dir); err != nil {
-			return err
-		}
-		job.Retried, job.DeadlineAt, job.Confinement = 0, 0, proc.Confinement()
-		if err := c.Move(&job, store.Queued, store.ReasonResumed, "resumed on request"); err != nil {
-			return err
-		}
-		return c.reviewDependencies(&job)
 	})
 }
 

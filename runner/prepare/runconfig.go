@@ -75,8 +75,12 @@ var ownUmask = sync.OnceValue(func() int {
 	return umask
 })
 
-// ReadRunConfig returns a job's configuration. An imported job has none.
+// ReadRunConfig returns a job's configuration, with what `resume` has added. An imported job has none.
 func ReadRunConfig(dir store.JobDir) (config RunConfig, err error) {
-	err = files.LoadJSON(dir.Private(configFile), &config)
+	if err := files.LoadJSON(dir.Private(configFile), &config); err != nil {
+		return config, err
+	}
+	additions, err := readAdditions(dir)
+	config.Job.Add(additions...)
 	return config, err
 }
