@@ -38,6 +38,7 @@ func exportCommand(ios *streams) *cli.Command {
 		Flags: []cli.Flag{
 			opts.namespaceFlag(), textFlag(&opts.to, "to", "write the archive to `FILE`, or - for standard output"),
 			switchFlag(&opts.Outputs, "outputs", "also include the files that the job wrote"),
+			switchFlag(&opts.Data, "data", "also include git-ignored and large files, and inputs that are over the budget or shared"),
 			listFlag(&opts.Keep, "keep", "export this `PATH` of the archive as it is, although it seems to hold a credential"),
 			listFlag(&opts.Mask, "mask", "withhold the credentials in this `PATH` of the archive, although a rerun reads it"),
 		},

@@ -18,6 +18,8 @@ import (
 // ExportOptions says what to add to an archive, and what to do with files that seem to hold a credential.
 type ExportOptions struct {
 	Outputs bool
+	// Data adds the project's git-ignored and large files, and the inputs that are over the budget or shared.
+	Data bool
 	// Keep and Mask name files or folders of the archive. Those of Keep travel as they are. In those of
 	// Mask a credential is withheld even where that may change what a rerun does.
 	Keep, Mask []string
@@ -41,6 +43,7 @@ type exporter struct {
 	ExportOptions
 	archiveRecord
 	pinned  provenance.Pins
+	parts   []*part
 	members []Member
 	notices []string
 
@@ -103,7 +106,9 @@ func (e *exporter) gather(ctx context.Context) (err error) {
 	if err := e.scrubber.LearnJob(e.Home, e.Job); err != nil {
 		return err
 	}
-	e.leaveBehind()
+	if err := e.chooseParts(); err != nil {
+		return err
+	}
 	// Inputs come first, so that a key which the code names is known when a log prints it alone.
 	for _, step := range []func(context.Context) error{e.screenInputs, e.addOutputs} {
 		if err := step(ctx); err != nil {
@@ -116,7 +121,7 @@ func (e *exporter) gather(ctx context.Context) (err error) {
 	if err := e.addEnvironment(ctx); err != nil {
 		return err
 	}
-	for _, step := range []func() error{e.addTrees, e.addLogs, e.addMetrics, e.addRecord} {
+	for _, step := range []func() error{e.addParts, e.addLogs, e.addMetrics, e.addRecord} {
 		if err := step(); err != nil {
 			return err
 		}

@@ -1,16 +1,17 @@
 package archive
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"path"
 	"slices"
 
-	"handcar/initializer"
 	"handcar/runner/prepare"
 	"handcar/runner/provenance"
 	"handcar/runner/scrub"
@@ -19,69 +20,38 @@ import (
 	"handcar/venv"
 )
 
-// leaveBehind takes what does not travel out of the record, and names it.
-func (e *exporter) leaveBehind() {
-	e.pinned.Code.Data, e.pinned.Code.History = files.Content{}, files.Content{}
-	if e.pinned.Code.InPlace {
-		e.pinned.Code.InPlace = false
-		e.noticeForRerun("the job ran in place, and only its code was exported: ignored and large files are missing")
-	}
-	for _, record := range []**initializer.Record{&e.pinned.Dataset, &e.pinned.Model} {
-		if *record != nil && (*record).Path != "" {
-			e.noticeForRerun((*record).Path + " was used in place and was not exported; copy it yourself, and name the copy to `handcar rerun`")
-			*record = nil
-		}
-	}
-}
-
-// eachTree visits, in order, the parts that are lists of the user's files.
-func (e *exporter) eachTree(visit func(part string, list files.Content, tree files.Tree) error) error {
-	lists := provenance.Lists(e.Job, e.pinned)
-	delete(lists, provenance.PartEnvironment)
-	for _, part := range slices.Sorted(maps.Keys(lists)) {
-		tree, err := e.Files.Tree(lists[part])
-		if err == nil {
-			err = visit(part, lists[part], tree)
-		}
-		if err != nil {
-			return fmt.Errorf("the %s files: %w", part, err)
-		}
-	}
-	return nil
-}
-
 func hasContent(file files.File) bool { return file.Symlink == "" && !file.IsFolder() }
 
 func (e *exporter) screenInputs(ctx context.Context) error {
 	var candidates []candidate
-	add := func(folder string, role role, tree files.Tree) error {
-		for _, file := range tree {
+	add := func(p *part, role role) error {
+		for _, file := range p.tree {
 			if !hasContent(file) {
 				continue
 			}
-			if !e.Files.Has(file.Content) {
-				return fmt.Errorf("%s: %w", file.Path, files.ErrMissing)
+			if p.unstored[file.Path] == "" && !e.Files.Has(file.Content) {
+				return fmt.Errorf("the %s files: %s: %w", p.name, file.Path, files.ErrMissing)
 			}
-			stored := scrub.File{Name: folder + "/" + file.Path, Location: e.Files.Path(file.SHA256)}
-			candidates = append(candidates, candidate{stored, role, secret.IsFile(file.Path)})
+			input := scrub.File{Name: p.name + "/" + file.Path, Location: e.location(p, file)}
+			candidates = append(candidates, candidate{input, role, secret.IsFile(file.Path)})
 		}
 		return nil
 	}
-	err := e.eachTree(func(part string, _ files.Content, tree files.Tree) error {
-		if part == provenance.PartDataset || part == provenance.PartModel {
-			return add(part, data, tree)
+	for _, p := range e.parts {
+		role := data
+		if p.name == provenance.PartCode || p.name == provenance.PartSeeded {
+			role = code
 		}
-		return add(part, code, tree)
-	})
-	if err != nil {
-		return err
+		if err := add(p, role); err != nil {
+			return err
+		}
 	}
 	if e.pinned.Environment != nil {
 		own, err := e.environments().OwnFiles(*e.pinned.Environment)
 		if err != nil {
 			return err
 		}
-		if err := add(provenance.PartEnvironment, packageFile, own); err != nil {
+		if err := add(&part{name: provenance.PartEnvironment, tree: own}, packageFile); err != nil {
 			return err
 		}
 	}
@@ -120,68 +90,81 @@ func (e *exporter) addEnvironment(ctx context.Context) (err error) {
 }
 
 func (e *exporter) addStored(name string, file files.File) {
-	sum := file.SHA256
-	e.members = append(e.members, Member{
-		Name: name, Size: file.Size, SHA256: sum, Executable: file.Executable,
-		WriteTo: func(to io.Writer) error { return copyFile(to, e.Files.Path(sum)) },
-	})
+	e.addFile(name, file, func(to io.Writer) error { return copyFile(to, e.Files.Path(file.SHA256)) })
 }
 
-// addTrees also makes the record refer to each part as it travels.
-func (e *exporter) addTrees() error {
-	return e.eachTree(func(part string, list files.Content, tree files.Tree) (err error) {
-		travelling, changed := tree[:0], false
-		for _, file := range tree {
-			name := part + "/" + file.Path
-			switch found := e.findings[name]; found.verdict {
-			case leftOut:
-				changed = true
-				continue
-			case masked:
-				if file.Content, err = e.storeMasked(file.Content, found.AtLeast); err != nil {
-					return err
-				}
-				changed = true
-			}
-			if travelling = append(travelling, file); hasContent(file) {
-				e.addStored(name, file)
-			}
+func (e *exporter) addFile(name string, file files.File, write func(io.Writer) error) {
+	e.members = append(e.members, Member{Name: name, Size: file.Size, SHA256: file.SHA256, Executable: file.Executable, WriteTo: write})
+}
+
+// addParts also makes the record pin each part as it travels.
+func (e *exporter) addParts() error {
+	for _, p := range e.parts {
+		if err := e.addFilesOf(p); err != nil {
+			return err
 		}
-		if changed {
-			if list, err = e.repin(part, travelling); err != nil {
+		if p.list != (files.Content{}) {
+			e.addStored(listMember(p.name), files.File{Content: p.list})
+			continue
+		}
+		list, err := p.tree.Encode()
+		if err != nil {
+			return err
+		}
+		e.members = append(e.members, Bytes(listMember(p.name), list))
+		e.pin(p, files.ContentOf(list))
+	}
+	return nil
+}
+
+func (e *exporter) addFilesOf(p *part) (err error) {
+	travelling := p.tree[:0]
+	for _, file := range p.tree {
+		name, location := p.name+"/"+file.Path, e.location(p, file)
+		write := func(to io.Writer) error { return copyFile(to, location) }
+		switch found := e.findings[name]; found.verdict {
+		case leftOut:
+			p.list = files.Content{}
+			continue
+		case masked:
+			// The masked file has another hash, which would hide that the stored one has rotted.
+			if now, err := files.Hash(location); err != nil || now != file.Content {
+				return fmt.Errorf("%s: %w", name, cmp.Or(err, files.ErrCorrupt))
+			}
+			write = func(to io.Writer) error {
+				_, err := e.copyMasked(to, location, found.AtLeast)
 				return err
 			}
+			if file.Content, err = contentOf(write); err != nil {
+				return err
+			}
+			p.list = files.Content{}
 		}
-		e.addStored(listMember(part), files.File{Content: list})
-		return nil
-	})
-}
-
-func (e *exporter) storeMasked(content files.Content, atLeast secret.Certainty) (files.Content, error) {
-	// Masking gives the file another hash, which would hide that the stored one has rotted.
-	if err := e.Files.Verify(content.SHA256); err != nil {
-		return content, fmt.Errorf("%w; run `handcar doctor`", err)
+		if travelling = append(travelling, file); hasContent(file) {
+			e.addFile(name, file, write)
+		}
 	}
-	from, to := io.Pipe()
-	defer from.Close()
-	go func() {
-		_, err := e.copyMasked(to, e.Files.Path(content.SHA256), atLeast)
-		to.CloseWithError(err)
-	}()
-	return e.Files.Add(from)
+	p.tree = travelling
+	return nil
 }
 
-// repin makes the record pin another list of files for a part.
-func (e *exporter) repin(part string, tree files.Tree) (files.Content, error) {
-	list, err := e.Files.AddTree(tree)
-	switch part {
+func contentOf(write func(io.Writer) error) (files.Content, error) {
+	var size counter
+	hash := sha256.New()
+	err := write(io.MultiWriter(hash, &size))
+	return files.Content{SHA256: hex.EncodeToString(hash.Sum(nil)), Size: int64(size)}, err
+}
+
+func (e *exporter) pin(p *part, list files.Content) {
+	switch code := &e.pinned.Code; p.name {
 	case provenance.PartCode:
-		e.pinned.Code.Tree, e.pinned.Code.Bytes = list, tree.Size()
+		code.Tree, code.Bytes = list, p.tree.Size()
+	case provenance.PartData:
+		code.Data, code.IgnoredBytes = list, p.tree.Size()
 	case provenance.PartSeeded:
 		e.Job.Seeded = list
 	default:
-		fetched := e.pinned.Fetches()[part]
-		fetched.Tree, fetched.Files, fetched.Bytes = list, len(tree), tree.Size()
+		fetched := e.pinned.Fetches()[p.name]
+		fetched.Tree, fetched.Files, fetched.Bytes = list, len(p.tree), p.tree.Size()
 	}
-	return list, err
 }

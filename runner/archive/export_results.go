@@ -60,10 +60,18 @@ func (e *exporter) addOutputs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	candidates := make([]candidate, len(written))
-	for i, file := range written {
+	var candidates []candidate
+	var doubts []string
+	for _, file := range written {
+		if file.Doubt != "" {
+			doubts = append(doubts, fmt.Sprintf("%s (%s)", file.Path, file.Doubt))
+			continue
+		}
 		output := scrub.File{Name: outputsFolder + "/" + file.Path, Location: file.Location}
-		candidates[i] = candidate{output, result, secret.IsFile(file.Path) || linksToCredentials(file.Location)}
+		candidates = append(candidates, candidate{output, result, secret.IsFile(file.Path) || linksToCredentials(file.Location)})
+	}
+	if len(doubts) > 0 {
+		e.notices = append(e.notices, "these outputs stay behind, since they may not be this job's: "+spec.Some(doubts))
 	}
 	if err := e.screen(ctx, candidates); err != nil {
 		return err

@@ -118,7 +118,7 @@ func (a *importer) Begin(header Header) error {
 // Take implements Visitor.
 func (a *importer) Take(member Member, content io.Reader) (sum string, err error) {
 	folder, rest, _ := strings.Cut(member.Name, "/")
-	if a.recorded && rest != "" && slices.Contains([]string{listsFolder, provenance.PartCode, provenance.PartEnvironment, provenance.PartDataset, provenance.PartModel, provenance.PartSeeded}, folder) {
+	if a.recorded && rest != "" && slices.Contains([]string{listsFolder, provenance.PartCode, provenance.PartData, provenance.PartEnvironment, provenance.PartDataset, provenance.PartModel, provenance.PartSeeded}, folder) {
 		stored, err := a.staged.Add(content)
 		a.stored[member.Name] = stored
 		return stored.SHA256, err

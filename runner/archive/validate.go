@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"handcar/runner/project"
 	"handcar/runner/provenance"
 	"handcar/spec"
 	"handcar/store"
@@ -25,9 +26,10 @@ func (a *importer) settleRecord() (err error) {
 	if a.pinned, err = provenance.Of(*job); err != nil {
 		return err
 	}
-	if err := cmp.Or(spec.ValidateID(job.ID), checkHistory(*job, a.Events), checkPaths(a.pinned), a.settleSubmission()); err != nil {
+	if err := errors.Join(spec.ValidateID(job.ID), checkHistory(*job, a.Events), checkPaths(a.pinned), a.settleSubmission()); err != nil {
 		return err
 	}
+	a.pinned.Code.History = files.Content{} // its hash would take files from this machine's store
 	a.id.Name = cmp.Or(a.id.Name, job.Name)
 	job.ID, job.WorkDir, job.SupervisorPID, job.After = a.id, cmp.Or(a.pinned.Code.Rel, "."), 0, nil
 	for i := range job.Steps {
@@ -145,13 +147,12 @@ func (a *importer) checkTree(part string, list files.Content) error {
 	if err != nil {
 		return err
 	}
+	if err := a.checkPlaces(part, tree); err != nil {
+		return err
+	}
 	for _, file := range tree {
-		switch target := file.Symlink; {
-		case target != "":
-			// In a clean path every .. comes first, so a chain of such links stays inside as well.
-			if part != provenance.PartCode || path.IsAbs(target) || path.Clean(target) != target || !filepath.IsLocal(path.Join(path.Dir(file.Path), target)) {
-				err = fmt.Errorf("%q is a link to %q, which is outside the job's code", part+"/"+file.Path, target)
-			}
+		switch {
+		case file.Symlink != "":
 		case file.IsFolder():
 			if made, addErr := a.staged.AddFolder(strings.TrimSuffix(file.Path, "/")); addErr != nil || made.Content != file.Content {
 				err = cmp.Or(addErr, fmt.Errorf("the folder %q has a content", part+"/"+file.Path))
@@ -165,6 +166,31 @@ func (a *importer) checkTree(part string, list files.Content) error {
 	}
 	if part == provenance.PartEnvironment {
 		return a.checkWheels(tree)
+	}
+	return nil
+}
+
+// checkPlaces refuses files and links that lead out of the job's code folder. Only the project has links, and
+// only it may have files beside itself, as a package at ../lib.
+func (a *importer) checkPlaces(part string, tree files.Tree) error {
+	isProject := part == provenance.PartCode || part == provenance.PartData
+	if isProject {
+		tree = project.DecodeParents(slices.Clone(tree))
+	}
+	// The working copy lies as deep in the code folder as the project did below the root.
+	top := "."
+	if slices.ContainsFunc(tree, func(file files.File) bool { return strings.HasPrefix(file.Path, "../") }) {
+		top = path.Join(".", path.Clean("/"+a.pinned.Code.Root))
+	}
+	for _, file := range tree {
+		place, target := path.Join(top, file.Path), file.Symlink
+		if !filepath.IsLocal(place) {
+			return fmt.Errorf("%q is outside the job's code", part+"/"+file.Path)
+		}
+		// In a clean path every .. comes first, so a chain of such links stays inside as well.
+		if target != "" && (!isProject || path.IsAbs(target) || path.Clean(target) != target || !filepath.IsLocal(path.Join(path.Dir(place), target))) {
+			return fmt.Errorf("%q is a link to %q, which is outside the job's code", part+"/"+file.Path, target)
+		}
 	}
 	return nil
 }

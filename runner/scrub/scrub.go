@@ -11,13 +11,17 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"handcar/runner/outputs"
 	"handcar/runner/prepare"
+	"handcar/runner/project"
 	"handcar/runner/provenance"
 	"handcar/spec"
 	"handcar/spec/secret"
 	"handcar/store"
+	"handcar/store/files"
 )
 
 // largestSettings bounds the files that are taken for something that a person wrote.
@@ -57,20 +61,38 @@ func (s *Scrubber) LearnJob(home store.Home, job store.Job) error {
 	if err != nil {
 		return err
 	}
-	code := pinned.Code
-	root := outputs.CodeDir(home.Job(job.ID), code)
-	folders := []string{"."}
-	for _, file := range append([]string{code.Rel + "/"}, code.Copied.First...) {
-		for folder := path.Dir(file); folder != "." && filepath.IsLocal(folder); folder = path.Dir(folder) {
-			folders = append(folders, folder)
+	return s.learnProject(home.Files(), home.Job(job.ID), pinned.Code)
+}
+
+// mostIgnoredSettings keeps a git-ignored dataset of JSON files from being read for nothing.
+const mostIgnoredSettings = 200
+
+// learnProject reads the files that stay on this machine, since a job may print what they hold.
+func (s *Scrubber) learnProject(stored *files.Store, dir store.JobDir, code project.Snapshot) error {
+	contents, err := project.ContentsOf(stored, code, dir.Private(""))
+	if err != nil && !errors.Is(err, files.ErrMissing) {
+		return err
+	}
+	for _, file := range contents.Credentials {
+		if secret.IsFile(file.Path) {
+			s.AddFile(file.Path, file.Data)
+		} else {
+			s.AddText("a key in "+file.Path, string(file.Data))
 		}
 	}
-	for _, folder := range folders {
-		entries, _ := os.ReadDir(filepath.Join(root, folder)) // a job that never started has no copy
-		for _, entry := range entries {
-			if name := path.Join(folder, entry.Name()); secret.IsFile(name) {
-				s.LearnFile(name, filepath.Join(root, name))
-			}
+	ignored, _ := stored.Tree(code.Data) // most projects have none
+	ignored = slices.DeleteFunc(ignored, func(file files.File) bool { return file.Size > largestSettings || !secret.IsSettingsFile(file.Path) })
+	slices.SortStableFunc(ignored, func(a, b files.File) int { return strings.Count(a.Path, "/") - strings.Count(b.Path, "/") })
+	for _, file := range ignored[:min(len(ignored), mostIgnoredSettings)] {
+		text, _ := os.ReadFile(stored.Path(file.SHA256)) // gc may have dropped it
+		for _, match := range new(secret.Set).Find(text, secret.Certain) {
+			s.Add("a key in "+file.Path, string(text[match.Start:match.End]))
+		}
+	}
+	// The manifests of early releases do not hold the files, but their working copies do.
+	for _, name := range append([]string{".env", path.Join(code.Rel, ".env")}, code.Copied.First...) {
+		if code.Dir == "" && secret.IsFile(name) {
+			s.LearnFile(name, filepath.Join(outputs.CodeDir(dir, code), name))
 		}
 	}
 	return nil

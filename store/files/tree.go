@@ -89,18 +89,23 @@ type listed struct {
 	RawSymlink []byte `json:"rawSymlink,omitempty"`
 }
 
-// AddTree sorts and stores the list. A new list's files are flushed to disk before it, so that
-// whatever refers to a tree survives a power cut along with it.
-func (s *Store) AddTree(tree Tree) (Content, error) {
-	slices.SortFunc(tree, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
-	list := make([]listed, len(tree))
-	for i, file := range tree {
+// Encode sorts the list, and returns it as it is stored.
+func (t Tree) Encode() ([]byte, error) {
+	slices.SortFunc(t, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
+	list := make([]listed, len(t))
+	for i, file := range t {
 		list[i].File = file
 		if !utf8.ValidString(file.Path) || !utf8.ValidString(file.Symlink) {
 			list[i].RawPath, list[i].RawSymlink = []byte(file.Path), []byte(file.Symlink)
 		}
 	}
-	data, err := json.Marshal(list)
+	return json.Marshal(list)
+}
+
+// AddTree sorts and stores the list. A new list's files are flushed to disk before it, so that
+// whatever refers to a tree survives a power cut along with it.
+func (s *Store) AddTree(tree Tree) (Content, error) {
+	data, err := tree.Encode()
 	if err != nil {
 		return Content{}, err
 	}
