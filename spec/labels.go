@@ -5,6 +5,8 @@ import (
 	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"handcar/spec/secret"
 )
 
 const (
@@ -21,6 +23,8 @@ func CheckLabel(key, value string) error {
 		return Invalid("%s has no effect as a label; move it to metadata.annotations", key)
 	case len(value) > maxLabelValue || checkText(value) != nil || strings.ContainsFunc(value, unicode.IsControl):
 		return Invalid("the value of label %q must be one line of text, up to %d bytes", key, maxLabelValue)
+	case len(new(secret.Set).Find([]byte(value), secret.Certain)) > 0:
+		return Invalid("the value of label %q holds a credential, and labels are stored and exported in clear; pass it with -e", key)
 	}
 	return nil
 }

@@ -113,14 +113,6 @@ func printPointsCSV(ctx context.Context, ios *streams, conn *connection, job sto
 	}, names...)
 }
 
-// cellText keeps a spreadsheet from running text that begins like a formula.
-func cellText(text string) string {
-	if strings.IndexAny(text, "=+-@\t\r") == 0 {
-		return "'" + text
-	}
-	return text
-}
-
 // printCharts draws the first of the metrics, and sums up all of them.
 func printCharts(ctx context.Context, ios *streams, conn *connection, opts *metricsOptions, job store.Job, names []string, charts int) error {
 	if len(names) == 0 && opts.system {

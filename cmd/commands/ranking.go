@@ -77,7 +77,7 @@ func (a *attachment) followSweeps(ctx context.Context, opts startOptions, ids []
 // watchRanking prints the ranking once no trial is queued or active. Until then it redraws the top
 // of it on a terminal, and elsewhere remarks on each trial that ends.
 func watchRanking(ctx context.Context, ios *streams, conn *connection, as format, id spec.ID, use string, interrupted *atomic.Bool) (ranking sweep.Ranking, err error) {
-	redraw, drawn, told := isTerminal(ios.stdout) && as != formatJSON, 0, map[string]bool{}
+	redraw, drawn, told := isTerminal(ios.stdout) && as != formatJSON && !as.isSheet(), 0, map[string]bool{}
 	err = conn.backend.Watch(ctx, func() (bool, error) {
 		began := time.Now()
 		if ranking, err = sweep.Rank(ctx, conn.backend, id, use); err != nil {
@@ -114,7 +114,37 @@ func watchRanking(ctx context.Context, ios *streams, conn *connection, as format
 }
 
 func printRanking(ios *streams, as format, r sweep.Ranking) error {
+	if as.isSheet() {
+		return ios.printSheet(as, rankingSheet(r))
+	}
 	return ios.show(as, r, func() { writeRanking(ios.out, ios.fitted(), r, len(r.Trials)) })
+}
+
+func rankingSheet(r sweep.Ranking) *table {
+	header := []string{"rank", "trial", "status", r.Objective.Metric}
+	for _, p := range r.Parameters {
+		header = append(header, p.Name)
+	}
+	t := newTable(append(header, "seconds")...)
+	for _, trial := range r.Trials {
+		t.add(append(trialCells(r, trial, "", store.Value.String), secondsOf(trial.Job))...)
+	}
+	return t
+}
+
+// trialCells returns a trial's rank, name, status, value and parameters. blank stands for a rank or value that it lacks.
+func trialCells(r sweep.Ranking, trial sweep.Trial, blank string, figure func(store.Value) string) []string {
+	cells := []string{blank, trial.Name, string(trial.Status), blank}
+	if trial.Rank != nil {
+		cells[0] = strconv.Itoa(*trial.Rank)
+	}
+	if trial.Value != nil {
+		cells[3] = figure(*trial.Value)
+	}
+	for _, p := range r.Parameters {
+		cells = append(cells, trial.Parameters[p.Name])
+	}
+	return cells
 }
 
 func writeRanking(out io.Writer, style tableStyle, r sweep.Ranking, rows int) {
@@ -130,16 +160,7 @@ func writeRanking(out io.Writer, style tableStyle, r sweep.Ranking, rows int) {
 	}
 	t, digits := newTable(append(header, "TOOK", "DETAIL")...), digitsToTellApart(r.Trials)
 	for _, trial := range shown[:min(rows, len(shown))] {
-		cells := []string{"-", trial.Name, string(trial.Status), "-"}
-		if trial.Rank != nil {
-			cells[0] = strconv.Itoa(*trial.Rank)
-		}
-		if trial.Value != nil {
-			cells[3] = figureWith(*trial.Value, digits)
-		}
-		for _, p := range r.Parameters {
-			cells = append(cells, trial.Parameters[p.Name])
-		}
+		cells := trialCells(r, trial, "-", func(value store.Value) string { return figureWith(value, digits) })
 		t.add(append(cells, ranFor(trial.Job), trialDetail(trial, r.Objective))...)
 	}
 	fmt.Fprintf(out, "Sweep %s: %s; %s\n", reference(r.ID), describeSearch(r.Sweep.Sweep), describeCounts(r.Summary))

@@ -4,6 +4,8 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
+	"math"
+	"strconv"
 	"strings"
 	"unicode"
 )
@@ -51,4 +53,13 @@ func markdownText(text string) string {
 		escaped.WriteRune(r)
 	}
 	return escaped.String()
+}
+
+// cellText keeps a spreadsheet from running text that begins like a formula. A negative number stays one.
+func cellText(text string) string {
+	number, err := strconv.ParseFloat(text, 64)
+	if strings.IndexAny(strings.TrimLeft(text, " "), "=+-@\t\r") == 0 && (err != nil || math.IsInf(number, 0)) {
+		return "'" + text
+	}
+	return text
 }

@@ -79,7 +79,7 @@ func sweepVerbs(ios *streams) *cli.App {
 		Action: action(ios, opts, runSweepList),
 	}, {
 		Name: "rank", Usage: "rank a sweep's trials, best first", ArgsUsage: "NAME",
-		Flags:  []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format), useFlag(&opts.use, "as submitted"), switchFlag(&opts.watch, "watch", "keep the ranking up to date until the trials have ended", "w")},
+		Flags:  []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format, formatCSV, formatMarkdown), useFlag(&opts.use, "as submitted"), switchFlag(&opts.watch, "watch", "keep the ranking up to date until the trials have ended", "w")},
 		Before: operands(&opts.name),
 		Action: action(ios, opts, runSweepRank),
 	}, {

@@ -127,7 +127,8 @@ func (a *Attempt) Run() Outcome {
 // Record writes the attempt's steps, details and events into the job, which the caller then saves. A
 // trainer may end before any save, so this is also where the job becomes Running.
 func (a *Attempt) Record(tx *store.Tx, job *store.Job) error {
-	a.job.Reported = job.Reported // the collector of metrics saves that part by itself
+	a.job.Reported = job.Reported                   // the collector of metrics saves that part by itself
+	a.job.Labels, a.job.Note = job.Labels, job.Note // the user may have changed them meanwhile
 	job.Steps, job.Detail = a.job.Steps, a.job.Detail
 	for _, event := range a.unsaved {
 		if err := tx.AddEvent(*job, event); err != nil {
