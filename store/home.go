@@ -163,7 +163,7 @@ func (d JobDir) Workspace(name string) string { return d.path("workspace", name)
 // Output is HANDCAR_OUTPUT.
 func (d JobDir) Output() string { return d.Workspace("output") }
 
-// Code is the job's private copy of the project.
+// Code is the job's private copy of the project, or a link to it.
 func (d JobDir) Code() string { return d.path("code") }
 
 // Venv is the job's thin virtualenv.

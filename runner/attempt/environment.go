@@ -66,6 +66,9 @@ func (a *Attempt) useEnvironment(env venv.Env, plan venv.Plan, done func()) {
 		return
 	}
 	overlay, err := a.environments().Overlay(env, plan, a.dir.Venv(), a.codeDir())
+	if err == nil {
+		err = a.folder.Restamp(overlay.Generated)
+	}
 	if err != nil {
 		a.failStep(spec.StepVenv, err)
 		return

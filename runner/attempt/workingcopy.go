@@ -3,6 +3,7 @@ package attempt
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 
@@ -93,7 +94,13 @@ func (a *Attempt) placeCode(seeded files.Content) error {
 	if err != nil {
 		return err
 	}
-	return a.folder.Lay(part)
+	if err := a.folder.Lay(part); err != nil || part.Dir == layout.Code {
+		return err
+	}
+	if err := os.Symlink(code.CopyDir(), a.dir.Code()); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
 }
 
 func (a *Attempt) keepEarlierOutputs(earlier int) error {

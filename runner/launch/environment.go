@@ -2,12 +2,14 @@ package launch
 
 import (
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"handcar/spec"
+	"handcar/store/files"
 )
 
 type variables map[string]string
@@ -107,9 +109,27 @@ func describesSubmitter(name string) bool {
 func (p *planner) movePythonPath(path string, keepOthers bool) string {
 	var entries []string
 	for _, entry := range filepath.SplitList(path) {
-		if moved, inside := p.site.locate(entry); inside || keepOthers {
+		moved, inside := p.site.locate(entry)
+		switch {
+		case inside:
 			entries = append(entries, moved)
+		case keepOthers:
+			entries = append(entries, p.site.besideCopy(moved)...)
 		}
 	}
 	return strings.Join(entries, ":")
+}
+
+// besideCopy says where the job finds a folder outside the project: at the same place relative to its copy,
+// if it was frozen too. Of a folder above the project, the job has only the project.
+func (s Site) besideCopy(folder string) []string {
+	rel, _ := filepath.Rel(s.Project, folder) // both are absolute
+	frozen := filepath.Join(s.Code, rel)
+	if _, err := os.Stat(frozen); err != nil || !strings.HasSuffix(s.Code, s.Project) || frozen == folder {
+		return []string{folder}
+	}
+	if _, above := files.Within(folder, s.Project); above {
+		return []string{frozen, folder}
+	}
+	return []string{frozen}
 }

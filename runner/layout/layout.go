@@ -28,6 +28,9 @@ import (
 
 // The folders of the parts, relative to the job's.
 const (
+	// Root holds the working copy under the project's own absolute path, and Code is a link to it. In the
+	// jobs of early releases, Code is the working copy itself.
+	Root    = "root"
 	Code    = "code"
 	Dataset = "workspace/dataset"
 	Model   = "workspace/model"
@@ -46,6 +49,8 @@ type Part struct {
 	// Held, if set, is a layer that the files refer to. Close releases it.
 	Held *files.Layer
 }
+
+func (p Part) isProject() bool { return p.Dir == Root || p.Dir == Code }
 
 // PrivateFile is a file that is not in the store.
 type PrivateFile struct {
@@ -124,7 +129,7 @@ func (f *Folder) path(part string) string { return filepath.Join(string(f.dir), 
 func (f *Folder) fill(part *laidPart, rest files.Tree) error {
 	dest, staging := f.path(part.Dir), f.dir.Private("placing-"+filepath.Base(part.Dir))
 	// A job's results are never removed, whatever became of their record.
-	if entries, _ := os.ReadDir(dest); len(entries) > 0 && part.Dir == Code {
+	if entries, _ := os.ReadDir(dest); len(entries) > 0 && part.isProject() {
 		return fmt.Errorf("the record of what %s held at the start is lost; take what you need from there, and rerun the job", dest)
 	}
 	if err := errors.Join(files.RemoveTree(staging), files.RemoveTree(dest), os.MkdirAll(filepath.Dir(dest), 0o755)); err != nil {

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"handcar/store"
@@ -142,21 +143,19 @@ func Leave(dir store.JobDir, part string) error {
 }
 
 // Restamp takes these files of the working copy, by their absolute paths, for inputs, as after a build has made them.
-func Restamp(dir store.JobDir, paths []string) error {
-	if len(paths) == 0 {
+func (f *Folder) Restamp(paths []string) error {
+	i := slices.IndexFunc(f.parts, func(part *laidPart) bool { return part.isProject() })
+	if len(paths) == 0 || i < 0 {
 		return nil
 	}
-	p, err := loadPlacement(dir, Code)
-	if err != nil {
-		return files.UnlessMissing(err)
-	}
+	part := f.parts[i]
 	for _, path := range paths {
-		file, inside := files.Within(dir.Code(), path)
+		file, inside := files.Within(f.path(part.Dir), path)
 		if info, err := os.Lstat(path); err == nil && inside {
-			p.stamp(file, info)
+			part.stamp(file, info)
 		}
 	}
-	return p.saveDurably(dir, Code)
+	return part.saveDurably(f.dir, part.Dir)
 }
 
 // releasedPlacement is the record of a working copy made by commit 0826563.

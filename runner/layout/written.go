@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -63,7 +62,7 @@ func Written(dir store.JobDir, skip func(file string) bool) (written []files.Fou
 			written = append(written, files.Found{Path: file, Info: info, Source: source})
 		}
 	}
-	parts := []string{Code, Dataset, Model}
+	parts := []string{Root, Code, Dataset, Model}
 	for _, part := range parts {
 		p, err := loadPlacement(dir, part)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -92,5 +91,5 @@ func Written(dir store.JobDir, skip func(file string) bool) (written []files.Fou
 
 // Records returns the files without which Written would be wrong. Some may not exist.
 func Records(dir store.JobDir) []string {
-	return []string{placementFile(dir, Code), placementFile(dir, Dataset), placementFile(dir, Model), filepath.Clean(dir.Private(""))}
+	return []string{placementFile(dir, Root), placementFile(dir, Code), placementFile(dir, Dataset), placementFile(dir, Model), dir.Private("")}
 }

@@ -51,7 +51,7 @@ func CodeDir(dir store.JobDir, code project.Snapshot) string {
 	if code.InPlace {
 		return code.Root
 	}
-	return filepath.Join(dir.Code(), code.CopyDir())
+	return filepath.Join(string(dir), code.CopyDir())
 }
 
 // List returns the job's outputs, with those that later attempts overwrote under attempt-N/.
@@ -101,7 +101,8 @@ func Current(dir store.JobDir, code project.Snapshot) ([]File, error) {
 
 // inJobFolder returns what the job wrote in its folder, apart from the output folder. The working directory's files come first.
 func inJobFolder(dir store.JobDir, code project.Snapshot) ([]File, error) {
-	copyDir := path.Join(layout.Code, code.CopyDir())
+	copyDir := code.CopyDir()
+	top, _, _ := strings.Cut(copyDir, "/")
 	notOutputs := map[string]bool{copyDir + "/.git": true}
 	for _, own := range []string{dir.Private(""), dir.Logs(), dir.Venv(), dir.Attempts(), dir.Metrics(), dir.Output(), dir.Workspace(".mpi")} {
 		notOutputs[strings.TrimPrefix(own, string(dir)+"/")] = true
@@ -110,12 +111,12 @@ func inJobFolder(dir store.JobDir, code project.Snapshot) ([]File, error) {
 	var inWorkDir, elsewhere []File
 	for _, file := range written {
 		output := describe(strings.TrimPrefix(file.Path, "workspace/"), InJobDir, file.Source, file.Info)
-		if !strings.HasPrefix(file.Path, layout.Code+"/") {
+		if !strings.HasPrefix(file.Path, top+"/") {
 			elsewhere = append(elsewhere, output)
 			continue
 		}
 		output.Kind = InWorkDir
-		output.InProject, _ = filepath.Rel(copyDir, file.Path) // both lie in the code folder
+		output.InProject, _ = filepath.Rel(copyDir, file.Path) // both are relative
 		inWorkDir = append(inWorkDir, output)
 	}
 	return append(inWorkDir, elsewhere...), err

@@ -122,5 +122,17 @@ func (j *Job) hasProjectOf(before *Job) bool {
 
 // foldersBeside lists the folders outside the project from which the job imports code.
 func (j *Job) foldersBeside() []string {
-	return nil
+	folders, code := j.Config.Venv.Editables(), j.Config.Code
+	env, _ := spec.Expand(j.Config.Job.Env, nil)
+	for _, entry := range filepath.SplitList(envMap(env)["PYTHONPATH"]) {
+		if !filepath.IsAbs(entry) {
+			entry = filepath.Join(code.Root, code.Rel, entry)
+		}
+		// A folder above the project may be a whole home. The job finds its own copy of the project there first.
+		_, above := files.Within(entry, code.Root)
+		if info, err := os.Stat(entry); err == nil && info.IsDir() && !above && !j.CodeOnly {
+			folders = append(folders, filepath.Clean(entry))
+		}
+	}
+	return folders
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"handcar/runner/launch"
+	"handcar/runner/layout"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -53,7 +54,9 @@ func (j *Job) describe(job spec.Job) {
 	}
 	env, command := spec.Expand(job.Env, job.Command)
 	record.Env, record.Command, record.SubmittedFrom = envMap(env), command, j.Config.Dir
-	if record.WorkDir = filepath.Join(".", code.CopyDir(), code.Rel); code.InPlace {
+	// The record's path starts from the job's code folder.
+	record.WorkDir, _ = filepath.Rel(layout.Code, filepath.Join(code.CopyDir(), code.Rel))
+	if code.InPlace {
 		record.WorkDir = filepath.Join(code.Root, code.Rel)
 	}
 	host, _ := os.Hostname() // a host with no name is recorded so

@@ -180,12 +180,12 @@ func TestAFolderThatIsNoProjectIsRefusedUnlessInPlace(t *testing.T) {
 func TestPlaceRecoversFromAKillAndThenKeepsTheWorkspace(t *testing.T) {
 	f := newFixture(t, "a.py", "code")
 	j := f.freeze(Options{})
-	write(t, j.private+"/placing-code", "a.py", "co", "stray", "")
+	write(t, j.private+"/placing-root", "a.py", "co", "stray", "")
 	assert.Equal(t, "code", j.place().read("a.py"))
 	assert.Empty(t, j.outputs())
 
 	// As if killed between writing the record and the rename.
-	require.NoError(t, os.Rename(j.dir.Code(), j.private+"/placing-code"))
+	require.NoError(t, os.Rename(string(j.dir)+"/root", j.private+"/placing-root"))
 	assert.Empty(t, j.place().outputs())
 
 	write(t, j.work, "a.py", "edit", "ckpt", "1")
@@ -202,7 +202,7 @@ func TestPlaceRefusesASnapshotThatLeavesItsFolder(t *testing.T) {
 		assert.Error(t, j.tryPlace())
 	}
 	assert.NoDirExists(t, outside+"/sub")
-	assert.NoDirExists(t, j.dir.Code())
+	assert.NoDirExists(t, string(j.dir)+"/root")
 }
 
 func TestExcludedPathsAreLeftOutAndSharedOnesAreLive(t *testing.T) {

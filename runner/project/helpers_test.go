@@ -135,7 +135,7 @@ func (j *job) tryPlace() error {
 	}
 	folder := layout.Open(layout.NewHost(j.f.store, false), j.dir)
 	j.f.t.Cleanup(func() { require.NoError(j.f.t, folder.Close(nil)) })
-	j.work = filepath.Join(j.dir.Code(), j.CopyDir())
+	j.work = filepath.Join(string(j.dir), j.CopyDir())
 	return folder.Lay(part)
 }
 

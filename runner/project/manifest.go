@@ -103,7 +103,7 @@ func (m manifest) contents(store *files.Store, s Snapshot) (c Contents, err erro
 	return c, err
 }
 
-// Checkout says what the job's code folder is to hold. amend may change the contents first, and a path that
+// Checkout says what the job's working copy is to hold. amend may change the contents first, and a path that
 // it adds may begin with "../".
 func Checkout(store *files.Store, s Snapshot, private string, amend func(*Contents) error) (part layout.Part, err error) {
 	if !filepath.IsLocal(s.Rel) {
@@ -136,13 +136,14 @@ func Checkout(store *files.Store, s Snapshot, private string, amend func(*Conten
 		part.Tree = append(part.Tree, files.Folder(s.Rel))
 	}
 	m.addRepository(store, s, private, &part)
-	if dir := s.CopyDir(); dir != "" {
+	if dir, moved := strings.CutPrefix(s.CopyDir(), layout.Root+"/"); moved {
+		part.Dir = layout.Root
 		moveUnder(dir, &part)
 	}
 	return part, nil
 }
 
-// moveUnder lets a path that climbs too high stop at the code folder, as it would at the file system's root.
+// moveUnder lets a path that climbs too high stop at the job's root folder, as it would at the file system's root.
 func moveUnder(dir string, part *layout.Part) {
 	move := func(file string) string {
 		if !strings.HasPrefix(file, "../") {
@@ -176,7 +177,7 @@ func Reuse(store *files.Store, s Snapshot, fromPrivate, toPrivate string, budget
 	if s.InPlace {
 		notices = []string{"the job ran in place; this one runs its recorded code in a private copy"}
 	}
-	s.InPlace, s.Dir = false, path.Clean("/" + s.Root)[1:]
+	s.InPlace, s.Dir = false, dirFor(s.Root)
 	m, err := loadManifest(fromPrivate)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

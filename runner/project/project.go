@@ -11,12 +11,14 @@
 package project
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 
+	"handcar/runner/layout"
 	"handcar/spec"
 	"handcar/store/files"
 )
@@ -26,7 +28,7 @@ type Snapshot struct {
 	Root string `json:"root"`
 	// Rel is the folder that the job starts in, relative to Root.
 	Rel string `json:"rel"`
-	// Dir is where the working copy lies in the job's code folder. It repeats Root, so that a relative path
+	// Dir is where the working copy lies under the job's root folder. It repeats Root, so that a relative path
 	// such as ../../results stays inside the job's folder. Early releases left it empty.
 	Dir string `json:"dir,omitempty"`
 	// Tree lists the code: the files up to largestCode that git does not ignore. It is zero only for an
@@ -70,8 +72,16 @@ func (s Snapshot) Lists() []files.Content {
 	return slices.DeleteFunc([]files.Content{s.Tree, s.Data, s.History}, func(list files.Content) bool { return list == files.Content{} })
 }
 
-// CopyDir is Dir, made safe to join to the code folder whatever an imported record says.
-func (s Snapshot) CopyDir() string { return path.Clean("/" + s.Dir)[1:] }
+// dirFor is the Dir of a project. Code that was submitted from / gets a folder all the same.
+func dirFor(root string) string { return cmp.Or(path.Clean("/" + root)[1:], "project") }
+
+// CopyDir is where the working copy lies in the job's folder, whatever an imported record says.
+func (s Snapshot) CopyDir() string {
+	if s.Dir == "" {
+		return layout.Code
+	}
+	return layout.Root + path.Clean("/"+s.Dir)
+}
 
 // NotCode counts what the project held, or shared, beyond Tree.
 func (s Snapshot) NotCode() (all Paths) {

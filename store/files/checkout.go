@@ -73,7 +73,7 @@ type Shared struct {
 
 // Share puts the tree into dir without copying bytes: as clones where the file system has them,
 // otherwise as read-only hard links, which it returns for Modified to check. A job can force a write
-// through such a link, so this is only for files that can be fetched again.
+// through such a link, so an entry that also holds a user's file is copied.
 func (s *Store) Share(tree Tree, dir string) ([]Shared, error) {
 	var (
 		mutex    sync.Mutex
@@ -97,7 +97,7 @@ func (s *Store) Share(tree Tree, dir string) ([]Shared, error) {
 		}
 		// The link is what gets checked, since a concurrent add may replace the entry.
 		info, err := os.Lstat(dest)
-		if err != nil || !holds(dest, info, file.Content) {
+		if err != nil || info.Mode()&onlyCopy != 0 || !holds(dest, info, file.Content) {
 			_ = os.Remove(dest) // if it stays, the copy fails
 			return s.copyOut(file, dest)
 		}

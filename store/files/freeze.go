@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 )
 
@@ -69,7 +70,7 @@ func (s *Store) FreezeAs(topic, root string, found []Found, progress Progress) (
 	_ = InParallel(len(found), func(i int) error { // nothing here fails
 		file, seen := found[i], known[found[i].Path]
 		tree[i] = File{Path: file.Path, Executable: file.Info.Mode()&0o100 != 0}
-		if content := (Content{seen.SHA256, seen.Stamp.Size}); seen.Stamp == StampOf(file.Info) && s.Has(content) {
+		if content := (Content{seen.SHA256, seen.Stamp.Size}); seen.Stamp == StampOf(file.Info) && s.protect(content) == nil {
 			tree[i].Content = content
 		}
 		return nil
@@ -90,8 +91,11 @@ func (s *Store) FreezeAs(topic, root string, found []Found, progress Progress) (
 	}
 	err := InParallel(len(unread), func(i int) (err error) {
 		defer stored(unread[i])
-		tree[positions[i]].Content, err = s.AddFile(cmp.Or(unread[i].Source, filepath.Join(root, unread[i].Path)))
-		return err
+		file := &tree[positions[i]]
+		if file.Content, err = s.AddFile(cmp.Or(unread[i].Source, filepath.Join(root, file.Path))); err != nil {
+			return err
+		}
+		return s.protect(file.Content)
 	})
 	if err != nil {
 		return nil, err
@@ -103,6 +107,31 @@ func (s *Store) FreezeAs(topic, root string, found []Found, progress Progress) (
 		}
 	}
 	return tree, s.Remember(topic, index)
+}
+
+// protect marks an entry as perhaps the only copy of a user's file. If jobs already have links to it, as to
+// a download with the same bytes, it gets an inode of its own.
+func (s *Store) protect(c Content) error {
+	info, err := s.stat(c)
+	if err != nil || info.Mode()&onlyCopy != 0 {
+		return err
+	}
+	entry := s.Path(c.SHA256)
+	if info.Sys().(*syscall.Stat_t).Nlink == 1 {
+		return os.Chmod(entry, info.Mode()|onlyCopy)
+	}
+	temp := s.tempPath()
+	defer os.Remove(temp)
+	if err := inFolder(temp, func() error { return CopyFile(entry, temp, 0o600) }); err != nil {
+		return err
+	}
+	if copied, err := Hash(temp); err != nil || copied != c {
+		return errors.Join(err, fmt.Errorf("%s: %w", c.SHA256, ErrMissing))
+	}
+	if err := errors.Join(seal(temp, c.SHA256, onlyCopy), Sync(temp)); err != nil {
+		return err
+	}
+	return os.Rename(temp, entry)
 }
 
 func (s *Store) indexPath(topic string) string {

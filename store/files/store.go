@@ -29,6 +29,8 @@ var ErrMissing = errors.New("not in the file store")
 const (
 	unflushedMode = 0o440
 	flushedMode   = 0o444
+	// onlyCopy is added for the user's own bytes, which could not be fetched again. No job gets a link to those.
+	onlyCopy = 0o100
 )
 
 // smallFile is the size up to which a file is hashed in memory, and not written if already stored.
@@ -92,7 +94,7 @@ func holds(path string, info fs.FileInfo, c Content) bool {
 	if info.ModTime().Equal(sealTime(c.SHA256)) && info.Mode()&0o622 == 0o400 {
 		return true
 	}
-	if os.Chmod(path, unflushedMode) != nil {
+	if os.Chmod(path, unflushedMode|info.Mode()&onlyCopy) != nil {
 		return false
 	}
 	if found, err := Hash(path); err != nil || found != c {
@@ -103,7 +105,7 @@ func holds(path string, info fs.FileInfo, c Content) bool {
 	if err != nil || !now.ModTime().Equal(info.ModTime()) && !now.ModTime().Equal(sealTime(c.SHA256)) {
 		return false
 	}
-	return seal(path, c.SHA256) == nil
+	return seal(path, c.SHA256, info.Mode()&onlyCopy) == nil
 }
 
 // sealTime differs between contents, because tools such as `datasets` key their caches on a file's
@@ -114,8 +116,8 @@ func sealTime(sum string) time.Time {
 	return time.Unix(year2001+2*offset, 0)
 }
 
-func seal(path, sum string) error {
-	if err := os.Chmod(path, unflushedMode); err != nil {
+func seal(path, sum string, marks fs.FileMode) error {
+	if err := os.Chmod(path, unflushedMode|marks); err != nil {
 		return err
 	}
 	return os.Chtimes(path, time.Time{}, sealTime(sum))
@@ -175,7 +177,7 @@ func (s *Store) Adopt(path string, c Content) error {
 	if s.Has(c) {
 		return os.Remove(path)
 	}
-	if err := seal(path, c.SHA256); err != nil {
+	if err := seal(path, c.SHA256, 0); err != nil {
 		return err
 	}
 	entry := s.Path(c.SHA256)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -110,7 +111,7 @@ func (s *Store) AddTree(tree Tree) (Content, error) {
 		return Content{}, err
 	}
 	content := ContentOf(data)
-	if info, err := s.stat(content); err == nil && info.Mode() == flushedMode {
+	if info, err := s.stat(content); err == nil && info.Mode()&^onlyCopy == flushedMode {
 		return content, nil
 	}
 	if _, err := tree.folders(); err != nil {
@@ -128,6 +129,7 @@ func (s *Store) AddTree(tree Tree) (Content, error) {
 // Flush puts the tree's stored files on disk. Each is flushed once, however many trees hold it.
 func (s *Store) Flush(tree Tree) error {
 	var paths []string
+	var modes []fs.FileMode
 	for _, file := range tree {
 		if file.Symlink != "" {
 			continue
@@ -136,14 +138,14 @@ func (s *Store) Flush(tree Tree) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", file.Path, err)
 		}
-		if info.Mode() != flushedMode {
-			paths = append(paths, s.Path(file.SHA256))
+		if mode := flushedMode | info.Mode()&onlyCopy; info.Mode() != mode {
+			paths, modes = append(paths, s.Path(file.SHA256)), append(modes, mode)
 		}
 	}
 	if err := Sync(paths...); err != nil {
 		return err
 	}
-	return InParallel(len(paths), func(i int) error { return os.Chmod(paths[i], flushedMode) })
+	return InParallel(len(paths), func(i int) error { return os.Chmod(paths[i], modes[i]) })
 }
 
 // flushList uses the one kind of sync that empties the drive's cache on macOS, for the files before it as well.
