@@ -14,6 +14,7 @@ import (
 
 	"handcar/initializer"
 	"handcar/runner/compare"
+	"handcar/runner/gc"
 	"handcar/runner/gpu"
 	"handcar/runner/host"
 	"handcar/runner/outputs"
@@ -75,6 +76,8 @@ type Control interface {
 	Resume(ctx context.Context, ids []spec.ID, with spec.ResumeFlags) error
 	Annotate(ctx context.Context, id spec.ID, change store.Annotation) error
 	Delete(ctx context.Context, ids []spec.ID, grace *time.Duration) error
+	// Prune removes finished jobs' outputs, and skips a job whose outputs may still be needed.
+	Prune(ctx context.Context, ids []spec.ID, options gc.PruneOptions) ([]gc.Pruned, error)
 }
 
 // Console is the submitter's terminal and input, for a single job that it stays attached to.

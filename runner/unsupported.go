@@ -8,6 +8,7 @@ import (
 
 	"handcar/initializer"
 	"handcar/runner/compare"
+	"handcar/runner/gc"
 	"handcar/runner/host"
 	"handcar/runner/outputs"
 	"handcar/runner/prepare"
@@ -34,6 +35,10 @@ func (u Unsupported) Rerun(context.Context, prepare.Rerun, []string) ([]store.Jo
 
 func (u Unsupported) Resume(context.Context, []spec.ID, spec.ResumeFlags) error {
 	return u.Cannot("resume a job")
+}
+
+func (u Unsupported) Prune(context.Context, []spec.ID, gc.PruneOptions) ([]gc.Pruned, error) {
+	return nil, u.Cannot("prune outputs")
 }
 
 func (u Unsupported) ShowWindow(context.Context, spec.ID, terminal.Size) error {

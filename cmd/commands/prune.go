@@ -40,7 +40,7 @@ func runPrune(ctx context.Context, ios *streams, conn *connection, opts *pruneOp
 	if err != nil {
 		return err
 	}
-	results, err := conn.local.Prune(ctx, ids, gc.PruneOptions{Keep: opts.keep, DryRun: true})
+	results, err := conn.backend.Prune(ctx, ids, gc.PruneOptions{Keep: opts.keep, DryRun: true})
 	if err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func runPrune(ctx context.Context, ios *streams, conn *connection, opts *pruneOp
 				return err
 			}
 		}
-		if results, err = conn.local.Prune(ctx, ids, gc.PruneOptions{Keep: opts.keep}); err != nil {
+		if results, err = conn.backend.Prune(ctx, ids, gc.PruneOptions{Keep: opts.keep}); err != nil {
 			return err
 		}
 	}

@@ -44,10 +44,10 @@ func TestDoctorBringsBackTheRecordsOfADamagedDatabase(t *testing.T) {
 			}
 			assert.Regexp(t, damage+".* restored the records of 4 jobs", s.doctorSays())
 			assert.Equal(t, before, everything())
-			s.ok("resume", "held")
-			s.ok("wait", "held")
 			require.NoError(t, os.Remove(s.outside("rows")))
 			s.collect()
+			s.ok("resume", "held")
+			s.ok("wait", "held")
 			assert.Equal(t, "rows\n", s.ok("rerun", "trained"))
 			assert.Regexp(t, `(?m)^database +ok`, s.doctorSays())
 		})
