@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"handcar/spec"
+	"handcar/spec/secret"
 	"handcar/store/files"
 )
 
@@ -45,7 +46,8 @@ func walkSource(root string, visit func(path string, info fs.FileInfo) error) er
 		}
 		rel, _ := filepath.Rel(root, path)
 		name := entry.Name()
-		skipped := rel != "." && (name == ".env" || name == ".git" || strings.HasPrefix(name, ".env."))
+		// A file that is not hidden may be the package's data, whatever its name. An export leaves out what it must.
+		skipped := rel != "." && (name == ".git" || name[0] == '.' && secret.IsFile(name))
 		if entry.IsDir() {
 			if skipped || rel != "." && (name[0] == '.' || name == "__pycache__" || rel == "build" || rel == "dist" ||
 				strings.HasSuffix(name, ".egg-info") || exists(filepath.Join(path, "pyvenv.cfg"))) {

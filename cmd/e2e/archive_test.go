@@ -243,6 +243,8 @@ func TestImportRefusesBadArchivesAndLeavesNothingBehind(t *testing.T) {
 		{withCodeList(`{"path": "link", "symlink": "../private"}`), "outside the job's code"},
 		{withCodeList(`{"path": "link", "symlink": "` + there.root + `"}`), "outside the job's code"},
 		{withCodeList(`{"path": "here", "symlink": "."}, {"path": "link", "symlink": "here/.."}`), "outside the job's code"},
+		{withCodeList(`{"path": "` + strings.Repeat(".handcar-parent/", 40) + `escaped", "symlink": "x"}`), "outside the job's code"},
+		{withCodeList(`{"path": ".handcar-parent/link", "symlink": "` + strings.Repeat("../", 40) + `x"}`), "outside the job's code"},
 		{withCodeList(`{"path": "../escaped", "symlink": "x"}`), "not a plain path"},
 	} {
 		refused := there.finish(there.command("import", s.write(s.outside("bad.tar"), bad.archive)))
@@ -303,22 +305,27 @@ func TestASharedDatasetStaysBehind(t *testing.T) {
 	assert.Equal(t, "huge.bin\n", there.ok("rerun", "first", "--dataset", s.outside("data")))
 }
 
-func TestCtrlCDuringExportLeavesTheEarlierFileAlone(t *testing.T) {
-	t.Parallel()
-	w := newWorkbench(t)
+// interruptExport signals an export of the job done while it fetches a wheel, and checks that only the earlier file is left.
+func (w workbench) interruptExport(t *testing.T, signal os.Signal) (dest string, code int) {
 	w.index.Add(indextest.Package{Name: "plain", Version: "1.0"})
 	w.ok("run", "--name", "done", "--with", "plain", "--", "true")
-	dest := w.write(w.outside("out/job.tar"), "earlier")
+	dest = w.write(w.outside("out/job.tar"), "earlier")
 	downloading, resume := w.index.Stall()
 	export := w.command("export", "done", "--to", dest)
 	require.NoError(t, export.Start())
 	w.eventually("a wheel is being fetched", isClosed(downloading))
-	require.NoError(t, export.Process.Signal(os.Interrupt))
+	require.NoError(t, export.Process.Signal(signal))
 	require.Error(t, export.Wait())
 	resume()
-
-	assert.Equal(t, 130, export.ProcessState.ExitCode())
 	assert.Equal(t, map[string]string{"job.tar": "earlier"}, contentsUnder(t, w.outside("out")))
+	return dest, export.ProcessState.ExitCode()
+}
+
+func TestCtrlCDuringExportLeavesTheEarlierFileAlone(t *testing.T) {
+	t.Parallel()
+	w := newWorkbench(t)
+	dest, code := w.interruptExport(t, os.Interrupt)
+	assert.Equal(t, 130, code)
 	w.ok("export", "done", "--to", dest)
 	w.ok("import", dest, "--name", "whole")
 }

@@ -68,22 +68,23 @@ func TestExportAsksBeforeItAltersWhatAJobTrainsOn(t *testing.T) {
 	s.write(s.outside("data/rows.jsonl"), "{}\n"+`{"text": "`+token+`"}`)
 	s.write(s.outside("data/db.env"), "DB_PASSWORD="+inDotenv)
 	s.write("train.py", `login = dict(password="hunter2")`)
+	s.write("extra.csv", "text\n"+token)
 	s.ok("run", "--name", "job", "--dataset", s.outside("data"), "train.py")
 
 	path := s.outside("job.tar")
 	refused := s.exits(2, "export", "job", "--to", path).stderr
-	assert.Contains(t, refused, "code/train.py (the value of password, line 1)\n  dataset/rows.jsonl (a GitHub token, line 2)")
+	assert.Contains(t, refused, "code/extra.csv (a GitHub token, line 2)\n  code/train.py (the value of password, line 1)\n  dataset/rows.jsonl (a GitHub token, line 2)")
 	assertHoldsNone(t, refused, token, "hunter2")
 	assert.NoFileExists(t, path)
 	assert.Empty(t, s.exits(2, "export", "job", "--to", "-").stdout)
 	assert.Contains(t, s.exits(2, "export", "job", "--to", path, "--keep", "datset").stderr, "datset")
 
-	contents := s.contentsOf(s.exported("job", "--keep", "dataset/", "--mask", "code/train.py"))
+	contents := s.contentsOf(s.exported("job", "--keep", "dataset/", "--mask", "code/train.py", "--keep", "code/extra.csv"))
 	assert.Contains(t, contents["dataset/rows.jsonl"], token)
 	assert.NotContains(t, contents, "dataset/db.env")
 	assert.Equal(t, `login = dict(password="`+secret.Withheld+`")`, contents["code/train.py"])
 
-	path = s.exported("job", "--mask", "dataset", "--keep", "code")
+	path = s.exported("job", "--mask", "dataset", "--mask", "code")
 	assertHoldsNone(t, s.read(path), token, inDotenv)
 	there := newSandbox(t)
 	there.ok("import", path)
@@ -119,6 +120,7 @@ func TestExportSearchesLocalPackages(t *testing.T) {
 	w.write(w.outside("lib/pyproject.toml"), "[project]\nname = 'lib'\nversion = '1'\n[build-system]\nrequires = ['uv_build']\nbuild-backend = 'uv_build'\n")
 	w.write(w.outside("lib/src/lib/__init__.py"), "")
 	w.write(w.outside("lib/.envrc"), "export API="+unnamed)
+	w.write(w.outside("lib/kaggle.json"), `{"key": "`+unnamed+`"}`)
 	w.ok("run", "--name", "clean", "--with", w.outside("lib"), "--", "python", "-c", "import lib")
 	path := w.exported("clean")
 	assertHoldsNone(t, w.read(path), unnamed)
@@ -152,7 +154,7 @@ func TestDiffPrintsNoCredential(t *testing.T) {
 func TestMessagesQuoteNoCredential(t *testing.T) {
 	t.Parallel()
 	s, token := newSandbox(t), madeUpToken()
-	said := s.exits(3, "get", token).stderr
+	said := s.exits(3, "get", token).stderr + s.exits(2, "run", "-l", "key="+token, "--", "true").stderr
 	s.exits(1, "run", "--name", "job", "--", "sh", "-c", "echo refused $0; false", token)
 	said += s.ok("get", "job") + s.exits(1, "wait", "job").stderr
 	assert.Contains(t, said, "refused "+secret.Withheld)

@@ -175,7 +175,7 @@ func unpack(member Member, content io.Reader, path string) error {
 		return err
 	}
 	_, err = io.Copy(file, content)
-	return cmp.Or(err, file.Sync(), file.Close(), os.Chtimes(path, time.Time{}, member.Modified))
+	return errors.Join(err, file.Sync(), file.Close(), os.Chtimes(path, time.Time{}, member.Modified))
 }
 
 // eachRun visits the archive's metrics in runs of bounded length.

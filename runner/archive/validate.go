@@ -101,7 +101,7 @@ func (a *importer) settleSubmission() error {
 	submitted := &a.Submission
 	for raw, value := range map[*json.RawMessage]any{&submitted.Spec: &spec.Job{}, &submitted.Manifest: &spec.Manifest{}, &submitted.Runtime: &runtime} {
 		var compact bytes.Buffer
-		if err := cmp.Or(json.Compact(&compact, *raw), json.Unmarshal(*raw, value)); err != nil {
+		if err := errors.Join(json.Compact(&compact, *raw), json.Unmarshal(*raw, value)); err != nil {
 			return fmt.Errorf("its spec, manifest or runtime: %w", err)
 		}
 		*raw = compact.Bytes()

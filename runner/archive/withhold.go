@@ -63,7 +63,7 @@ func decide(role role, found scrub.Result, mayMask bool) verdict {
 		return asItIs
 	case role == packageFile && !found.Whole:
 		return refused
-	case !mayMask && (role == data || role == code && found.Doubtful):
+	case !mayMask && (role == data || role == code && (found.Doubtful || found.MayBeData)):
 		return refused
 	case found.Maskable:
 		return masked

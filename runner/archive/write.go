@@ -50,7 +50,10 @@ func Write(to io.Writer, members []Member) (Header, error) {
 		header.Bytes += member.Size
 	}
 	opening, err := json.Marshal(header)
-	if err = cmp.Or(err, header.checkLimits()); err != nil {
+	if err != nil {
+		return header, err
+	}
+	if err := header.checkLimits(); err != nil {
 		return header, err
 	}
 	buffered := bufio.NewWriterSize(to, bufferSize)
@@ -63,7 +66,13 @@ func Write(to io.Writer, members []Member) (Header, error) {
 			return header, fmt.Errorf("%s: %w", member.Name, err)
 		}
 	}
-	return header, cmp.Or(w.add(Bytes(sumsName, w.sums.Bytes())), w.tar.Close(), buffered.Flush())
+	if err := w.add(Bytes(sumsName, w.sums.Bytes())); err != nil {
+		return header, err
+	}
+	if err := w.tar.Close(); err != nil {
+		return header, err
+	}
+	return header, buffered.Flush()
 }
 
 type writer struct {
@@ -81,7 +90,10 @@ func (w *writer) add(member Member) error {
 		return err
 	}
 	hash := sha256.New()
-	if err := cmp.Or(member.WriteTo(io.MultiWriter(w.tar, hash)), w.tar.Flush()); err != nil {
+	if err := member.WriteTo(io.MultiWriter(w.tar, hash)); err != nil {
+		return err
+	}
+	if err := w.tar.Flush(); err != nil {
 		return err
 	}
 	sum := hex.EncodeToString(hash.Sum(nil))

@@ -116,7 +116,7 @@ func TestEachKindOfFileIsJudgedAsItCanBe(t *testing.T) {
 	search := func(name, content string) Result { return searched(t, dir, File{Name: name}, []byte(content)) }
 
 	assert.Equal(t, Result{Finding: "a GitHub token, line 2", Maskable: true, AtLeast: secret.Likely, Values: []string{token}}, search("a.py", "é\nlogin('"+token+"')"))
-	assert.Equal(t, Result{Finding: "a GitHub token", AtLeast: secret.Certain, Values: []string{token}}, search("args.bin", "\x80\x00"+token))
+	assert.Equal(t, Result{Finding: "a GitHub token", MayBeData: true, AtLeast: secret.Certain, Values: []string{token}}, search("args.bin", "\x80\x00"+token))
 	assert.True(t, search("wandb_key.txt", rand.Text()+"\n").Whole)
 	assert.True(t, search("job.yaml", "apiVersion: v1\nkind: Secret\nstringData: {A: b}").Whole)
 	assert.Equal(t, "the credential file a/.env", search("a.zip", string(pack(t, 2, "a/.env", []byte("A=b")))).Finding)

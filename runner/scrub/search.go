@@ -22,6 +22,8 @@ type Result struct {
 	Doubtful bool
 	// Maskable is set for plain text. Masking any other file could only corrupt it.
 	Maskable bool
+	// MayBeData is set for any file but a script, a document or settings.
+	MayBeData bool
 	// Opaque is set when some of the file is packed in a way that cannot be searched.
 	Opaque bool
 	// AtLeast is the certainty that the search asked for.
@@ -40,9 +42,11 @@ type File struct {
 	IsData bool
 }
 
+func (f File) ending() string { return path.Ext(strings.ToLower(f.Name)) }
+
 // certainty asks for less in what people write by hand. Data is full of what only looks like a credential.
 func (f File) certainty(size int64) secret.Certainty {
-	switch path.Ext(strings.ToLower(f.Name)) {
+	switch f.ending() {
 	case ".sh", ".bash", ".sbatch", ".slurm", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".properties":
 	case ".py", ".ipynb", ".json", ".log", "":
 		if f.IsData {
@@ -73,7 +77,7 @@ func (s *Scrubber) Search(f File) (Result, error) {
 	}
 	from := bufio.NewReaderSize(file, headSize)
 	head, _ := from.Peek(headSize) // an error comes again when the rest is read
-	search := &search{Scrubber: s, Result: Result{AtLeast: secret.Certain}}
+	search := &search{Scrubber: s, Result: Result{AtLeast: secret.Certain, MayBeData: true}}
 	if format := packingOf(head); format != 0 {
 		if search.unpack(format, packed{from, file, info.Size()}, nil) == nil {
 			return search.Result, nil
@@ -84,6 +88,7 @@ func (s *Scrubber) Search(f File) (Result, error) {
 	}
 	if search.Maskable = isText(head); search.Maskable {
 		search.AtLeast = f.certainty(info.Size())
+		search.MayBeData = search.AtLeast == secret.Certain && f.ending() != ".md" && f.ending() != ".ipynb"
 		if info.Size() < headSize || info.Size() <= largestSettings && secret.IsSettingsFile(f.Name) {
 			content, err := io.ReadAll(from)
 			if err != nil {
