@@ -17,6 +17,7 @@ import (
 	"handcar/spec"
 	"handcar/store"
 	"handcar/store/files"
+	"handcar/venv"
 )
 
 // settleRecord refuses a record that no export writes, and clears what had meaning only where the job
@@ -74,22 +75,11 @@ func checkPaths(p provenance.Pins) error {
 			return fmt.Errorf("its %s is in place or unrecorded", part)
 		}
 	}
-	inProject := []string{cmp.Or(p.Code.Rel, ".")}
-	if env := p.Environment; env != nil {
-		if (env.Lock == files.Content{}) != (env.Kept == files.Content{}) {
-			return errors.New("its environment is only half recorded")
-		}
-		for _, local := range env.Local {
-			inProject = append(inProject, cmp.Or(local.Dir, "."))
-			for _, root := range local.Roots {
-				inProject = append(inProject, path.Join(".", local.Dir, root))
-			}
-		}
+	if env := p.Environment; env != nil && (env.Lock == files.Content{}) != (env.Kept == files.Content{}) {
+		return errors.New("its environment is only half recorded")
 	}
-	for _, folder := range inProject {
-		if !filepath.IsLocal(folder) {
-			return fmt.Errorf("the folder %q is outside its project", folder)
-		}
+	if !filepath.IsLocal(cmp.Or(p.Code.Rel, ".")) {
+		return fmt.Errorf("the folder %q is outside its project", p.Code.Rel)
 	}
 	return nil
 }
@@ -190,6 +180,21 @@ func (a *importer) checkPlaces(part string, tree files.Tree) error {
 		// In a clean path every .. comes first, so a chain of such links stays inside as well.
 		if target != "" && (!isProject || path.IsAbs(target) || path.Clean(target) != target || !filepath.IsLocal(path.Join(path.Dir(place), target))) {
 			return fmt.Errorf("%q is a link to %q, which is outside the job's code", part+"/"+file.Path, target)
+		}
+	}
+	if part == provenance.PartCode && a.pinned.Environment != nil {
+		return checkLocalPackages(a.pinned.Environment.Local, top)
+	}
+	return nil
+}
+
+// checkLocalPackages refuses packages that would be imported from outside the code folder, in which the project lies at top.
+func checkLocalPackages(packages []venv.Package, top string) error {
+	for _, local := range packages {
+		for _, root := range append([]string{"."}, local.Roots...) {
+			if folder := path.Join(local.Dir, root); path.IsAbs(folder) || !filepath.IsLocal(path.Join(top, folder)) {
+				return fmt.Errorf("the folder %q is outside its project", folder)
+			}
 		}
 	}
 	return nil
