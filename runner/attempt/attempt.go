@@ -69,6 +69,7 @@ type Attempt struct {
 	console    console
 	monitor    monitor
 	metrics    *metrics.Collector
+	reporting  reporting
 	// closers run once every process is gone.
 	closers []func()
 }

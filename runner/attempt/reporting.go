@@ -22,6 +22,12 @@ import (
 // Samples of the job's usage are kept a hundredth of its age apart, up to this.
 const sparsestUsage = 30 * time.Second
 
+// reporting is what the attempt has last passed on from, and to, its collector of metrics.
+type reporting struct {
+	notices   []string
+	sampledAt time.Time
+}
+
 // statusFile is where Kubeflow's clients write, once amended. The job's own file is the job's to overwrite.
 func statusFile(dir store.JobDir) string { return dir.Private("status.jsonl") }
 
@@ -75,10 +81,9 @@ func (a *Attempt) collectMetrics() (env []string, err error) {
 	if a.metrics, err = metrics.New(a.store.Reader, config); err != nil {
 		return nil, err
 	}
-	var sampledAt time.Time
 	a.metrics.Follow(func() {
 		select {
-		case a.inbox <- func() { a.passOnNotices(false); a.sampleUsage(&sampledAt) }:
+		case a.inbox <- func() { a.passOnNotices(false); a.sampleUsage() }:
 		default:
 		}
 	})
@@ -103,13 +108,13 @@ func (a *Attempt) updater() func(func(*store.Tx, *store.Job) error) error {
 	}
 }
 
-// sampleUsage keeps some of the monitor's samples as points. last is when the last that was kept was taken.
-func (a *Attempt) sampleUsage(last *time.Time) {
+// sampleUsage keeps some of the monitor's samples as points.
+func (a *Attempt) sampleUsage() {
 	m := &a.monitor
-	if m.usage.Memory == 0 || m.sampledAt.Equal(m.training) || m.sampledAt.Sub(*last) <= min(time.Since(m.training)/100, sparsestUsage) {
+	if m.usage.Memory == 0 || m.sampledAt.Equal(m.training) || m.sampledAt.Sub(a.reporting.sampledAt) <= min(time.Since(m.training)/100, sparsestUsage) {
 		return
 	}
-	*last = m.sampledAt
+	a.reporting.sampledAt = m.sampledAt
 	values := map[string]float64{store.SystemCPUs: m.usage.CPUs, store.SystemMemory: float64(m.usage.Memory)}
 	if len(a.job.GPUs) > 0 {
 		values[store.SystemGPU], values[store.SystemGPUMemory] = float64(m.usage.GPUPercent), float64(m.usage.GPUMemory)
@@ -123,10 +128,20 @@ func (a *Attempt) sampleUsage(last *time.Time) {
 	a.metrics.AddUsage(samples)
 }
 
+// passOnNotices also takes out of the record those that no longer hold. They stay among the events.
 func (a *Attempt) passOnNotices(ended bool) {
-	for _, notice := range a.metrics.Notices(ended) {
-		a.notice(notice)
+	current := a.metrics.Notices(ended)
+	for i, notice := range current {
+		if current[i] = a.redactor.String(notice); !slices.Contains(a.reporting.notices, current[i]) {
+			a.notice(notice)
+		}
 	}
+	a.job.Notices = slices.DeleteFunc(a.job.Notices, func(notice string) bool {
+		withdrawn := slices.Contains(a.reporting.notices, notice) && !slices.Contains(current, notice)
+		a.dirty = a.dirty || withdrawn
+		return withdrawn
+	})
+	a.reporting.notices = current
 }
 
 // finishMetrics is called once the job's output has been read to its end.

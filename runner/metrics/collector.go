@@ -65,6 +65,8 @@ type Collector struct {
 	loggers       loggerFiles
 	stop, stopped chan struct{}
 	savedAt       time.Time
+	// warnings is for the one goroutine that calls Notices.
+	warnings map[string]string
 
 	mutex sync.Mutex
 	seriesTable
@@ -90,7 +92,7 @@ type Collector struct {
 
 // New returns a collector that carries on from what is stored of the job.
 func New(r store.Reader, config Config) (*Collector, error) {
-	c := &Collector{config: config, reader: r, full: make(chan struct{}, 1), report: config.Job.Reported, savedAt: time.Now()}
+	c := &Collector{config: config, reader: r, full: make(chan struct{}, 1), report: config.Job.Reported, savedAt: time.Now(), warnings: map[string]string{}}
 	c.report.ExpectedEnd, c.report.Read = 0, map[string]store.Cursor{}
 	maps.Copy(c.report.Read, config.Job.Read)
 	if config.LogStart > 0 {

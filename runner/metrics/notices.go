@@ -23,8 +23,6 @@ type complaints struct {
 	// These count values past the limit on names, values that came too fast, and loggers' files with a fault.
 	overLimit, dropped, troubledFiles int
 	remarks                           []string
-	// warned holds the metrics that have had an early warning, and told every notice that has been given.
-	warned, told []string
 }
 
 func (c *Collector) remark(text string) {
@@ -64,42 +62,51 @@ func (c *Collector) doubts(findings []printed.Finding) map[string]string {
 	return doubts
 }
 
-// Notices returns what the user should hear, and has not yet. ended says that the collector has finished.
-func (c *Collector) Notices(ended bool) (notices []string) {
+// Notices returns what the user should know as things stand. A later call may leave out an earlier one's
+// warning, if it has proved needless. ended says that the collector has finished.
+func (c *Collector) Notices(ended bool) []string {
 	findings := c.picker.Findings()
 	c.mutex.Lock()
-	all, doubts, reported := slices.Clone(c.remarks), c.doubts(findings), slices.Collect(maps.Keys(c.byName))
+	notices, doubts, reported := slices.Clone(c.remarks), c.doubts(findings), slices.Collect(maps.Keys(c.byName))
 	var missing []string
 	for _, f := range findings {
 		_, stored := c.stored[f.Name]
 		switch isPrinted := c.isPrinted(f.Name); {
-		case doubts[f.Name] != "" && (ended || f.Lasting && isPrinted):
-			all = append(all, doubts[f.Name])
+		case doubts[f.Name] != "" && ended:
+			notices = append(notices, doubts[f.Name])
 		case !isPrinted:
-		case !f.Seen && !stored && (ended || !slices.Contains(c.warned, f.Name)):
+		case f.Lasting:
+			notices = append(notices, f.Doubt)
+		case !f.Seen && !stored:
 			missing = append(missing, f.Name)
 		case f.Remark != "" && ended:
-			all = append(all, f.Remark)
+			notices = append(notices, f.Remark)
 		}
 	}
 	if ended {
-		all = append(all, c.counts()...)
+		notices = append(notices, c.counts()...)
 	}
 	c.mutex.Unlock() // the picker's own is always taken first
 
 	for _, name := range missing {
-		if hint, near := c.picker.Hint(name, slices.Clone(reported)); ended {
-			all = append(all, strings.TrimSuffix(fmt.Sprintf("the metric %q never matched the job's output; %s", name, hint), "; "))
-		} else if near {
-			all, c.warned = append(all, fmt.Sprintf("the metric %q has not matched so far; %s", name, hint)), append(c.warned, name)
-		}
-	}
-	for _, notice := range all {
-		if !slices.Contains(c.told, notice) {
-			notices, c.told = append(notices, notice), append(c.told, notice)
+		if ended {
+			hint, _ := c.picker.Hint(name, reported)
+			notices = append(notices, strings.TrimSuffix(fmt.Sprintf("the metric %q never matched the job's output; %s", name, hint), "; "))
+		} else if warning := c.earlyWarning(name, reported); warning != "" {
+			notices = append(notices, warning)
 		}
 	}
 	return notices
+}
+
+// earlyWarning is empty until something near the missing name has been seen, and then stays the same.
+func (c *Collector) earlyWarning(name string, reported []string) string {
+	if c.warnings[name] == "" {
+		if hint, near := c.picker.Hint(name, reported); near {
+			c.warnings[name] = fmt.Sprintf("the metric %q has not matched so far; %s", name, hint)
+		}
+	}
+	return c.warnings[name]
 }
 
 // counts needs the mutex.

@@ -16,9 +16,9 @@ const (
 	idleReading  = time.Second
 	savingPoints = time.Second
 	savingUsage  = 10 * time.Second
-	// restFactor is how much longer than a search for loggers' files the pause after it is, so that a
-	// project of any size costs the job a hundredth of one core.
-	restFactor = 100
+	// A search for loggers' files is followed by a pause restFactor times as long, and a look at them by
+	// restPerFile for each. So however many files there are, this takes about a hundredth of one core.
+	restFactor, longestRest, restPerFile = 100, 20 * time.Second, 500 * time.Microsecond
 )
 
 // Follow reads and saves in the background until Finish. It calls tick about once a second, which must not block.
@@ -26,7 +26,8 @@ func (c *Collector) Follow(tick func()) {
 	c.stop, c.stopped = make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(c.stopped)
-		ticked, nextSearch := time.Now(), time.Now()
+		ticked := time.Now()
+		var nextSearch, nextLook time.Time
 		for pause := busyReading; ; pause = min(2*pause, idleReading) {
 			select {
 			case <-time.After(pause):
@@ -43,9 +44,12 @@ func (c *Collector) Follow(tick func()) {
 			}
 			if ticked = time.Now(); ticked.After(nextSearch) {
 				c.findLoggerFiles()
-				nextSearch = ticked.Add(restFactor * time.Since(ticked))
+				nextSearch = ticked.Add(min(restFactor*time.Since(ticked), longestRest))
 			}
-			_ = c.readLoggers(false)
+			if ticked.After(nextLook) {
+				_ = c.readLoggers(false)
+				nextLook = ticked.Add(time.Duration(len(c.loggers.open)) * restPerFile)
+			}
 			_ = c.save(time.Since(c.savedAt) >= savingUsage)
 			tick()
 		}

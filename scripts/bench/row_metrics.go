@@ -16,6 +16,33 @@ with open(os.environ["HANDCAR_METRICS"] if sys.argv[2] == "read" else "unread.js
         file.write(json.dumps({"step": step, "loss": 1 / (step + 1)}) + "\n")
 `
 
+// logScalars does the same through TensorBoard's writer, to a folder that is searched or to one that is not.
+const logScalars = `import sys, tensorboardX
+with tensorboardX.SummaryWriter(sys.argv[2]) as writer:
+    for step in range(int(sys.argv[1])):
+        writer.add_scalar("loss", 1 / (step + 1), step)
+`
+
+func eventFileCost(b *bench) comparison {
+	h, points := b.newHome(), b.size(1e5, 2e3)
+	b.write("project/scalars.py", logScalars)
+	logging := func(name, folder string) trial {
+		run(h.handcar("run", "--name", name, "--with", "tensorboardX", "--", "true"))
+		return func() time.Duration {
+			run(h.handcar("delete", name))
+			removeTree(b.path("elsewhere"))
+			return timed(h.handcar("run", "--name", name, "--with", "tensorboardX", "scalars.py", strconv.Itoa(points), folder))
+		}
+	}
+	took := b.takeTurns(7, logging("read", "runs"), logging("unread", b.path("elsewhere")))
+	stored := bytes.Count(output(h.handcar("metrics", "read", "-o", "csv")), []byte("\nloss,"))
+	expect(stored == points, "%d of %d scalars were stored", stored, points)
+	return comparison{
+		fmt.Sprintf("A job that only logs %s scalars to TensorBoard", humanize.Comma(int64(points))), took[0],
+		"the same to a folder that nothing reads", took[1], target{within: 1.03},
+	}
+}
+
 func metricsRow(b *bench) []comparison {
 	h, points := b.newHome(), b.size(1e6, 1e4)
 	b.write("project/log.py", logPoints)
@@ -34,6 +61,7 @@ func metricsRow(b *bench) []comparison {
 	chart := b.takeTurns(9, func() time.Duration { return timed(h.handcar("metrics", "read")) })
 	return []comparison{
 		{fmt.Sprintf("A job that only logs %s points", count), took[0], "the same lines to a file that nothing reads", took[1], target{within: 1.05}},
+		eventFileCost(b),
 		{fmt.Sprintf("`metrics` charts %s points", count), chart[0], "one second", second, target{within: 1}},
 	}
 }

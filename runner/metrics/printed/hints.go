@@ -56,6 +56,7 @@ func (p *Picker) noteOthers(text []byte) {
 func (p *Picker) Hint(name string, reported []string) (hint string, near bool) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
+	reported = slices.Clone(reported)
 	var options, similar, all []string
 	for _, o := range p.others {
 		switch {
