@@ -119,12 +119,14 @@ type Results interface {
 	MetricNames(ctx context.Context, job store.Job) ([]string, error)
 	// EachRun visits the points of the named metrics, or of all, in runs of bounded length.
 	EachRun(ctx context.Context, job store.Job, visit func(store.History) error, names ...string) error
-	// Curve thins a metric, between two steps, to about so many points.
-	Curve(ctx context.Context, job store.Job, name string, about int, first, last int64) (store.Curve, error)
+	// Curve thins a metric to about so many points.
+	Curve(ctx context.Context, job store.Job, name string, about int) (store.Curve, error)
 	// ImageNames lists the names under which the job logged images, and Images those of one name.
 	ImageNames(ctx context.Context, job store.Job) ([]string, error)
 	Images(ctx context.Context, job store.Job, name string) ([]store.Image, error)
 	ReadImage(ctx context.Context, job store.Job, id int64) ([]byte, error)
+	// PickMetrics picks metrics, each NAME or NAME=REGEX, from the logs of jobs that have ended: of all, or of none.
+	PickMetrics(ctx context.Context, jobs []store.Job, picks []string) (notices []string, err error)
 	Compare(ctx context.Context, a, b store.Job) (compare.Report, error)
 	Contents(ctx context.Context, job store.Job) (compare.Contents, error)
 }

@@ -65,11 +65,15 @@ func (u Unsupported) MetricNames(context.Context, store.Job) ([]string, error) {
 	return nil, u.Cannot("read metrics")
 }
 
+func (u Unsupported) PickMetrics(context.Context, []store.Job, []string) ([]string, error) {
+	return nil, u.Cannot("pick metrics from a log")
+}
+
 func (u Unsupported) EachRun(context.Context, store.Job, func(store.History) error, ...string) error {
 	return u.Cannot("read metrics")
 }
 
-func (u Unsupported) Curve(context.Context, store.Job, string, int, int64, int64) (store.Curve, error) {
+func (u Unsupported) Curve(context.Context, store.Job, string, int) (store.Curve, error) {
 	return store.Curve{}, u.Cannot("read metrics")
 }
 

@@ -1,9 +1,6 @@
 package store
 
-import (
-	"math"
-	"slices"
-)
+import "slices"
 
 // Curve is a metric's history, cut down for a chart.
 type Curve struct {
@@ -20,17 +17,10 @@ type Curve struct {
 // into about/2 stretches, each of which keeps its lowest point, its highest, and its first that is
 // not finite. The very first and last points stay too. Memory does not grow with the history.
 func (r Reader) Curve(job Job, name string, about int) (Curve, error) {
-	return r.CurveBetween(job, name, about, math.MinInt64, math.MaxInt64)
-}
-
-// CurveBetween is Curve over the points whose step is from first to last, both included.
-func (r Reader) CurveBetween(job Job, name string, about int, first, last int64) (Curve, error) {
 	each := func(visit func(Point)) error {
 		return r.EachRun(job, func(run History) error {
 			for _, point := range run.Points {
-				if point.Step >= first && point.Step <= last {
-					visit(point)
-				}
+				visit(point)
 			}
 			return nil
 		}, name)

@@ -102,8 +102,8 @@ func TestACurveKeepsItsEndsExtremesAndGaps(t *testing.T) {
 		batches[0] = slices.Repeat(batches[0], rapid.SampledFrom([]int{1, 10, 300}).Draw(t, "repeats"))
 		jobs++
 		job, all := h.add(t, fmt.Sprint("job-", jobs), store.Detail{}, batches...), slices.Concat(batches...)
-		about, first := rapid.IntRange(2, 300).Draw(t, "about"), rapid.IntRange(0, len(all)-1).Draw(t, "first")
-		curve, err := h.CurveBetween(job, "loss", about, int64(first), math.MaxInt64)
+		about := rapid.IntRange(2, 300).Draw(t, "about")
+		curve, err := h.Curve(job, "loss", about)
 		require.NoError(t, err)
 
 		var shown []float64
@@ -112,8 +112,7 @@ func TestACurveKeepsItsEndsExtremesAndGaps(t *testing.T) {
 			require.True(t, i == 0 || point.Step > curve.Points[i-1].Step)
 			shown = append(shown, float64(point.Value))
 		}
-		require.Equal(t, []int64{int64(first), int64(len(all) - 1)}, []int64{curve.Points[0].Step, curve.Points[len(shown)-1].Step})
-		all = all[first:]
+		require.Equal(t, []int64{0, int64(len(all) - 1)}, []int64{curve.Points[0].Step, curve.Points[len(shown)-1].Step})
 		require.Equal(t, len(all), curve.Count)
 		require.LessOrEqual(t, len(shown), about*3/2+2)
 		require.True(t, len(all) > about || len(shown) == len(all))

@@ -27,6 +27,7 @@ type metricsOptions struct {
 	connectOptions
 	name    string
 	metrics []string
+	picks   []string
 	system  bool
 	format  format
 }
@@ -35,7 +36,7 @@ func metricsCommand(ios *streams) *cli.Command {
 	opts := &metricsOptions{}
 	return &cli.Command{
 		Name: "metrics", Usage: "chart or print what a job has reported", ArgsUsage: "NAME [METRIC...]",
-		Flags:  []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format, formatCSV), switchFlag(&opts.system, "system", "show the job's use of CPU, memory and GPU")},
+		Flags:  []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format, formatCSV), pickFlag(&opts.picks), switchFlag(&opts.system, "system", "show the job's use of CPU, memory and GPU")},
 		Before: operandsThen(&opts.metrics, &opts.name),
 		Action: action(ios, opts, runMetrics),
 	}
@@ -46,12 +47,23 @@ func runMetrics(ctx context.Context, ios *streams, conn *connection, opts *metri
 	if err != nil {
 		return err
 	}
+	if len(opts.picks) > 0 {
+		if err := pickFromLogs(ctx, ios, conn, opts.picks, job); err != nil {
+			return err
+		}
+		if job, err = conn.job(ctx, opts.name); err != nil {
+			return err
+		}
+	}
 	known, err := conn.backend.MetricNames(ctx, job)
 	if err != nil {
 		return err
 	}
 	names := slices.Clone(opts.metrics)
 	for _, name := range names {
+		if doubt := job.Doubts[name]; doubt != "" && !slices.Contains(known, name) {
+			return fmt.Errorf("metric %q %w in job %s: %s", name, store.ErrNotFound, job.Name, logs.Printable(doubt))
+		}
 		if !slices.Contains(known, name) {
 			return fmt.Errorf("metric %q %w in job %s%s", name, store.ErrNotFound, job.Name, when(len(known) > 0, "; "+logs.Printable(spec.Suggest(name, known))))
 		}
@@ -62,6 +74,11 @@ func runMetrics(ctx context.Context, ios *streams, conn *connection, opts *metri
 	charts := len(names)
 	if charts == 0 && !opts.system {
 		names, charts = metricsOf([]store.Job{job}), unaskedCharts
+	}
+	for _, name := range slices.Sorted(maps.Keys(job.Doubts)) {
+		if slices.Contains(names, name) || len(names) == 0 {
+			ios.remark("%s", logs.Printable(job.Doubts[name]))
+		}
 	}
 	switch sorted := slices.Compact(slices.Sorted(slices.Values(names))); opts.format {
 	case formatCSV:
@@ -83,7 +100,7 @@ func printPointsJSON(ctx context.Context, ios *streams, conn *connection, job st
 			for _, point := range run.Points {
 				value, _ := point.Value.MarshalJSON() // neither fails
 				at, _ := point.Time.MarshalJSON()
-				ios.printf(`%s{"step":%d,"value":%s,"time":%s}`, separator, point.Step, value, at)
+				ios.printf(`%s{"step":%d,"value":%s,"time":%s,"attempt":%d}`, separator, point.Step, value, at, point.Attempt)
 				separator = ","
 			}
 			return nil
@@ -120,13 +137,13 @@ func printCharts(ctx context.Context, ios *streams, conn *connection, opts *metr
 		return nil
 	}
 	if len(names) == 0 {
-		ios.remark("job %s has reported no metrics; `run --metric loss` picks one out of a job's output, and $HANDCAR_METRICS takes JSON lines", reference(job.ID))
+		ios.remark("job %s has reported no metrics; `handcar metrics %[1]s --pick loss` picks one out of its log", reference(job.ID))
 		return nil
 	}
 	t, drawn := newTable("METRIC", "LAST", "LOWEST", "HIGHEST", "POINTS"), 0
 	width := min(cmp.Or(int(ios.windowSize().Columns), 80), 120)
 	for _, name := range names {
-		curve, err := conn.backend.Curve(ctx, job, name, 8*width, math.MinInt64, math.MaxInt64)
+		curve, err := conn.backend.Curve(ctx, job, name, 8*width)
 		if err != nil {
 			return err
 		}

@@ -167,6 +167,14 @@ func writeRanking(out io.Writer, style tableStyle, r sweep.Ranking, rows int) {
 	fmt.Fprintf(out, "Ranked by each trial's %s.\n\n", logs.Printable(describeObjective(r.Objective)))
 	t.write(out, style)
 	fmt.Fprintf(out, "\n%s\n", logs.Printable(describeWinner(r.Summary, digits)))
+	// A trial that lacks the objective has been told what it did report.
+	if i := slices.IndexFunc(r.Trials, func(t sweep.Trial) bool { return t.Status == store.Complete }); i >= 0 && r.Winner == nil && r.Doubt == "" {
+		for _, notice := range r.Trials[i].Job.Notices {
+			if strings.Contains(notice, strconv.Quote(r.Objective.Metric)) {
+				fmt.Fprintf(out, "In %s, %s\n", r.Trials[i].Name, logs.Printable(notice))
+			}
+		}
+	}
 }
 
 // digitsToTellApart keeps different values from looking like a tie.
@@ -186,10 +194,12 @@ func trialDetail(trial sweep.Trial, objective spec.Objective) string {
 		return listed(progressOf(job), when(timeLeft(job) != "", timeLeft(job)+" left"))
 	case trial.Status != store.Complete:
 		return job.Message
+	case trial.Doubt != "":
+		return "its " + objective.Metric + " cannot be told"
 	case trial.Value == nil:
 		return "it never reported " + objective.Metric
 	}
-	return when(trial.Rank == nil, "its value is not finite")
+	return when(!trial.Value.Finite(), "its value is not finite")
 }
 
 func describeSearch(s spec.Sweep) string {
@@ -217,6 +227,9 @@ func describeCounts(s sweep.Summary) string {
 }
 
 func describeWinner(s sweep.Summary, digits int) string {
+	if s.Doubt != "" {
+		return fmt.Sprintf("No winner: %s. `handcar sweep rank %s` takes --pick NAME=REGEX, which reads the logs again, and --metric NAME.", s.Doubt, reference(s.ID))
+	}
 	if s.Winner == nil {
 		return fmt.Sprintf("No winner%s: no trial has completed with a finite %s.", when(!s.Finished, " yet"), s.Objective.Metric)
 	}

@@ -64,6 +64,8 @@ func useFlag(to *string, unless string) cli.Flag {
 // sweepVerbOptions are those of sweep list, rank, stop and retry.
 type sweepVerbOptions struct {
 	connectOptions
+	metric string
+	picks  []string
 	startOptions
 	name, use      string
 	watch, stopped bool
@@ -79,7 +81,11 @@ func sweepVerbs(ios *streams) *cli.App {
 		Action: action(ios, opts, runSweepList),
 	}, {
 		Name: "rank", Usage: "rank a sweep's trials, best first", ArgsUsage: "NAME",
-		Flags:  []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format, formatCSV, formatMarkdown), useFlag(&opts.use, "as submitted"), switchFlag(&opts.watch, "watch", "keep the ranking up to date until the trials have ended", "w")},
+		Flags: []cli.Flag{
+			opts.namespaceFlag(), outputFlag(&opts.format, formatCSV, formatMarkdown), useFlag(&opts.use, "as submitted"), pickFlag(&opts.picks),
+			textFlag(&opts.metric, "metric", "rank by the metric `NAME`, in the sweep's own direction"),
+			switchFlag(&opts.watch, "watch", "keep the ranking up to date until the trials have ended", "w"),
+		},
 		Before: operands(&opts.name),
 		Action: action(ios, opts, runSweepRank),
 	}, {
@@ -176,11 +182,19 @@ func (a *attachment) announceSweeps(ctx context.Context, opts startOptions, bund
 
 func runSweepRank(ctx context.Context, ios *streams, conn *connection, opts *sweepVerbOptions) error {
 	id := conn.id(opts.name)
+	if opts.watch && (opts.metric != "" || len(opts.picks) > 0) {
+		return spec.Invalid("--watch follows the sweep's own objective; give --metric or --pick without it")
+	}
+	if len(opts.picks) > 0 {
+		if err := pickFromTrials(ctx, ios, conn, id, opts.picks); err != nil {
+			return err
+		}
+	}
 	if opts.watch {
 		_, err := watchRanking(ctx, ios, conn, opts.format, id, opts.use, &atomic.Bool{})
 		return err
 	}
-	ranking, err := sweep.Rank(ctx, conn.backend, id, opts.use)
+	ranking, err := sweep.RankBy(ctx, conn.backend, id, opts.metric, opts.use)
 	if err != nil {
 		return err
 	}

@@ -32,8 +32,8 @@ func (r *Runner) EachRun(_ context.Context, job store.Job, visit func(store.Hist
 	return r.Store.EachRun(job, visit, names...)
 }
 
-func (r *Runner) Curve(_ context.Context, job store.Job, name string, about int, first, last int64) (store.Curve, error) {
-	return r.Store.CurveBetween(job, name, about, first, last)
+func (r *Runner) Curve(_ context.Context, job store.Job, name string, about int) (store.Curve, error) {
+	return r.Store.Curve(job, name, about)
 }
 
 func (r *Runner) ImageNames(_ context.Context, job store.Job) ([]string, error) {
