@@ -3,11 +3,19 @@
 package e2e
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"hash/crc32"
+	"image"
+	"image/png"
 	"math"
+	"path/filepath"
 	"strings"
 
 	"github.com/stretchr/testify/assert"
+
+	"handcar/store"
 )
 
 // reports runs a job, in a namespace if its name has one, that reports a loss at each step from 1. The job
@@ -22,7 +30,7 @@ func (v *visitor) reports(name string, steps int, lossAt func(step int) float64,
 		namespace, name = before, after
 	}
 	v.write("report.py", "import os\nopen(os.environ['HANDCAR_METRICS'], 'a').write(open(os.environ['LINES_FILE']).read())\n")
-	source := v.write(v.outside("lines-"+namespace+"-"+name), lines.String())
+	source := v.write(v.outside("lines"), lines.String())
 	v.ok(append([]string{"run", "-n", namespace, "--name", name, "--gpus", "0", "-e", "LINES_FILE=" + source, "report.py"}, args...)...)
 }
 
@@ -106,4 +114,42 @@ func (v *visitor) readsLongNamesInANarrowWindow() {
 		return box.right > Math.min(cell.right, innerWidth) || (shown.matches(".status") && box.height > 25);
 	}).map((cut) => cut.textContent)`))
 	v.must(v.browser.Resize(1280, 900))
+}
+
+func (v *visitor) tellsAttemptsApart() {
+	const script = `for step in 1 2 3; do echo "{\"step\": $step, \"loss\": $HANDCAR_ATTEMPT.$step}"; done >>$HANDCAR_METRICS; [ $HANDCAR_ATTEMPT = 2 ]`
+	v.ok("run", "--name", "retried", "--gpus", "0", "--retries", "1", "--", "sh", "-c", script)
+	v.visit("#/job/default/retried")
+	v.until(`$$("[data-key=loss] .line").length === 2 && $$("[data-key=loss] .earlier").length === 1`)
+	v.pointAt("[data-key=loss] .overlay", 0.5, 0.9)
+	v.sees(".tip", "step 2", "attempt 2", "2.2")
+	v.sees(".tip .pointed", "attempt 1", "1.2")
+}
+
+func (v *visitor) stepsThroughLoggedImages() {
+	job := v.get("retried")
+	records, err := store.Open(store.Home(v.home))
+	v.must(err)
+	defer records.Close()
+	// An image is as many pixels wide as its step.
+	for _, step := range []int{10, 20} {
+		var picture bytes.Buffer
+		v.must(png.Encode(&picture, image.NewGray(image.Rect(0, 0, step, 1))))
+		file := v.write(filepath.Join(job.OutputDir, fmt.Sprint(step)), picture.String())
+		extent := store.Extent{File: file, Size: int64(picture.Len()), Checksum: crc32.ChecksumIEEE(picture.Bytes())}
+		v.must(records.Update(store.Synced, func(tx *store.Tx) error {
+			stored, err := tx.Job(job.ID)
+			return errors.Join(err, tx.AddImages(stored, []store.Image{{Name: "samples", Step: int64(step), Caption: markup, Extent: extent}}))
+		}))
+	}
+	v.must(v.browser.Reload())
+	v.until(`$(".images img")?.naturalWidth === 20`)
+	v.sees(".images", "samples", "step 20", markup)
+	v.fill(".images [type=range]", "0")
+	v.until(`$(".images img").naturalWidth === 10`)
+	v.must(v.browser.Reload())
+	v.sees(".images", "step 10")
+	v.clickOn(".picture")
+	v.until(`$("dialog img")?.naturalWidth === 10`)
+	v.click("button", "Close")
 }

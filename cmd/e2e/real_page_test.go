@@ -57,7 +57,8 @@ func TestRealBrowsersUseEveryViewOfThePage(t *testing.T) {
 			v := newVisitor(s, engine)
 			for _, part := range []func(){
 				v.getsIn, v.followsAJob, v.readsOutputs, v.searchesAndCompares, v.ranksASweep, v.stopsAndReruns,
-				v.readsExactValues, v.restoresAViewFromItsAddress, v.tellsComparedJobsApart, v.readsLongNamesInANarrowWindow,
+				v.readsExactValues, v.restoresAViewFromItsAddress, v.tellsComparedJobsApart, v.tellsAttemptsApart, v.stepsThroughLoggedImages,
+				v.groupsResultsOverSeeds, v.labelsAJob, v.readsLongNamesInANarrowWindow,
 				v.pastesACommandIntoAShell, v.readsNestedBars, v.isNotFooledByAJobOfTheSameName, v.catchesUpAfterBeingHidden,
 			} {
 				part()

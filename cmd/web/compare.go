@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"handcar/runner/compare"
+	"handcar/runner/results"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -72,7 +73,7 @@ func (s *Server) describeComparison(r *http.Request) (any, error) {
 			return nil, err
 		}
 	}
-	return object{"reporting": all, "missing": missing}, nil
+	return object{"reporting": all, "missing": missing, "table": results.Of(jobs, r.URL.Query()["group"])}, nil
 }
 
 // diffJobs compares the first job with each of the others.

@@ -1,11 +1,14 @@
 package web
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"handcar/runner"
@@ -64,29 +67,44 @@ func (s *Server) describeJob(r *http.Request, job store.Job) (any, error) {
 	sweep, sweepErr := s.backend.SweepOf(r.Context(), job)
 	return object{
 		"job": job, "metrics": reported.Metrics, "images": reported.Images, "events": events, "sweep": sweep,
-		"defaultStep": runner.DefaultStep(job), "lastLines": s.lastWords(r, job, 8),
+		"defaultStep": runner.DefaultStep(job), "lastLines": s.lastLines(r, job, 8),
 	}, errors.Join(reportedErr, eventsErr, sweepErr)
 }
 
-// lastWords is the end of the log of the step that failed, if one did.
-func (s *Server) lastWords(r *http.Request, job store.Job, lines int) []string {
+// lastLines is the end of the log of the step that failed, if one did.
+func (s *Server) lastLines(r *http.Request, job store.Job, lines int) []string {
 	if job.Status != store.Failed || job.FailedStep == "" {
 		return nil
 	}
 	return runner.LastLines(r.Context(), s.backend, job.ID, job.FailedStep, lines)
 }
 
-// lastLines gives, by NAMESPACE/NAME, the last line of each job whose record says only how its program exited.
-func (s *Server) lastLines(r *http.Request, jobs []store.Job) map[string]string {
-	lines := map[string]string{}
+// causes gives, by NAMESPACE/NAME, a line from the log of each job whose record says only how its program exited.
+func (s *Server) causes(r *http.Request, jobs []store.Job) map[string]string {
+	causes := map[string]string{}
 	for _, job := range jobs {
 		if job.Reason == store.ReasonStepFailed {
-			for _, line := range s.lastWords(r, job, 1) {
-				lines[job.ID.String()] = line
-			}
+			causes[job.ID.String()] = causeIn(s.lastLines(r, job, 200))
 		}
 	}
-	return lines
+	return causes
+}
+
+// causeIn finds the exception of the last Python traceback, which warnings may follow, or else takes the last line.
+func causeIn(lines []string) (cause string) {
+	var prefix string
+	var inTraceback, found bool
+	for _, line := range lines {
+		// PyTorch begins each line of a traceback with the rank.
+		if before, opens := strings.CutSuffix(line, "Traceback (most recent call last):"); opens {
+			prefix, inTraceback = before, true
+		} else if text, own := strings.CutPrefix(line, prefix); inTraceback && own && !strings.HasPrefix(text, " ") {
+			cause, inTraceback, found = text, false, true
+		} else if !found {
+			cause = line
+		}
+	}
+	return cause
 }
 
 func (s *Server) describeContents(r *http.Request, job store.Job) (any, error) {
@@ -100,4 +118,12 @@ func (s *Server) stopJob(r *http.Request, job store.Job) (any, error) {
 // rerunJob gives a rerun the credentials of the shell that started the page.
 func (s *Server) rerunJob(r *http.Request, job store.Job) (any, error) {
 	return s.backend.Rerun(r.Context(), prepare.Rerun{Parent: job}, os.Environ())
+}
+
+func (s *Server) annotateJob(r *http.Request, job store.Job) (any, error) {
+	var change store.Annotation
+	if err := json.NewDecoder(io.LimitReader(r.Body, 1<<20)).Decode(&change); err != nil {
+		return nil, spec.Invalid("the labels and note cannot be read, or exceed 1 MiB: %v", err)
+	}
+	return object{}, s.backend.Annotate(r.Context(), job.ID, change)
 }

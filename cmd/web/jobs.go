@@ -1,17 +1,23 @@
 package web
 
 import (
-	"errors"
 	"math"
 	"net/http"
+	"regexp"
 	"strings"
 
-	"handcar/runner"
+	"handcar/runner/results"
 	"handcar/spec"
 	"handcar/store"
 )
 
 const pageSize = 50
+
+// terms splits what was typed in one field, such as "lr < 0.01, layers=64 64", before each name that an operator follows.
+func terms(text string) []string {
+	separated := regexp.MustCompile(`[\s,]+([^\s,=<>!]+\s*[=<>!])`).ReplaceAllString(strings.Trim(text, ", "), "\n$1")
+	return strings.FieldsFunc(separated, func(r rune) bool { return r == '\n' })
+}
 
 func filterOf(r *http.Request) (store.Filter, error) {
 	query := r.URL.Query()
@@ -26,10 +32,13 @@ func filterOf(r *http.Request) (store.Filter, error) {
 		}
 		filter.Statuses = append(filter.Statuses, status)
 	}
-	if label := query.Get("label"); label != "" {
+	for _, label := range terms(strings.Join(query["label"], " ")) {
 		key, value, found := strings.Cut(label, "=")
 		if !found {
 			return filter, spec.Invalid("the label %q has no value; write KEY=VALUE", label)
+		}
+		if earlier, given := filter.Labels[key]; given && earlier != value {
+			return filter, spec.Invalid("no job has both %s=%s and %s", key, earlier, label)
 		}
 		filter.Labels[key] = value
 	}
@@ -38,12 +47,39 @@ func filterOf(r *http.Request) (store.Filter, error) {
 	return filter, err
 }
 
+// listJobs answers with one page of the results table.
 func (s *Server) listJobs(r *http.Request) (any, error) {
 	filter, err := filterOf(r)
 	if err != nil {
 		return nil, err
 	}
-	jobs, listErr := runner.Jobs(r.Context(), s.backend, filter)
-	total, countErr := s.backend.Count(r.Context(), filter)
-	return object{"jobs": jobs, "lastLines": s.lastLines(r, jobs), "total": total, "pageSize": pageSize}, errors.Join(listErr, countErr)
+	values := r.URL.Query()
+	table, err := s.backend.Table(r.Context(), results.Query{
+		Filter: filter, Project: values.Get("project"), Where: terms(values.Get("where")),
+		GroupOver: values["group"], Columns: values["column"], Names: true,
+	})
+	var jobs []store.Job
+	for _, row := range table.Rows {
+		jobs = append(jobs, row.Job)
+	}
+	return object{"table": table, "causes": s.causes(r, jobs), "pageSize": pageSize}, err
+}
+
+// measureJobs gives sizes on disk, by NAMESPACE/NAME. It is apart from the table, since it walks the jobs' folders.
+func (s *Server) measureJobs(r *http.Request) (any, error) {
+	jobs, _, err := s.namedJobs(r)
+	if err != nil {
+		return nil, err
+	}
+	sizes := map[string]*int64{}
+	for _, job := range jobs {
+		table, err := s.backend.Table(r.Context(), results.Query{Filter: store.Filter{Namespace: job.Namespace, Name: job.Name}, Sizes: true})
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range table.Rows {
+			sizes[job.ID.String()] = row.Bytes
+		}
+	}
+	return sizes, nil
 }

@@ -2,6 +2,7 @@ package web
 
 import (
 	"fmt"
+	"hash/crc32"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -12,44 +13,46 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"handcar/runner/results"
 	"handcar/store"
 )
 
-type jobPage struct {
-	Jobs  []store.Job
-	Total int
+func (s site) table(query string) results.Table {
+	s.t.Helper()
+	return read[struct{ Table results.Table }](s, "/api/jobs?"+query).Table
 }
 
 func TestTheTableIsTheListFilteredSortedAndPaged(t *testing.T) {
 	s := newSite(t)
+	s.report(s.add("oldest", func(job *store.Job) { job.Metrics = map[string]store.Value{"rare": 1} }), "rare", 1)
 	for i := range pageSize + 2 {
-		s.report(s.add(fmt.Sprint("job-", i)), "loss", float64((i+1)%7), float64((i+10)%(pageSize+2)))
+		loss := float64((i + 10) % (pageSize + 2))
+		s.report(s.add(fmt.Sprint("job-", i), func(job *store.Job) {
+			job.Command, job.Metrics = []string{"python", "train.py", fmt.Sprint("--lr=", i/2), fmt.Sprint("--seed=", i%2)}, map[string]store.Value{"loss": store.Value(loss)}
+		}), "loss", float64(-i), loss)
 	}
-	s.add("odd", func(job *store.Job) {
-		job.Namespace, job.Status, job.Labels = "team", store.Failed, map[string]string{"data": "v2"}
-	})
-	listed, err := s.store.Jobs(store.Filter{Limit: pageSize})
-	require.NoError(t, err)
-	assert.Equal(t, jobPage{withoutSerials(listed), pageSize + 3}, read[jobPage](s, "/api/jobs"))
-
+	for name, team := range map[string]string{"odd": "vision", "even": "speech"} {
+		s.add(name, func(job *store.Job) {
+			job.Namespace, job.Status, job.Labels = team, store.Failed, map[string]string{"data": "v2", "team": team}
+		})
+	}
 	for query, want := range map[string]struct {
 		first string
 		total int
 	}{
-		"search=JOB-4": {"job-49", 11}, "search=team/od": {"odd", 1}, "status=failed,stopped": {"odd", 1}, "namespace=default": {"job-51", 52}, "label=data%3Dv2": {"odd", 1},
-		"sort=loss": {"job-42", 53}, "sort=loss&order=descending": {"job-41", 53}, "offset=50": {"job-2", 53},
+		"search=JOB-4": {"job-49", 11}, "search=vision/od": {"odd", 1}, "status=failed,stopped&namespace=speech": {"even", 1},
+		"label=data=v2+team=vision": {"odd", 1}, "label=team=speech,data=v2": {"even", 1}, "label=data=v2&label=team=vision": {"odd", 1},
+		"sort=loss": {"job-42", 55}, "sort=loss&order=descending": {"job-41", 55}, "sort=min:loss": {"job-51", 55}, "sort=rare": {"oldest", 55},
+		"where=lr+<+3,+seed=0": {"job-4", 3}, "where=lr<3&group=seed&sort=param:lr": {"job-1", 3}, "offset=52": {"job-1", 55},
 	} {
-		page := read[jobPage](s, "/api/jobs?"+query)
-		assert.Equal(t, want.first, page.Jobs[0].Name, query)
-		assert.Equal(t, want.total, page.Total, query)
+		table := s.table(query)
+		assert.Equal(t, want.first, table.Rows[0].Job.Name, query)
+		assert.Equal(t, want.total, table.Total, query)
 	}
-}
-
-func withoutSerials(jobs []store.Job) []store.Job {
-	for i := range jobs {
-		jobs[i].Serial = 0
-	}
-	return jobs
+	first := s.table("column=min:loss&namespace=default")
+	assert.Equal(t, []string{"loss", "rare"}, first.Names.Metrics, "a metric that this page lacks is offered")
+	assert.Equal(t, []string{"lr", "seed"}, first.Parameters)
+	assert.EqualValues(t, -51, first.Rows[0].Values["min:loss"])
 }
 
 func TestAFailureSaysWhatWasWrong(t *testing.T) {
@@ -58,6 +61,7 @@ func TestAFailureSaysWhatWasWrong(t *testing.T) {
 	for path, want := range map[string]reply{
 		"/api/jobs?status=done":                    {status: 400, body: `"done" is not a status`},
 		"/api/jobs?label=data":                     {status: 400, body: "write KEY=VALUE"},
+		"/api/jobs?where=lr":                       {status: 400, body: "is no condition"},
 		"/api/jobs?offset=-1":                      {status: 400, body: `offset is "-1"`},
 		"/api/chart?job=default/a&width=99999":     {status: 400, body: "from 100 to 8000"},
 		"/api/chart?job=default/a&smooth=1":        {status: 400, body: "from 0 to 0.999"},
@@ -129,7 +133,7 @@ func TestALinkIsFollowedOnlyToTheJobsOwnFiles(t *testing.T) {
 		"latest":  {filepath.Join(job.OutputDir, "epoch-3"), http.StatusOK},
 		"foreign": {filepath.Join(t.TempDir(), "key"), http.StatusForbidden},
 		"private": {dir.Private("note"), http.StatusForbidden},
-		"beside":  {job.OutputDir + "-beside/file", http.StatusForbidden},
+		"beside":  {string(dir) + "-beside/file", http.StatusForbidden},
 	} {
 		s.write(target.path, "its content")
 		require.NoError(t, os.MkdirAll(job.OutputDir, 0o700))
@@ -162,5 +166,39 @@ func TestARequestIsTiedToTheJobAndAttemptThatThePageShowed(t *testing.T) {
 func TestTheQueueListsSuspendedJobs(t *testing.T) {
 	s := newSite(t)
 	s.add("paused", func(job *store.Job) { job.Status = store.Suspended })
-	assert.Equal(t, "paused", read[struct{ Suspended jobPage }](s, "/api/queue").Suspended.Jobs[0].Name)
+	assert.Equal(t, "paused", read[struct{ Suspended struct{ Jobs []store.Job } }](s, "/api/queue").Suspended.Jobs[0].Name)
+}
+
+func TestTheTableGivesAFailedJobsException(t *testing.T) {
+	s := newSite(t)
+	const traceback = "Traceback (most recent call last):\n  File \"train.py\", line 3\n    step()\n"
+	for name, c := range map[string]struct{ log, cause string }{
+		"plain":   {"epoch 1\n" + traceback + "KeyError: 'lr'\n", "KeyError: 'lr'"},
+		"chained": {traceback + "KeyError: 1\n\nDuring handling of the above exception:\n" + traceback + "ValueError: 2\n", "ValueError: 2"},
+		"ranked":  {"[rank0]: " + strings.ReplaceAll(traceback, "\n", "\n[rank0]: ") + "OSError: full\n[W NCCL] the group was not destroyed\n", "OSError: full"},
+		"shell":   {"starting\nsh: trian: not found\n", "sh: trian: not found"},
+	} {
+		job := s.add(name, func(job *store.Job) {
+			job.Status, job.Reason, job.FailedStep = store.Failed, store.ReasonStepFailed, "node-0"
+		})
+		s.write(s.store.Home.Job(job.ID).Log("node-0"), c.log)
+		assert.Equal(t, c.cause, read[struct{ Causes map[string]string }](s, "/api/jobs").Causes["default/"+name])
+	}
+}
+
+func TestAnImageIsServedOnlyAsWhatItsBytesAre(t *testing.T) {
+	s := newSite(t)
+	job := s.add("a")
+	const png, svg = "\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR", `<svg onload="alert(1)"/>`
+	for name, content := range map[string]string{"digits": png, "drawing": svg} {
+		file := filepath.Join(job.OutputDir, name)
+		s.write(file, content)
+		extent := store.Extent{File: file, Size: int64(len(content)), Checksum: crc32.ChecksumIEEE([]byte(content))}
+		require.NoError(t, s.store.Update(store.Unsynced, func(tx *store.Tx) error { return tx.AddImages(job, []store.Image{{Name: name, Extent: extent}}) }))
+	}
+	assert.Equal(t, []string{"digits", "drawing"}, read[struct{ Images []string }](s, "/api/jobs/default/a").Images)
+	for name, kind := range map[string]string{"digits": "image/png", "drawing": "application/octet-stream"} {
+		id := read[[]store.Image](s, "/api/jobs/default/a/images?name="+name)[0].ID
+		assert.Equal(t, kind, s.send(http.MethodGet, fmt.Sprint("/api/jobs/default/a/image?id=", id)).header.Get("Content-Type"))
+	}
 }

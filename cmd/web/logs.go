@@ -14,6 +14,8 @@ const (
 	frameInterval = 150 * time.Millisecond
 	// backlogLimit is how much of a log is drawn at once. Of more, only the end is.
 	backlogLimit = 4 << 20
+	// firstBacklogLimit is more, since a log's last lines may lie among hours of redrawn progress bars.
+	firstBacklogLimit = 32 << 20
 )
 
 // streamLog sends frames as JSON lines, until the job has ended or the page has left.
@@ -30,7 +32,7 @@ func (s *Server) streamLog(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	unread, ended := &backlog{}, make(chan error, 1)
+	unread, ended := &backlog{limit: firstBacklogLimit}, make(chan error, 1)
 	options := runner.LogOptions{Step: r.URL.Query().Get("step"), Tail: int(tail), Follow: true}
 	go func() { ended <- s.backend.Logs(r.Context(), job.ID, options, unread) }()
 
@@ -66,6 +68,7 @@ func (s *Server) downloadLog(w http.ResponseWriter, r *http.Request) error {
 // prints faster than the page can draw makes the page fall behind.
 type backlog struct {
 	mutex   sync.Mutex
+	limit   int
 	data    []byte
 	skipped int
 }
@@ -73,14 +76,14 @@ type backlog struct {
 func (b *backlog) Write(data []byte) (int, error) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	if b.data = append(b.data, data...); len(b.data) > 2*backlogLimit {
+	if b.data = append(b.data, data...); len(b.data) > 2*b.limit {
 		b.trim()
 	}
 	return len(data), nil
 }
 
 func (b *backlog) trim() {
-	excess := max(0, len(b.data)-backlogLimit)
+	excess := max(0, len(b.data)-b.limit)
 	b.data, b.skipped = append(b.data[:0], b.data[excess:]...), b.skipped+excess
 }
 
@@ -88,6 +91,6 @@ func (b *backlog) take() (data []byte, skipped int) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	b.trim()
-	data, skipped, b.data, b.skipped = b.data, b.skipped, nil, 0
+	data, skipped, b.data, b.skipped, b.limit = b.data, b.skipped, nil, 0, backlogLimit
 	return data, skipped
 }

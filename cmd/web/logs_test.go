@@ -103,7 +103,7 @@ func TestAHugeLogStartsAtItsTailAndDownloadsWhole(t *testing.T) {
 }
 
 func TestAFloodIsSkippedAndSaidToBe(t *testing.T) {
-	var unread backlog
+	unread := backlog{limit: backlogLimit}
 	for range 5 * backlogLimit / 1000 {
 		fmt.Fprint(&unread, strings.Repeat("x", 1000))
 		require.LessOrEqual(t, len(unread.data), 2*backlogLimit)

@@ -37,7 +37,7 @@ func (s *Server) rankSweep(r *http.Request) (any, error) {
 	}
 	options := chart.Options{Outliers: r.URL.Query().Get("outliers") != ""}
 	return object{
-		"ranking": ranking, "jobs": jobs, "lastLines": s.lastLines(r, jobs), "total": total, "pageSize": pageSize,
+		"ranking": ranking, "jobs": jobs, "causes": s.causes(r, jobs), "total": total, "pageSize": pageSize,
 		"ranked": ranked, "scatters": scatters(ranking.Parameters, ranked, options),
 	}, nil
 }

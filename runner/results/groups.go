@@ -42,6 +42,10 @@ func groupRows(rows []Row, over []string) ([]Row, error) {
 		}
 		keys = append(keys, key)
 	}
+	return groupByKeys(rows, keys), nil
+}
+
+func groupByKeys(rows []Row, keys []string) []Row {
 	var order []string
 	members := map[string][]Row{}
 	for _, row := range rows {
@@ -56,7 +60,7 @@ func groupRows(rows []Row, over []string) ([]Row, error) {
 	for i, setting := range order {
 		groups[i] = summarise(members[setting])
 	}
-	return groups, nil
+	return groups
 }
 
 // settingOf is equal for jobs that ran the same program of a project on the same data with the same settings.

@@ -102,6 +102,19 @@ func Build(ctx context.Context, source Source, query Query) (table Table, err er
 	return table, err
 }
 
+// Of makes a table of these jobs' last values. It passes over a parameter in groupOver that none of them has.
+func Of(jobs []store.Job, groupOver []string) Table {
+	rows := make([]Row, len(jobs))
+	for i, job := range jobs {
+		rows[i] = RowOf(job)
+	}
+	names := namesOf(rows)
+	if keys := slices.DeleteFunc(slices.Clone(groupOver), func(key string) bool { return !slices.Contains(names.Parameters, key) }); len(keys) > 0 {
+		rows = groupByKeys(rows, keys)
+	}
+	return Table{Rows: rows, Total: len(rows), Parameters: Differing(rows), Names: names}
+}
+
 // fromStore leaves sorting and paging to the store, which sorts by a metric's last value alone.
 func (b builder) fromStore(ctx context.Context) (table Table, answered bool, err error) {
 	if table.Rows, err = b.read(ctx, b.Filter); err != nil {

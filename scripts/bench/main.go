@@ -23,7 +23,7 @@ type row struct {
 func allRows() []row {
 	return []row{
 		{"warm", warmRow}, {"sdk", sdkRow}, {"cached", cachedRow}, {"cold", coldRow}, {"torch", torchRow}, {"queue", queueRow},
-		{"list", listRow}, {"scale", scaleRow}, {"fetch", fetchRow}, {"logs", logsRow}, {"metrics", metricsRow}, {"idle", idleRow}, {"page", pageRow},
+		{"list", listRow}, {"scale", scaleRow}, {"fetch", fetchRow}, {"logs", logsRow}, {"metrics", metricsRow}, {"idle", idleRow}, {"page", pageRow}, {"compare", compareRow},
 		{"freeze", freezeRow}, {"reuse", reuseRow}, {"growth", growthRow},
 	}
 }

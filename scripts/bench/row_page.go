@@ -14,17 +14,29 @@ import (
 	"handcar/store"
 )
 
-// servePage starts `handcar ui`, and returns its link.
-func (h home) servePage() string {
+// startPage starts `handcar ui`, and returns its link.
+func (h home) startPage() (link string, stop func()) {
 	server := h.handcar("ui")
 	printed := must(server.StdoutPipe())
 	check(server.Start())
-	h.onClose(func() {
+	return strings.TrimSpace(must(bufio.NewReader(printed).ReadString('\n'))), func() {
 		// An interrupted benchmark has ended it already.
 		_ = server.Process.Signal(os.Interrupt)
 		_ = server.Wait()
-	})
-	return strings.TrimSpace(must(bufio.NewReader(printed).ReadString('\n')))
+	}
+}
+
+// servePage is startPage until the row ends.
+func (h home) servePage() string {
+	link, stop := h.startPage()
+	h.onClose(stop)
+	return link
+}
+
+// awaitFrame returns with the first frame that the browser paints once the condition holds.
+func awaitFrame(browser *browsertest.Browser, condition string) {
+	check(browser.Await(condition))
+	check(browser.Eval(`new Promise((done) => requestAnimationFrame(() => setTimeout(done)))`, nil))
 }
 
 func pageRow(b *bench) []comparison {
@@ -47,8 +59,7 @@ func pageRow(b *bench) []comparison {
 			check(browser.Open("about:blank"))
 			start := time.Now()
 			check(browser.Open(address + view))
-			check(browser.Await(shown))
-			check(browser.Eval(`new Promise((done) => requestAnimationFrame(() => setTimeout(done)))`, nil))
+			awaitFrame(browser, shown)
 			return time.Since(start)
 		}
 	}

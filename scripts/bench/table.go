@@ -89,7 +89,7 @@ const pythonVersions = `
 import platform
 from importlib.metadata import version
 print("Python", platform.python_version(), end="")
-for name in "kubeflow", "uv", "huggingface_hub":
+for name in "kubeflow", "uv", "huggingface_hub", "tensorboard":
     print(",", name, version(name), end="")
 `
 

@@ -84,7 +84,10 @@ func widened(low, high, least float64) (float64, float64) {
 
 func stepAxis(first, last float64, parts int) Axis {
 	first, last = widened(first, last, 1)
-	return evenAxis(first, last, max(1, roundStep(last-first, parts)))
+	step := max(1, roundStep(last-first, parts))
+	// An end that is all but on a tick goes out to it, as steps from 1 to 9,999 do to 0 and 10k.
+	const near = 0.05
+	return evenAxis(min(first, step*math.Ceil(first/step-near)), max(last, step*math.Floor(last/step+near)), step)
 }
 
 // timeAxis counts seconds.

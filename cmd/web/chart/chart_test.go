@@ -73,6 +73,7 @@ func TestTicksAreRoundAndInOneNotation(t *testing.T) {
 		"0 5k 10k 15k 20k":               stepAxis(0, 20_000, 4),
 		"0 0.2M 0.4M 0.6M 0.8M 1M":       stepAxis(1, 1e6, 5),
 		"100000 100005 100010":           stepAxis(100_000, 100_010, 2),
+		"0 500 1000":                     stepAxis(1, 999, 2),
 		"1 2 3":                          stepAxis(1, 3, 9),
 		"0m 10m 20m 30m":                 timeAxis(0, 2000, 4),
 		"0s 0.2s 0.4s 0.6s":              timeAxis(0, 0.7, 4),
@@ -240,7 +241,8 @@ func TestAMeanCountsEachJobWhereItRan(t *testing.T) {
 
 func TestAParameterGetsAnAxisThatSuitsItsValues(t *testing.T) {
 	for settings, want := range map[string]string{
-		"sgd adam sgd":                 "adam sgd",
+		"sgd adam sgd": "adam sgd",
+		"/data/imagenet/split-a /data/imagenet/split-b": "…it-a …it-b",
 		"128 16 1e-3 16":               "1e-3 16 128",
 		"1e-5 3e-5 2e-4 1e-3 0.01 0.1": "1e-5 1e-4 1e-3 1e-2 1e-1",
 		"0 0.1 0.15 0.2 0.33 0.4":      "0 0.1 0.2 0.3 0.4",

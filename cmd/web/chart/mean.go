@@ -34,6 +34,7 @@ func Mean(run int, jobs [][]Series) []Series {
 	for i, count := range mean.counts {
 		mean.values[i] /= float64(count)
 	}
+	mean.bandLows, mean.bandHighs = mean.lows, mean.highs
 	return []Series{mean}
 }
 

@@ -101,7 +101,7 @@ func (t *stretch) add(s *Series, i int) {
 		t.highest = i
 	}
 	if s.counts != nil {
-		t.low, t.high = min(t.low, s.lows[i]), max(t.high, s.highs[i])
+		t.low, t.high = min(t.low, s.bandLows[i]), max(t.high, s.bandHighs[i])
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // Dot is a trial: its value of one parameter, as typed, and of the objective.
@@ -21,7 +22,7 @@ type Scatter struct {
 	Clipped bool     `json:"clipped"`
 }
 
-// LayScatter takes dots whose values are finite.
+// LayScatter takes one or more dots, whose values are finite.
 func LayScatter(dots []Dot, o Options) Scatter {
 	settings, outlines := make([]string, len(dots)), []Outline{{}}
 	all := &outlines[0]
@@ -70,11 +71,30 @@ func settingAxis(settings []string) (Axis, []float64) {
 		slices.SortStableFunc(distinct, func(a, b string) int { return cmp.Compare(numberOf(a), numberOf(b)) })
 	}
 	axis := Axis{Min: -0.5, Max: float64(len(distinct)) - 0.5}
-	for i, setting := range distinct {
-		axis.Ticks = append(axis.Ticks, Tick{axis.position(float64(i)), setting})
+	for i, label := range withoutSharedStart(distinct) {
+		axis.Ticks = append(axis.Ticks, Tick{axis.position(float64(i)), label})
 	}
 	for i, setting := range settings {
 		places[i] = float64(slices.Index(distinct, setting))
 	}
 	return axis, places
+}
+
+// withoutSharedStart shortens labels such as paths, which differ only at the end and would be cut alike.
+func withoutSharedStart(labels []string) []string {
+	const worthCutting = 12
+	shared := []rune(labels[0])
+	for _, label := range labels {
+		for !strings.HasPrefix(label, string(shared)) {
+			shared = shared[:len(shared)-1]
+		}
+	}
+	if len(labels) == 1 || len(shared) < worthCutting {
+		return labels
+	}
+	shortened := make([]string, len(labels))
+	for i, label := range labels {
+		shortened[i] = "…" + label[len(string(shared[:len(shared)-3])):]
+	}
+	return shortened
 }

@@ -28,6 +28,8 @@ type Series struct {
 	// Only a mean has these: the lowest and highest of the values behind it, and their number.
 	lows, highs []float64
 	counts      []int
+	// The band that is drawn around a mean is lows and highs, smoothed as the mean is.
+	bandLows, bandHighs []float64
 }
 
 // Builder makes a series of each attempt of a job, from points that come a few at a time.
@@ -104,15 +106,23 @@ func (s *Series) Smooth(weight float64) {
 		return
 	}
 	weight = math.Pow(weight, min(1, smoothingSpan/float64(len(s.values))))
-	s.smoothed = make([]float64, len(s.values))
+	s.smoothed = s.averaged(s.values, weight)
+	if s.counts != nil {
+		s.bandLows, s.bandHighs = s.averaged(s.lows, weight), s.averaged(s.highs, weight)
+	}
+}
+
+func (s *Series) averaged(column []float64, weight float64) []float64 {
+	averages := make([]float64, len(column))
 	var sum, mass float64
-	for i, value := range s.values {
+	for i, value := range column {
 		if i > 0 && s.x[i] < s.x[i-1] {
 			sum, mass = 0, 0
 		}
-		if s.smoothed[i] = value; isFinite(value) {
+		if averages[i] = value; isFinite(value) {
 			sum, mass = weight*sum+(1-weight)*value, weight*mass+(1-weight)
-			s.smoothed[i] = sum / mass
+			averages[i] = sum / mass
 		}
 	}
+	return averages
 }

@@ -8,7 +8,8 @@ export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 // exact takes a metric's value, which is a string when it is not finite, and keeps every digit.
 export const exact = (value) => (value == null ? "–" : String(value).replace("Infinity", "∞"));
 
-const [fewestDigits, mostDigits] = [4, 17];
+// Past beforeNoise digits, what sets a value off from a whole number is most often the noise of arithmetic.
+const [fewestDigits, beforeNoise, mostDigits] = [4, 9, 17];
 
 // number rounds a value to so many digits, or to more where it would pass for a whole number, as 0.99996 for 1.
 export function number(value, digits = fewestDigits) {
@@ -18,7 +19,7 @@ export function number(value, digits = fewestDigits) {
   if (Number.isInteger(value)) return count(value);
   if (size >= 1e3) return value.toLocaleString("en-US", { maximumFractionDigits: Math.max(0, digits - String(Math.floor(size)).length) });
   const text = value.toPrecision(digits);
-  return Number.isInteger(Number(text)) ? number(value, digits + 1) : text;
+  return Number.isInteger(Number(text)) && digits < beforeNoise ? number(value, digits + 1) : text;
 }
 
 // digitsFor is the fewest digits at which no two of these values that differ look the same.

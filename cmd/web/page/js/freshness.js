@@ -5,8 +5,8 @@ import { h, show } from "./dom.js";
 import * as format from "./format.js";
 import { sleep, whileVisible } from "./pace.js";
 
-// The server answers a wait for changes within 4 s, so a view is refreshed at least that often.
-const staleAfter = 10_000;
+// The server answers a wait for changes within 4 s, so a view is refreshed at least that long after each pause.
+const [shortestPause, longestPause, staleAfter] = [500, 2000, 10_000];
 const banner = document.querySelector("#trouble");
 let [updated, expectedSince] = [Date.now(), Date.now()];
 let failure;
@@ -45,12 +45,15 @@ export async function followChanges(refresh) {
     expectedSince = Date.now();
     if (!document.hidden) refresh();
   });
-  for (let seen; ; await sleep(500)) {
+  for (let seen, pause = shortestPause; ; await sleep(pause)) {
     const [signal, first] = [await whileVisible(), seen === undefined];
     const stalled = setTimeout(giveUpOnRequests, 1.5 * staleAfter);
     // The refresh meets the same failure, and reports it.
     seen = await get("changes", { seen }, signal).catch(() => sleep(1500).then(() => ""));
     clearTimeout(stalled);
-    if (!first && !document.hidden) refresh();
+    // A view that is slow to make is made less often, and leaves the machine to the jobs.
+    const began = Date.now();
+    if (!first && !document.hidden) await Promise.race([refresh(), sleep(longestPause)]);
+    pause = Math.min(longestPause, Math.max(shortestPause, 5 * (Date.now() - began)));
   }
 }

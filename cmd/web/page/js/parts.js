@@ -9,7 +9,7 @@ export const isFinished = (job) => ["Complete", "Failed", "Stopped"].includes(jo
 
 export const jobAddress = (id, tab) => withQuery(`#/job/${pathOf(id)}`, { tab });
 export const sweepAddress = (id) => `#/sweep/${pathOf(id)}`;
-export const compareAddress = (ids) => withQuery("#/compare", { job: ids.map(pathOf) });
+export const compareAddress = (ids, group) => withQuery("#/compare", { job: ids.map(pathOf), group });
 export const jobLink = (id) => h("a.name", { href: jobAddress(id) }, format.reference(id));
 
 // mostCompared is the server's limit.
@@ -65,8 +65,8 @@ export const empty = (title, ...advice) => h("div.empty", h("strong", title), ad
 
 export const failure = (error) => h("p.note.bad", { role: "alert" }, format.sentence(error.message));
 
-// whyFailed adds the log's last line, which is most often the exception. The server gives those by job.
-export const whyFailed = (job, lastLines) => [job.message, lastLines[pathOf(job)]].filter(Boolean).join(": ");
+// whyFailed adds the exception, or the log's last line. The server gives those causes by job.
+export const whyFailed = (job, causes) => [job.message, causes[pathOf(job)]].filter(Boolean).join(": ");
 
 // doubts says why some of a job's metrics are not ranked.
 export const doubts = (job) => Object.entries(job.metricDoubts ?? {}).map(([name, why]) => h("p.note", h("strong", `${name}: `), why));
@@ -92,7 +92,7 @@ export const choices = (label, options, current, choose) =>
     options.map(([value, text]) => h("button", { "aria-pressed": String(value === current), onclick: () => choose(value) }, text)));
 
 export const menu = (label, options, current, choose) =>
-  h("select", { "aria-label": label, onchange: (event) => choose(event.target.value) },
+  h("select", { "data-key": label, "aria-label": label, onchange: (event) => choose(event.target.value) },
     options.map(([value, text]) => h("option", { value, selected: value === current }, text)));
 
 export const searchField = (name, placeholder, value, change) =>

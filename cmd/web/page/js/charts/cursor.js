@@ -18,10 +18,15 @@ const pointsOf = (lines) => lines.flatMap((line) => [
 
 const least = (items, costOf) => items.reduce((best, item) => (costOf(item) < costOf(best) ? item : best));
 
-function keepInWindow(element) {
-  const { left, right, bottom } = element.getBoundingClientRect();
-  const { clientWidth, clientHeight } = document.documentElement;
-  element.style.translate = `${Math.max(0, 4 - left) - Math.max(0, right + 4 - clientWidth)}px ${Math.min(0, clientHeight - 4 - bottom)}px`;
+// placeTip puts a short tip beside the rule. A long one would hide the curves, so it goes under the chart, or over it.
+function placeTip(element, area, share, isLong) {
+  const [{ width, height }, { clientWidth, clientHeight }] = [element.getBoundingClientRect(), document.documentElement];
+  const [rule, gap] = [area.left + share * area.width, 12];
+  const left = isLong ? rule - width / 2 : share > 0.5 ? rule - width - gap : rule + gap;
+  const [under, over] = [area.bottom + 2 * gap, area.top - gap - height];
+  const top = !isLong ? area.top : under + height > clientHeight && over >= 0 ? over : under;
+  const within = (start, size, limit) => Math.max(0, Math.min(start, limit - size));
+  element.style.translate = `${within(left, width, clientWidth) - area.left}px ${within(top, height, clientHeight) - area.top}px`;
 }
 
 // addCursor takes read(x), which gives the readings there, and zoom(window), which takes [first, last] or nothing.
@@ -57,8 +62,8 @@ export function addCursor(plot, read, zoom) {
     show(overlay,
       h("div.rule", { style: { left: percent(Math.min(here, from)), width: percent(Math.abs(here - from)) } }),
       h("div.marks", { style: { left: percent(here) } }, readings.map(mark)),
-      h("div.tip", { style: here > axisLength / 2 ? { right: percent(axisLength - here) } : { left: percent(here) } }, tip(chart, point, readings)));
-    keepInWindow(overlay.lastChild);
+      h("div.tip", tip(chart, point, readings)));
+    placeTip(overlay.lastChild, overlay.getBoundingClientRect(), here / axisLength, chart.runs.length > 1);
   });
 
   function moveTo(point) {

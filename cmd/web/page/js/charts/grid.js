@@ -1,7 +1,6 @@
 // A chart for each metric, and the controls that they share.
 
 import { h, show } from "../dom.js";
-import * as format from "../format.js";
 import { afterPause } from "../pace.js";
 import { choices, searchField } from "../parts.js";
 import { chart, isResource, resourceTitles, zoomKey } from "./chart.js";
@@ -10,8 +9,8 @@ import { chart, isResource, resourceTitles, zoomKey } from "./chart.js";
 const placeOf = (name) => (isResource(name) ? 2 + [...resourceTitles.keys()].indexOf(name) : Number(!/loss/i.test(name)));
 
 // chartGrid's update takes the runs and the names of the metrics. Call it whenever the jobs may have changed.
-export function chartGrid(route) {
-  const element = h("div.charts");
+export function chartGrid(route, size) {
+  const element = h("div.charts", { class: size });
   const charts = new Map();
   function update(runs, names) {
     for (const name of names) if (!charts.has(name)) charts.set(name, chart(name, route));
@@ -41,7 +40,7 @@ export function chartBoard(route) {
     const sought = route.get("metric").toLowerCase();
     const found = names.filter((name) => name.toLowerCase().includes(sought));
     search.hidden = names.length < enoughToSearch && !sought;
-    show(none, found.length === 0 && `None of ${format.plural(names.length, "metric")} matches.`);
+    show(none, found.length === 0 && (names.length ? "No metric matches." : "No metrics reported."));
     grid.update(runs, found);
   }
   return { element: h("div.board", h("div.toolbar", controls, search), none, grid.element), update };

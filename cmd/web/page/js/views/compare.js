@@ -5,7 +5,8 @@ import { imageGrid } from "../charts/images.js";
 import { comparedCharts, isHidden, singleOut } from "../charts/legend.js";
 import { h, show } from "../dom.js";
 import * as format from "../format.js";
-import { empty, jobLink, jobStatus, metric, section, swatch, table } from "../parts.js";
+import { empty, section, swatch, table } from "../parts.js";
+import { groupMenus, membersOf, metricColumn, nameOf, parameterColumn, statusColumn } from "./columns.js";
 import { differences } from "./differences.js";
 
 export function compareView(route) {
@@ -18,25 +19,36 @@ export function compareView(route) {
     title: "Compare",
     element: h("div", head, charts.element, images.element, results, differing.element),
     async refresh() {
-      const { reporting, missing } = await get("comparison", { job: paths }, route.signal);
-      // A job keeps its colour when another is hidden or deleted.
-      const runs = reporting.map(({ job }) => ({ label: format.reference(job), colour: paths.indexOf(pathOf(job)), jobs: [job] }));
-      const shown = runs.filter(({ jobs }) => !isHidden(route, jobs[0]));
-      show(head, h("div.page-head", h("h1", `Compare ${format.plural(runs.length, "job")}`)),
+      const { reporting, missing, table: found } = await get("comparison", { job: paths, group: route.all("group") }, route.signal);
+      const jobs = new Map(reporting.map(({ job }) => [pathOf(job), job]));
+      const rows = found.rows.map((row, index) => {
+        const members = membersOf(row).map((id) => jobs.get(pathOf(id)));
+        // A job keeps its colour when another is deleted.
+        const colour = row.group ? index : paths.indexOf(pathOf(row.job));
+        return { ...row, run: { label: members.length > 1 ? labelOf(row, found) : format.reference(row.job), colour, jobs: members } };
+      });
+      const shownRows = rows.filter(({ run }) => !isHidden(route, run));
+      const shownJobs = new Set(shownRows.flatMap(({ run }) => run.jobs));
+      show(head, h("div.page-head", h("h1", `Compare ${format.plural(jobs.size, "job")}`)),
         missing && h("p.note.gone", `Deleted, and left out: ${missing.map(format.reference).join(", ")}.`));
-      charts.update(runs, [...new Set(reporting.flatMap(({ metrics }) => metrics))].sort());
-      images.update(reporting.filter(({ job }) => !isHidden(route, job)).map(({ job, images: tags }) => ({ job, tags })));
-      show(results, shown.length > 0 && section("Results", resultTable(shown)));
-      differing.update(shown);
+      charts.update(rows.map(({ run }) => run), [...new Set(reporting.flatMap(({ metrics }) => metrics))].sort(), groupMenus(route, found.parameters));
+      images.update(reporting.filter(({ job }) => shownJobs.has(job)).map(({ job, images: tags }) => ({ job, tags })));
+      show(results, shownRows.length > 0 && section("Results", resultTable(shownRows, found)));
+      differing.update(shownRows.map(({ run }) => run));
     },
   };
 }
 
-function resultTable(runs) {
-  const names = [...new Set(runs.flatMap(({ jobs: [job] }) => Object.keys(job.metrics ?? {})))].sort();
-  return table([
-    { title: "Job", kind: "wide", cell: ({ colour, jobs: [job] }) => [swatch(colour), jobLink(job)] },
-    { title: "Status", cell: ({ jobs: [job] }) => jobStatus(job) },
-    ...names.map((name) => ({ title: name, kind: "number", cell: ({ jobs: [job] }) => metric(job.metrics?.[name]) })),
-  ], runs, ({ label, colour }) => ({ "data-key": label, ...singleOut(colour) }));
+// labelOf names a group by the parameters that set it apart, and where those do not, by its first job too.
+function labelOf(row, { rows, parameters }) {
+  const settings = (group) => parameters.filter((name) => name in group.parameters).map((name) => `${name}=${group.parameters[name]}`).join(" ");
+  const ambiguous = !settings(row) || rows.some((other) => other !== row && settings(other) === settings(row));
+  return format.listed(ambiguous && format.reference(row.job), settings(row));
 }
+
+const resultTable = (rows, { names, parameters }) => table([
+  { title: "Job", kind: "wide", cell: (row) => [swatch(row.run.colour), nameOf(row)] },
+  statusColumn(rows),
+  ...names.metrics.map((name) => metricColumn(name, rows)),
+  ...parameters.map(parameterColumn),
+], rows, ({ run }) => ({ "data-key": run.label, ...singleOut(run.colour) }));

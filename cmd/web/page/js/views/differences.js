@@ -9,16 +9,16 @@ import { changedFiles, empty, failure, section, swatch, table } from "../parts.j
 const fileGroups = { code: "Code", dataset: "Dataset", model: "Model", from: "Starting files" };
 const mostSideBySide = 6;
 
-// differences' update takes runs of one job each. It does not keep the rest of the view waiting.
+// differences' update takes runs, and of a group looks at the first job. It does not keep the rest of the view waiting.
 export function differences(route) {
   const element = h("div");
   let all, compared;
   const redraw = oneAtATime(async () => {
     const runs = all.slice(0, mostSideBySide);
     const jobs = runs.map((run) => run.jobs[0]);
-    const state = JSON.stringify([all.length, jobs.map((job) => [pathOf(job), job.createdAt, job.status, job.attempt])]);
+    const state = JSON.stringify([all.length, runs.map(({ label }) => label), jobs.map((job) => [pathOf(job), job.createdAt, job.status, job.attempt])]);
     if (state === compared) return;
-    const remark = all.length > runs.length && h("span.muted", `Of the first ${runs.length} jobs that are shown. Hide some to see others.`);
+    const remark = all.length > runs.length && h("span.muted", `Of the first ${runs.length} that are shown. Hide some to see others.`);
     try {
       const found = runs.length > 1 && whatDiffers(runs, await get("diff", { job: jobs.map(pathOf) }, route.signal));
       show(element, found && section([h("h2", "Differences"), remark], found));
@@ -39,7 +39,7 @@ export function differences(route) {
 // sideBySide takes rows of {name, cells}.
 const sideBySide = (runs, rows) => h("div.sides", table([
   { title: h("span.unseen", "What"), kind: "muted", cell: (row) => row.name },
-  ...runs.map(({ label, colour }, i) => ({ title: [swatch(colour), label], cell: (row) => row.cells[i] })),
+  ...runs.map(({ jobs, colour }, i) => ({ title: [swatch(colour), format.reference(jobs[0])], cell: (row) => row.cells[i] })),
 ], rows, (row) => ({ "data-key": row.name })));
 
 // merged joins reports, each of the first job against another, into rows with a value for every job.

@@ -5,6 +5,7 @@ import { action, closeDialogs } from "../dialog.js";
 import { h, show } from "../dom.js";
 import * as format from "../format.js";
 import { compareAddress, copyable, facts, isFinished, jobAddress, jobLink, jobStatus, progress, sweepAddress, time } from "../parts.js";
+import { annotate } from "./annotate.js";
 import { logTab } from "./log.js";
 import { outputsTab } from "./outputs.js";
 import { overviewTab } from "./overview.js";
@@ -69,6 +70,7 @@ function heading({ job, sweep }) {
 }
 
 const actions = (job) => [
+  annotate(job),
   !isFinished(job) && action({
     label: "Stop", busy: "Stopping…", dangerous: true, question: `Stop ${job.name}?`,
     detail: "Its processes are asked to end, and are killed after the job’s grace period. Its log and outputs stay.",

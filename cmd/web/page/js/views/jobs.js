@@ -1,117 +1,137 @@
-// The table of all jobs.
+// The table of all jobs, with their parameters and results.
 
 import { get, pathOf } from "../api.js";
 import { h, show } from "../dom.js";
 import * as format from "../format.js";
-import { choices, compareAddress, empty, failure, jobLink, jobStatus, keyedByName, menu, metric, mostCompared, pager, progress, table, time, whyFailed } from "../parts.js";
+import { choices, compareAddress, empty, failure, menu, mostCompared, pager, searchField, table, time, whyFailed } from "../parts.js";
+import { chooseColumns, groupMenus, membersOf, metricColumn, nameOf, parameterColumn, shownColumns, statusColumn, titleOf } from "./columns.js";
+import { sizeBook } from "./sizes.js";
 
 const statuses = [
   ["", "All"], ["Preparing,Running", "Running"], ["Queued", "Queued"], ["Complete", "Complete"],
   ["Failed", "Failed"], ["Stopped,Suspended", "Stopped"],
 ];
-const filters = ["search", "status", "namespace", "label"];
-const metricColumns = 3;
+const placeholders = {
+  search: "Search names, commands and notes", where: "Where (lr<0.01 optimizer=adam)", label: "Labels (a=1 b=2)", namespace: "Namespace",
+};
+const filters = [...Object.keys(placeholders), "status", "project", "group"];
+const noRows = { rows: [], total: 0, parameters: [], names: { metrics: [], parameters: [], projects: [] } };
 
 // The jobs chosen for a comparison outlast a change of filter, page or view.
 const chosen = new Map();
 
 export function jobsView(route) {
-  const value = (name) => route.get(name);
   const narrow = (values) => route.set({ ...values, offset: "" });
-  const field = (name, placeholder) =>
-    h(`input.${name}`, { type: "search", placeholder, "aria-label": placeholder, value: value(name), oninput: (event) => narrow({ [name]: event.target.value.trim() }) });
-  const fields = [field("search", "Search names, commands and labels"), field("namespace", "Namespace"), field("label", "Label (key=value)")];
-  const [head, statusChoice, sorting, body] = [h("div.page-head"), h("div"), h("div"), h("div")];
+  const fields = Object.entries(placeholders).map(([name, text]) => searchField(name, text, route.get(name), (value) => narrow({ [name]: value })));
+  const [head, controls, body] = [h("div.page-head"), h("div.toolbar"), h("div")];
+  const sizes = sizeBook(route.signal, draw);
   let answer;
 
-  function choose(job, wanted) {
-    if (wanted) chosen.set(pathOf(job), job);
-    else chosen.delete(pathOf(job));
+  function choose(ids, wanted) {
+    for (const id of ids) {
+      if (!wanted) chosen.delete(pathOf(id));
+      else if (chosen.size < mostCompared) chosen.set(pathOf(id), id);
+    }
     draw();
   }
+
+  const checkbox = (label, ids) => h("input", {
+    type: "checkbox", "aria-label": label, checked: ids.every((id) => chosen.has(pathOf(id))), onchange: ({ target }) => choose(ids, target.checked),
+  });
 
   function clear() {
     for (const input of fields) input.value = "";
     narrow(Object.fromEntries(filters.map((name) => [name, ""])));
   }
 
-  function metricColumn(name) {
-    const order = value("sort") === name && (value("order") || "ascending");
-    const next = { sort: order === "descending" ? "" : name, order: order === "ascending" ? "descending" : "" };
-    return {
-      title: h("button.sort", { "data-key": name, title: `Sort by ${name}`, onclick: () => narrow(next) }, name),
-      kind: "number", sort: order, cell: (job) => metric(new Map(Object.entries(job.metrics ?? {})).get(name)),
-    };
+  function sortable(column) {
+    const order = route.get("sort") === column.name && (route.get("order") || "ascending");
+    const next = { sort: order === "descending" ? "" : column.name, order: order === "ascending" ? "descending" : "" };
+    return { ...column, sort: order, title: h("button.sort", { "data-key": column.name, title: `Sort by ${column.title}`, onclick: () => narrow(next) }, column.title) };
   }
 
-  const checkbox = (job) => h("input", {
-    type: "checkbox", "aria-label": `Choose ${job.name}`, checked: chosen.has(pathOf(job)),
-    disabled: chosen.size >= mostCompared && !chosen.has(pathOf(job)), onchange: (event) => choose(job, event.target.checked),
-  });
-
-  function jobTable(names) {
-    const shown = names.slice(0, metricColumns);
-    if (value("sort") && !shown.includes(value("sort"))) shown.splice(metricColumns - 1, 1, value("sort"));
+  function jobTable({ rows }) {
+    const { metrics, parameters } = shownColumns(route, answer.table);
+    const size = ({ job, bytes = sizes.of(job) }) => bytes != null && format.bytes(bytes);
     return table([
-      { title: h("span.unseen", "Choose"), kind: "tick", cell: checkbox },
-      { title: "Job", kind: "wide", cell: (job) => [jobLink(job), detail(job, answer.lastLines)] },
-      { title: "Status", cell: (job) => [jobStatus(job), progress(job)] },
-      ...shown.map(metricColumn),
-      { title: "Took", kind: "number", cell: format.took },
-      { title: "Created", kind: "number muted", cell: (job) => time(job.createdAt) },
-    ], answer.jobs, keyedByName);
+      { title: checkbox("Choose all on this page", rows.flatMap(membersOf)), kind: "tick", cell: (row) => checkbox(`Choose ${row.job.name}`, membersOf(row)) },
+      { title: "Job", kind: "wide", cell: (row) => [nameOf(row), !row.group && detail(row.job, answer.causes)] },
+      statusColumn(rows),
+      ...[...metrics.map((name) => metricColumn(name, rows)), ...parameters.map(parameterColumn)].map(sortable),
+      ...(rows[0].group ? [] : [
+        { title: "Took", kind: "number", cell: ({ job }) => format.took(job) },
+        sortable({ name: "disk:size", title: "Size", kind: "number", cell: size }),
+        { title: "Created", kind: "number muted", cell: ({ job }) => time(job.createdAt) },
+      ]),
+    ], rows, ({ job }) => ({ "data-key": pathOf(job) }));
   }
 
   function nothing() {
-    if (answer.error) return failure(answer.error);
-    if (answer.total > 0) return empty("No jobs on this page");
-    if (filters.some(value)) return empty("No jobs match", h("button", { onclick: clear }, "Clear the filters"));
+    const clearButton = h("button", { onclick: clear }, "Clear the filters");
+    if (answer.error) return [failure(answer.error), empty("No jobs match", clearButton)];
+    if (answer.table.total > 0) return empty("No jobs on this page");
+    if (filters.some(route.get)) return empty("No jobs match", clearButton);
     return empty("No jobs yet", "Start one with ", h("code", "handcar run train.py"), ", and it appears here.");
   }
 
+  function menus({ names, parameters }) {
+    const including = (list, name) => [...new Set([...list, name])].filter(Boolean);
+    const orders = including([...names.metrics, ...names.parameters.map((name) => `param:${name}`), "disk:size"], route.get("sort"));
+    const projects = including(names.projects, route.get("project"));
+    const unshown = parameters.filter((name) => !shownColumns(route, answer.table).parameters.includes(name));
+    return [
+      (projects.length > 1 || route.get("project")) &&
+        menu("Project", [["", "All projects"], ...projects.map((path) => [path, projectName(path, projects)])], route.get("project"), (project) => narrow({ project })),
+      menu("Order", [["", "Newest first"], ...orders.map((name) => [name, `By ${titleOf(name)}`])], route.get("sort"), (sort) => narrow({ sort, order: "" })),
+      groupMenus(route, parameters),
+      h("button", {
+        title: unshown.length > 0 && `These also differ: ${unshown.join(", ")}`, onclick: () => chooseColumns(route, names, () => shownColumns(route, answer.table)),
+      }, unshown.length > 0 ? `Columns (+${unshown.length})` : "Columns"),
+    ];
+  }
+
   function draw() {
-    const names = commonMetrics(answer.jobs);
-    const sortable = [...new Set([...names, value("sort")])].filter(Boolean).sort();
-    show(head, h("h1", "Jobs"), h("span.muted", format.count(answer.total)), selection(draw));
-    show(statusChoice, choices("Status", statuses, value("status"), (status) => narrow({ status })));
-    show(sorting, menu("Order", [["", "Newest first"], ...sortable.map((name) => [name, `By ${name}`])], value("sort"), (sort) => narrow({ sort, order: "" })));
-    show(body, answer.jobs.length ? jobTable(names) : nothing(), pager(answer, Number(value("offset")), (offset) => route.set({ offset })));
+    const { table: found, pageSize } = answer;
+    show(head, h("h1", "Jobs"), h("span.muted", found.rows[0]?.group ? format.plural(found.total, "group") : format.count(found.total)), selection(route, draw));
+    show(controls, choices("Status", statuses, route.get("status"), (status) => narrow({ status })), h("div.actions", menus(found)));
+    show(body, found.rows.length ? jobTable(found) : nothing(), pager({ total: found.total, pageSize }, Number(route.get("offset")), (offset) => route.set({ offset })));
   }
 
   return {
     title: "Jobs",
-    element: h("div", head, h("div.toolbar", fields, statusChoice, sorting), body, keyHints()),
+    element: h("div", head, h("div.toolbar", fields), controls, body, keyHints()),
     async refresh() {
       answer = await get("jobs", route.values(), route.signal).catch((error) => {
         if (error.status !== 400) throw error;
-        return { jobs: [], total: 0, pageSize: 0, error };
+        return { table: noRows, pageSize: 0, error };
       });
       draw();
+      sizes.update(answer.table.rows.filter(({ group }) => !group).map(({ job }) => job));
     },
   };
 }
 
-function detail(job, lastLines) {
-  const explained = job.status === "Failed" || job.status === "Queued";
-  const text = explained ? whyFailed(job, lastLines) : format.command(job.command);
-  return h(explained ? "div.detail" : "div.detail.mono", { title: text }, text);
+// projectName is a project's folder, or its path where another has a folder of that name.
+function projectName(path, all) {
+  const folder = (one) => one.split("/").at(-1);
+  return all.some((other) => other !== path && folder(other) === folder(path)) ? path : folder(path);
 }
 
-// commonMetrics puts first what most of these jobs report, and of that a loss.
-function commonMetrics(jobs) {
-  const uses = Map.groupBy(jobs.flatMap((job) => Object.keys(job.metrics ?? {})), (name) => name);
-  const weight = (name) => uses.get(name).length * (/loss/i.test(name) ? 4 : /acc|score|f1/i.test(name) ? 2 : 1);
-  return [...uses.keys()].sort((a, b) => weight(b) - weight(a) || a.localeCompare(b));
+function detail(job, causes) {
+  const why = (job.status === "Failed" && whyFailed(job, causes)) || (job.status === "Queued" && job.message);
+  const command = format.command(job.command);
+  return [why ? h("div.detail", { title: why }, why) : h("div.detail.mono", { title: command }, command), job.note && h("div.detail.noted", job.note)];
 }
 
-function selection(redraw) {
+function selection(route, redraw) {
   if (chosen.size === 0) return h("div.actions.muted", "Tick jobs to compare them");
   const clear = () => {
     chosen.clear();
     redraw();
   };
-  return h("div.actions", h("button.quiet", { onclick: clear }, "Clear"),
-    chosen.size > 1 ? h("a.button.primary.compare", { href: compareAddress([...chosen.values()]) }, `Compare ${chosen.size} jobs`) : h("span.muted", "Tick one more"));
+  const link = h("a.button.primary.compare", { href: compareAddress([...chosen.values()], route.all("group")) }, `Compare ${chosen.size} jobs`);
+  return h("div.actions", chosen.size === mostCompared && h("span.muted", "No more can be compared"),
+    h("button.quiet", { onclick: clear }, "Clear"), chosen.size > 1 ? link : h("span.muted", "Tick one more"));
 }
 
 const keyHints = () => h("p.hints",

@@ -26,11 +26,11 @@ export function sweepView(route) {
       const charted = valued.slice(0, mostCharted);
       show(head, heading(ranking, valued));
       curves.hidden = charted.length === 0;
-      charts.update(charted.map((job, colour) => ({ label: job.name, colour, jobs: [job] })), [ranking.objective.metric]);
+      charts.update(charted.map((job, colour) => ({ label: `Trial ${trials.find((trial) => trial.job === job).number}`, colour, jobs: [job] })), [ranking.objective.metric]);
       show(plots, answer.scatters.length > 0 &&
         section("Parameters", h("div.charts.small", answer.scatters.map((plot) => scatter(plot, answer.ranked, ranking)))));
       show(body,
-        section([h("h2", "Ranking"), choices("Rank by", uses, ranking.objective.use, (use) => route.set({ use }))], trialTable(ranking, trials, charted, answer.lastLines)),
+        section([h("h2", "Ranking"), choices("Rank by", uses, ranking.objective.use, (use) => route.set({ use }))], trialTable(ranking, trials, charted, answer.causes)),
         pager(answer, Number(route.get("offset")), (offset) => route.set({ offset })));
     },
   };
@@ -59,9 +59,9 @@ function heading(ranking, valued) {
   ];
 }
 
-function trialTable({ objective, parameters: searched }, trials, charted, lastLines) {
+function trialTable({ objective, parameters: searched }, trials, charted, causes) {
   const digits = format.digitsFor(trials.map(({ value }) => value));
-  const remark = (job) => (job.status === "Failed" ? whyFailed(job, lastLines) : job.metricDoubts?.[objective.metric]);
+  const remark = (job) => (job.status === "Failed" ? whyFailed(job, causes) : job.metricDoubts?.[objective.metric]);
   return table([
     { title: "Rank", kind: "number narrow", cell: (trial) => trial.rank ?? "–" },
     { title: "Trial", kind: "wide", cell: ({ job }) => [charted.includes(job) && swatch(charted.indexOf(job)), jobLink(job), h("div.detail", remark(job))] },
