@@ -11,7 +11,8 @@ import (
 
 // Drop removes a setting, named as its flag is. SETTING=ENTRY removes one variable, label or entry of a list.
 func (m *Manifest) Drop(setting string) error {
-	name, entry, _ := strings.Cut(strings.TrimLeft(setting, "-"), "=")
+	name := SettingName(setting)
+	_, entry, _ := strings.Cut(setting, "=")
 	had := m.droppable()
 	drop, has := had[name]
 	switch {
@@ -26,10 +27,15 @@ func (m *Manifest) Drop(setting string) error {
 	return nil
 }
 
+// SettingName is the name of the flag that an argument of Drop speaks of.
+func SettingName(setting string) string {
+	name, _, _ := strings.Cut(strings.TrimLeft(setting, "-"), "=")
+	return name
+}
+
 // ShapesPackages reports whether dropping the setting changes what a job installs.
 func ShapesPackages(setting string) bool {
-	name, _, _ := strings.Cut(strings.TrimLeft(setting, "-"), "=")
-	return slices.Contains([]string{noteBaseEnv, notePython, noteWith, noteRequirements, noteExtra, noteGroup}, notePrefix+name)
+	return slices.Contains([]string{noteBaseEnv, notePython, noteWith, noteRequirements, noteExtra, noteGroup}, notePrefix+SettingName(setting))
 }
 
 // dropper removes one entry of a setting, or with "" all of it, and reports whether that was there.
@@ -45,7 +51,10 @@ func (m *Manifest) droppable() map[string]dropper {
 	}
 	whole("deadline", m.Spec.ActiveDeadlineSeconds != 0, func() { m.Spec.ActiveDeadlineSeconds = 0 })
 	whole("nodes", node.NumNodes != nil, func() { node.NumNodes = nil })
-	whole("procs", node.NumProcPerNode != nil, func() { node.NumProcPerNode = nil })
+	whole("procs", node.NumProcPerNode != nil || m.Annotations[noteProcs] != "", func() {
+		node.NumProcPerNode = nil
+		delete(m.Annotations, noteProcs)
+	})
 	whole("dataset", m.initializer(StepDataset) != nil, func() { m.Spec.Initializer.Dataset = nil })
 	whole("model", m.initializer(StepModel) != nil, func() { m.Spec.Initializer.Model = nil })
 	for name, resource := range map[string]corev1.ResourceName{"cpus": cpu, "memory": memory, "gpus": "nvidia.com/gpu"} {
@@ -64,8 +73,8 @@ func (m *Manifest) droppable() map[string]dropper {
 		}
 	}
 	for key := range m.Annotations {
-		// These say what the job is, or are no flag's.
-		if name, ours := strings.CutPrefix(key, notePrefix); ours && !slices.Contains([]string{noteScript, noteFunction, noteProject, noteGPUIfAny}, key) {
+		// The excepted ones say what the job is, or go with a setting above.
+		if name, ours := strings.CutPrefix(key, notePrefix); ours && !slices.Contains([]string{noteScript, noteFunction, noteProject, noteGPUIfAny, noteProcs}, key) {
 			had[name] = func(entry string) bool { return m.dropNote(key, entry) }
 		}
 	}

@@ -121,7 +121,7 @@ func fromHere(f *spec.Flags) error {
 	for _, path := range []*string{&f.BaseEnv, &f.Dataset, &f.Model, &f.Project} {
 		anchor(path)
 	}
-	for _, list := range [][]string{f.Requirements, f.FindLinks} {
+	for _, list := range [][]string{f.Requirements, f.FindLinks, f.Exclude, f.Share} {
 		for i := range list {
 			anchor(&list[i])
 		}

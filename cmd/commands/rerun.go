@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"slices"
@@ -15,35 +16,57 @@ type rerunOptions struct {
 	submitOptions
 	parent string
 	// words follow the name: nothing, or -- and the job's arguments.
-	words  []string
-	relock bool
+	words   []string
+	changes prepare.Rerun
 }
 
 func rerunCommand(ios *streams) *cli.Command {
 	opts := &rerunOptions{}
 	return &cli.Command{
-		Name: "rerun", Usage: "run a job again with the very same code, packages and files", ArgsUsage: "NAME [-- ARG...]",
-		Description: "Flags override the job's settings, and arguments after -- replace all of its own.",
-		Flags: slices.Concat(without(opts.jobFlags(), "refresh", "project", "in-place", "exclude", "share", "extra", "group"), []cli.Flag{
+		Name: "rerun", Usage: "run a job again with the same code, packages and files, or with one thing changed", ArgsUsage: "NAME [-- ARG...]",
+		Description: "Flags override the job's settings. --set changes one argument, and arguments after -- replace them all.\n" +
+			"--refresh, --exclude, --share, --extra and --group need --current.",
+		Flags: slices.Concat([]cli.Flag{
+			listFlag(&opts.changes.Edits.Set, "set", "change or add one argument, as `KEY=VALUE`, and keep the others"),
+			listFlag(&opts.changes.Edits.Unset, "unset", "leave out the argument `KEY`, and its value"),
+			listFlag(&opts.changes.Edits.Add, "add", "append the argument `WORD`, such as a switch"),
+			switchFlag(&opts.changes.Current, "current", "take the project's code and requirements as they are now"),
+			listFlag(&opts.changes.Drop, "drop", "take away a `SETTING`, such as base-env, deadline or env=NAME"),
+		}, without(opts.jobFlags(), "project", "in-place"), []cli.Flag{
 			opts.detachFlag(), outputFlag(&opts.format),
 			switchFlag(&opts.dryRun, "dry-run", "print the job's manifest, and submit nothing"),
-			switchFlag(&opts.relock, "relock", "keep the packages' versions, but fetch their files for this platform"),
+			switchFlag(&opts.changes.Relock, "relock", "keep the packages' versions, but fetch their files for this platform"),
 		}, opts.shippingFlags()),
 		Before: operandsThen(&opts.words, &opts.parent),
 		Action: action(ios, opts, runRerun),
 	}
 }
 
+func (o *rerunOptions) validate() error {
+	f := o.job
+	ofProject := cmp.Or(when(f.Refresh, "refresh"), when(f.Exclude != nil, "exclude"), when(f.Share != nil, "share"), when(f.Extras != nil, "extra"), when(f.Groups != nil, "group"))
+	switch {
+	case len(o.words) > 0 && o.words[0] != endOfFlags:
+		return spec.Invalid("%q is one argument too many; change one of the job's with --set KEY=VALUE, or give them all after --", o.words[0])
+	case ofProject != "" && !o.changes.Current:
+		return spec.Invalid("--%s has a meaning only when the project is read anew; add --current, or leave it out", ofProject)
+	case o.changes.Relock && o.changes.Current:
+		return spec.Invalid("--relock keeps the recorded packages, and --current takes today's requirements; give one of the two")
+	}
+	return nil
+}
+
 func runRerun(ctx context.Context, ios *streams, conn *connection, opts *rerunOptions) (err error) {
-	again := prepare.Rerun{Flags: opts.settings(), Relock: opts.relock}
+	if err := opts.validate(); err != nil {
+		return err
+	}
+	again := opts.changes
+	again.Flags = opts.settings()
 	if again.Parent, err = conn.local.Job(ctx, idIn(opts.localNamespace(), opts.parent)); err != nil {
 		return err
 	}
-	if words := opts.words; len(words) > 0 {
-		if words[0] != endOfFlags {
-			return spec.Invalid("%q is one argument too many; the job's own go after --", words[0])
-		}
-		again.Args = words[1:]
+	if len(opts.words) > 0 {
+		again.Args = opts.words[1:]
 	}
 	if err := fromHere(&again.Flags); err != nil {
 		return err

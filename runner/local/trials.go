@@ -124,7 +124,7 @@ func (c *queueTx) placeRerun(j *prepare.Job) error {
 	if err != nil {
 		return err
 	}
-	if (parent.Status == store.Failed || parent.Status == store.Stopped) && sameWork(before, j.Public) {
+	if (parent.Status == store.Failed || parent.Status == store.Stopped) && !j.Batch.Rerun.Current && sameWork(before, j.Public) {
 		if replaced, err := c.ReplaceTrial(parent, j.Record); replaced || err != nil {
 			return err
 		}

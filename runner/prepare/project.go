@@ -26,6 +26,11 @@ func (w *workingTree) fill(j *Job) (err error) {
 	if j.Config.Fetches, j.Record.Inputs, err = fetchRequests(j.Config.Job, j.Config.Dir); err != nil {
 		return err
 	}
+	return w.takeProject(j)
+}
+
+// takeProject reads the project's requirements, and freezes it with the local sources that are not pinned.
+func (w *workingTree) takeProject(j *Job) (err error) {
 	if err := j.locateProject(); err != nil {
 		return err
 	}

@@ -21,10 +21,15 @@ import (
 // Rerun says how a job's next run differs from the recorded one.
 type Rerun struct {
 	Parent store.Job
-	// Flags override the parent's settings. Their paths are absolute, and none concerns the project.
+	// Flags override the parent's settings. Their paths are absolute, and only with Current may one concern the project.
 	Flags spec.Flags
 	// Args, unless nil, replace the arguments that follow the script or command.
 	Args []string
+	// Edits change single arguments, and Drop names settings to take away.
+	Edits spec.ArgumentEdits
+	Drop  []string
+	// Current takes the project as it is now, in place of the recorded code and packages.
+	Current bool
 	// Relock keeps the packages' versions, but takes their files for this platform.
 	Relock bool
 	// Retry is set when the rerun is wanted only in place of the parent, a sweep's trial.
@@ -38,14 +43,16 @@ type Retry struct {
 	Stops int
 }
 
-// parentJob is the origin of a rerun: all that is known of the job to run again. It reads the record,
-// never the project. Of an imported job, it lacks the credentials and the shell's variables.
+// parentJob is the origin of a rerun: all that is known of the job to run again. It reads the record, and
+// the project only when asked to. Of an imported job, it lacks the credentials and the shell's variables.
 type parentJob struct {
 	*Rerun
 	pinned   provenance.Pins
 	config   RunConfig
 	manifest *spec.Manifest
 	ranHere  bool
+	// newArguments are those that Edits had to add.
+	newArguments []string
 }
 
 func recall(s *store.Store, again *Rerun) (p *parentJob, err error) {
@@ -57,7 +64,7 @@ func recall(s *store.Store, again *Rerun) (p *parentJob, err error) {
 	if p.ranHere = err == nil; errors.Is(err, fs.ErrNotExist) {
 		var public store.Submission
 		if public, err = s.Submission(again.Parent); err == nil {
-			p.config.Manifest = public.Manifest
+			p.config.Manifest, p.config.Imported = public.Manifest, true
 			err = errors.Join(json.Unmarshal(public.Spec, &p.config.Job), json.Unmarshal(public.Runtime, &p.config.Job.Runtime))
 		}
 	}
@@ -67,16 +74,7 @@ func recall(s *store.Store, again *Rerun) (p *parentJob, err error) {
 	if err := json.Unmarshal(p.config.Manifest, p.manifest); err != nil {
 		return nil, err
 	}
-	p.manifest.ForRerun(again.Parent.Name)
-	if p.pinned.Code.Tree != (files.Content{}) {
-		p.manifest.RunInCopy()
-	}
-	if again.Args != nil {
-		p.manifest.ReplaceArgs(again.Args)
-	}
-	flags := again.Flags
-	flags.Namespace = again.Parent.Namespace
-	return p, flags.Apply(p.manifest)
+	return p, p.applyChanges()
 }
 
 func (p *parentJob) environ(current []string) []string {
@@ -122,7 +120,10 @@ func (p *parentJob) resolve(j *Job, catalog spec.Catalog) (job spec.Job, err err
 }
 
 func (p *parentJob) fill(j *Job) error {
-	j.Record.Parent, j.Record.Script = p.Parent.Name, p.Parent.Script
+	j.Record.Parent, j.Record.Script, j.Config.Imported = p.Parent.Name, p.Parent.Script, p.config.Imported
+	if j.noteChanges(p); p.Current {
+		return j.takeCurrentProject(p)
+	}
 	for _, part := range []func(*parentJob) error{j.repeatCode, j.repeatEnvironment, j.repeatFetches} {
 		if err := part(p); err != nil {
 			return err
@@ -181,6 +182,8 @@ func (j *Job) repeatEnvironment(p *parentJob) (err error) {
 	case len(p.Flags.Requirements) > 0:
 		request.Script = ""
 		j.Config.Venv, err = j.Environments().Plan(request)
+	case slices.ContainsFunc(p.Drop, spec.ShapesPackages):
+		err = j.planWithout(p)
 	case record != nil:
 		if p.Flags.Runtime != "" {
 			request.Python.With = slices.Concat(request.RuntimePackages, request.Python.With)
@@ -200,7 +203,8 @@ func (j *Job) repeatFetches(p *parentJob) (err error) {
 	if j.Config.Fetches, j.Record.Inputs, err = uncheckedRequests(j.Config.Job, j.Config.Dir); err != nil {
 		return err
 	}
-	if from := j.Config.Job.From; len(from) > 0 && len(p.Flags.From) == 0 && (p.Parent.Seeded != files.Content{} || !p.ranHere) {
+	// With today's project, outputs are taken anew, which checks that they undo no edit.
+	if from := j.Config.Job.From; len(from) > 0 && len(p.Flags.From) == 0 && !p.Current && !p.drops("from") && (p.Parent.Seeded != files.Content{} || !p.ranHere) {
 		if j.Record.Seeded = p.Parent.Seeded; !j.allStored(p.Parent.Seeded) {
 			return spec.Invalid("the files that job %s took from job %s are not stored here; name a job to take them from with --from", p.Parent.Name, from)
 		}
@@ -210,7 +214,7 @@ func (j *Job) repeatFetches(p *parentJob) (err error) {
 		if request.Kind == initializer.Model {
 			record, replaced = p.pinned.Model, p.Flags.Model != ""
 		}
-		if !replaced && len(p.Flags.Ignore) == 0 {
+		if !replaced && len(p.Flags.Ignore) == 0 && !p.drops("ignore") {
 			request.Pinned = cmp.Or(record, p.config.Fetches[step].Pinned)
 		}
 		// An archive must not choose which of this machine's files are read, and a job's name may be another's by now.

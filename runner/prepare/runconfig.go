@@ -31,6 +31,8 @@ type RunConfig struct {
 	Fetches map[string]initializer.Request `json:"fetches,omitempty"`
 	// NoMounts is the host's setting at submit.
 	NoMounts bool `json:"noMounts,omitempty"`
+	// Imported says that Dir and the project's path came from an archive, which must not choose what is read here.
+	Imported bool `json:"imported,omitempty"`
 	// HostHasGPUs makes a job that was given none see none.
 	HostHasGPUs bool          `json:"hostHasGpus,omitempty"`
 	Window      terminal.Size `json:"window"`
