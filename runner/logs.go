@@ -22,8 +22,15 @@ type LogOptions struct {
 	Tail int
 	// LastBytes, if set, replaces Tail on a backend that can count bytes. One line can be gigabytes long.
 	LastBytes int64
+	// Offset is the byte at which a whole log is taken up, on a backend that tells a LogPositioner.
+	Offset int64
 	// Follow goes on until the job has ended or is suspended, or a step that prepares it has succeeded.
 	Follow bool
+}
+
+// LogPositioner is a writer that wants to know, before its first byte, where in which log that lies.
+type LogPositioner interface {
+	StartsAt(step string, offset int64)
 }
 
 // DefaultStep is the step whose log says most about the job.

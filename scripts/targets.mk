@@ -13,7 +13,7 @@ real-tools:
 	scripts/install-tools $(REAL_TOOLS)
 
 # For some of them: make test-real TESTFLAGS='-v -run TestRealDemo'
-test-real: real-tools
+test-real: real-tools python-env
 	scripts/test-real $(TESTFLAGS)
 
 # Needs an idle NVIDIA GPU, and BASE_ENV: an environment with CUDA builds of PyTorch and JAX.
@@ -35,6 +35,7 @@ JOBS ?= 10000
 KILLS ?= 2000
 chaos:
 	HANDCAR_CHAOS_JOBS=$(JOBS) HANDCAR_CHAOS_KILLS=$(KILLS) HANDCAR_CHAOS_SEED=$(SEED) go test -count=1 -v -timeout 2h -run TestChaos ./cmd/e2e
+	HANDCAR_CHAOS_SUBMITS=200 $(MAKE) test-real TESTFLAGS='-run TestRealSSHCuts'
 
 # For some rows: make bench ROWS=warm,torch. QUICK=1 only tries them.
 bench: build

@@ -17,18 +17,9 @@ import (
 // WithProjectDefaults returns f with the [tool.handcar] table of a pyproject.toml behind it. The
 // fields of f stay as they are: Apply uses a default only where neither a flag nor the manifest speaks.
 func (f Flags) WithProjectDefaults(pyprojectPath string) (Flags, error) {
-	data, err := os.ReadFile(pyprojectPath)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return f, Invalid("read the project's defaults: %w", err)
-	}
-	if !bytes.Contains(data, []byte("handcar")) {
-		return f, nil
-	}
-	var file struct {
-		Tool struct{ Handcar map[string]any }
-	}
-	if _, err := toml.Decode(string(data), &file); err != nil {
-		return f, Invalid("%s: %w", pyprojectPath, err)
+	table, err := readProjectDefaults(pyprojectPath)
+	if err != nil || len(table) == 0 {
+		return f, err
 	}
 	d := &Flags{}
 	targets := map[string]any{
@@ -37,14 +28,15 @@ func (f Flags) WithProjectDefaults(pyprojectPath string) (Flags, error) {
 		"deadline": &d.Deadline, "grace": &d.Grace, "retries": &d.Retries, "priority": &d.Priority, "resume-args": &d.ResumeArgs,
 		"with": &d.With, "requirements": &d.Requirements, "index-url": &d.IndexURLs, "find-links": &d.FindLinks,
 		"extra": &d.Extras, "group": &d.Groups, "ignore": &d.Ignore, "env": &d.Env, "label": &d.Labels, "metric": &d.Metrics,
+		"on":      new(string), // see DefaultDestination
 		"offline": &d.Offline, "in-place": &d.InPlace, "exclude": &d.Exclude, "share": &d.Share,
 	}
-	for _, key := range slices.Sorted(maps.Keys(file.Tool.Handcar)) {
+	for _, key := range slices.Sorted(maps.Keys(table)) {
 		target, known := targets[key]
 		if !known {
 			return f, Invalid("%s: tool.handcar.%s: not a project default; %s", pyprojectPath, key, Suggest(key, slices.Collect(maps.Keys(targets))))
 		}
-		if err := setDefault(target, key, file.Tool.Handcar[key]); err != nil {
+		if err := setDefault(target, key, table[key]); err != nil {
 			return f, Invalid("%s: tool.handcar.%s: %w", pyprojectPath, key, err)
 		}
 	}
@@ -55,6 +47,34 @@ func (f Flags) WithProjectDefaults(pyprojectPath string) (Flags, error) {
 	d.anchorPaths(dir)
 	f.defaults, f.defaultsFile = d, pyprojectPath
 	return f, nil
+}
+
+// DefaultDestination returns what a pyproject.toml gives for --on, which commands of every kind follow.
+func DefaultDestination(pyprojectPath string) (destination string, err error) {
+	table, err := readProjectDefaults(pyprojectPath)
+	if value, given := table["on"]; given {
+		if err := setDefault(&destination, "on", value); err != nil {
+			return "", Invalid("%s: tool.handcar.on: %w", pyprojectPath, err)
+		}
+	}
+	return destination, err
+}
+
+func readProjectDefaults(pyprojectPath string) (map[string]any, error) {
+	data, err := os.ReadFile(pyprojectPath)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, Invalid("read the project's defaults: %w", err)
+	}
+	if !bytes.Contains(data, []byte("handcar")) {
+		return nil, nil
+	}
+	var file struct {
+		Tool struct{ Handcar map[string]any }
+	}
+	if _, err := toml.Decode(string(data), &file); err != nil {
+		return nil, Invalid("%s: %w", pyprojectPath, err)
+	}
+	return file.Tool.Handcar, nil
 }
 
 func setDefault(target any, key string, value any) (err error) {

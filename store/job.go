@@ -73,6 +73,8 @@ type Detail struct {
 	// Notices is what the user was told about how this job differs from what was asked.
 	Notices []string `json:"notices,omitempty"`
 	Host    Host     `json:"host"`
+	// TransferID names the submit that brought the job from another machine, so that a repeat of it is known.
+	TransferID string `json:"transferId,omitempty"`
 	// Parent names the job that this one is a rerun of, and Inputs the jobs whose outputs it takes.
 	Parent string  `json:"parent,omitempty"`
 	Inputs []Input `json:"inputs,omitempty"`

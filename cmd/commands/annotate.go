@@ -25,7 +25,7 @@ func labelCommand(ios *streams) *cli.Command {
 	return &cli.Command{
 		Name: "label", Usage: "set a job's labels, or remove one with KEY-", ArgsUsage: "NAME [KEY=VALUE...] [KEY-...]",
 		Description: "With only the name, it prints the labels.",
-		Flags:       []cli.Flag{opts.namespaceFlag()},
+		Flags:       []cli.Flag{opts.namespaceFlag(), opts.onFlag()},
 		Before:      operandsThen(&opts.words, &opts.name),
 		Action:      action(ios, opts, runLabel),
 	}
@@ -62,7 +62,7 @@ func noteCommand(ios *streams) *cli.Command {
 	return &cli.Command{
 		Name: "note", Usage: "write a note on a job, or print it", ArgsUsage: "NAME [TEXT]",
 		Description: `The text replaces the note, and "" removes it.`,
-		Flags:       []cli.Flag{opts.namespaceFlag()},
+		Flags:       []cli.Flag{opts.namespaceFlag(), opts.onFlag()},
 		Before:      operandsThen(&opts.words, &opts.name),
 		Action:      action(ios, opts, runNote),
 	}
@@ -83,7 +83,7 @@ func paramsCommand(ios *streams) *cli.Command {
 	opts := &showOptions{}
 	return &cli.Command{
 		Name: "params", Usage: "show a job's arguments and logged hyperparameters", ArgsUsage: "NAME",
-		Flags:  []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format)},
+		Flags:  []cli.Flag{opts.namespaceFlag(), opts.onFlag(), outputFlag(&opts.format)},
 		Before: operands(&opts.name),
 		Action: action(ios, opts, runParams),
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"handcar/runner"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -28,6 +29,7 @@ const (
 	exitNotFound    = 3
 	exitTimedOut    = 124
 	exitInterrupted = 130
+	exitUnreachable = 255
 )
 
 // exitWith ends a command that has already said all there is to say.
@@ -62,6 +64,8 @@ func execute(ctx context.Context, ios *streams, args []string) int {
 		return exitNotFound
 	case errors.Is(err, context.DeadlineExceeded):
 		return exitTimedOut
+	case errors.Is(err, runner.ErrUnreachable):
+		return exitUnreachable
 	}
 	return exitFailed
 }
@@ -90,8 +94,8 @@ func newApp(ios *streams) *cli.App {
 		{"Begin", []*cli.Command{runCommand(ios), rerunCommand(ios), sweepCommand(ios), applyCommand(ios)}},
 		{"Look", []*cli.Command{listCommand(ios), getCommand(ios), eventsCommand(ios), logsCommand(ios), metricsCommand(ios), paramsCommand(ios), waitCommand(ios), outputsCommand(ios), copyCommand(ios), uiCommand(ios)}},
 		{"Control", []*cli.Command{attachCommand(ios), stopCommand(ios), suspendCommand(ios), resumeCommand(ios), labelCommand(ios), noteCommand(ios), deleteCommand(ios)}},
-		{"Keep", []*cli.Command{diffCommand(ios), exportCommand(ios), importCommand(ios), pruneCommand(ios), gcCommand(ios), doctorCommand(ios)}},
-		{"Set up", []*cli.Command{runtimeCommand(ios), secretCommand(ios), configCommand(ios), completionCommand(ios), completeCommand(ios)}},
+		{"Keep", []*cli.Command{diffCommand(ios), exportCommand(ios), importCommand(ios), pullCommand(ios), pruneCommand(ios), gcCommand(ios), doctorCommand(ios)}},
+		{"Set up", []*cli.Command{runtimeCommand(ios), secretCommand(ios), configCommand(ios), completionCommand(ios), completeCommand(ios), serveCommand(ios)}},
 	} {
 		for _, command := range group.commands {
 			command.Category = group.category

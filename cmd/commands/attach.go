@@ -31,7 +31,7 @@ func attachCommand(ios *streams) *cli.Command {
 	return &cli.Command{
 		Name: "attach", Usage: "connect this terminal to a job", ArgsUsage: "NAME",
 		Description: "Keys and the window's size reach the trainer. Ctrl-C stops the job; Ctrl-\\ leaves it running.",
-		Flags:       []cli.Flag{opts.namespaceFlag()},
+		Flags:       []cli.Flag{opts.namespaceFlag(), opts.onFlag()},
 		Before:      operands(&opts.name),
 		Action:      action(ios, opts, runAttach),
 	}

@@ -12,6 +12,7 @@ import (
 	"handcar/runner"
 	"handcar/runner/kube"
 	"handcar/runner/local"
+	"handcar/runner/ssh"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -24,12 +25,17 @@ type connectOptions struct {
 	// cluster is a context of the kubeconfig, or empty for this machine.
 	cluster        string
 	clusterOptions kube.Options
+	// on is an SSH destination. takesOn is set for the commands that have the flag.
+	on      string
+	takesOn bool
 }
 
 // connection is this machine's home, and the backend where a command's jobs are.
 type connection struct {
 	local   *local.Runner
 	backend runner.Backend
+	// remote is the backend again, if that is another machine.
+	remote *ssh.Host
 	// namespace is that of the names that the user typed. scope is the one to list, or empty for all.
 	namespace, scope string
 }
@@ -45,7 +51,7 @@ func action[O connector](ios *streams, opts O, run func(context.Context, *stream
 		if err != nil {
 			return err
 		}
-		defer conn.local.Close()
+		defer conn.close()
 		return conn.pointToSweep(c.Context, run(c.Context, ios, conn, opts), c.Args().First())
 	}
 }
@@ -56,6 +62,9 @@ func (o *connectOptions) connect(ios *streams) (*connection, error) {
 
 // connectWith is the one place that opens the home and the backend.
 func (o *connectOptions) connectWith(ios *streams, open func(store.Home) (*local.Runner, error), dryRun bool) (*connection, error) {
+	if err := o.findDestination(); err != nil {
+		return nil, err
+	}
 	home, err := store.FindHome()
 	if err != nil {
 		return nil, err
@@ -68,7 +77,7 @@ func (o *connectOptions) connectWith(ios *streams, open func(store.Home) (*local
 		ios.remark("could not check for jobs whose supervisor has died: %v", err)
 	}
 	conn := &connection{local: r}
-	if conn.backend, err = o.openBackend(ios, r, dryRun); err != nil {
+	if conn.backend, err = o.openBackend(ios, conn, dryRun); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	if conn.namespace = cmp.Or(o.namespace, conn.backend.Info().Namespace); !o.allNamespaces {
@@ -78,9 +87,13 @@ func (o *connectOptions) connectWith(ios *streams, open func(store.Home) (*local
 }
 
 // openBackend chooses the backend that the flags name. A dry run can do without a kubeconfig.
-func (o *connectOptions) openBackend(ios *streams, here *local.Runner, dryRun bool) (runner.Backend, error) {
+func (o *connectOptions) openBackend(ios *streams, conn *connection, dryRun bool) (_ runner.Backend, err error) {
+	if o.on != "" {
+		conn.remote, err = ssh.Open(ssh.Options{Destination: o.on, Version: Version, Log: ios.stderr})
+		return conn.remote, err
+	}
 	if o.cluster == "" {
-		return here, nil
+		return conn.local, nil
 	}
 	o.clusterOptions.NamespaceGiven = o.namespace != ""
 	cluster, err := kube.New(o.cluster, o.clusterOptions)
@@ -111,6 +124,13 @@ func (o *connectOptions) allNamespacesFlag() cli.Flag {
 
 func (o *connectOptions) clusterFlag() cli.Flag {
 	return textFlag(&o.cluster, "cluster", "work on the cluster of the kubeconfig's `CONTEXT`")
+}
+
+func (c *connection) close() {
+	if c.remote != nil {
+		_ = c.remote.Close() // every call has had its answer
+	}
+	_ = c.local.Close() // every transaction has been committed
 }
 
 // id reads NAME, or NAMESPACE/NAME.

@@ -26,7 +26,7 @@ func diffCommand(ios *streams) *cli.Command {
 	return &cli.Command{
 		Name: "diff", Usage: "show what differs between two jobs", ArgsUsage: "A B",
 		Description: "It compares arguments, variables, settings, packages, data and model files, final metrics and code.",
-		Flags:       []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format)},
+		Flags:       []cli.Flag{opts.namespaceFlag(), opts.onFlag(), outputFlag(&opts.format)},
 		Before:      operands(&opts.a, &opts.b),
 		Action:      action(ios, opts, runDiff),
 	}

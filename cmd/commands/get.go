@@ -32,7 +32,7 @@ func getCommand(ios *streams) *cli.Command {
 	opts := &showOptions{}
 	return &cli.Command{
 		Name: "get", Usage: "show one job", ArgsUsage: "NAME",
-		Flags:  []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format), opts.clusterFlag()},
+		Flags:  []cli.Flag{opts.namespaceFlag(), opts.onFlag(), outputFlag(&opts.format), opts.clusterFlag()},
 		Before: operands(&opts.name),
 		Action: action(ios, opts, runGet),
 	}
@@ -53,7 +53,7 @@ func eventsCommand(ios *streams) *cli.Command {
 	opts := &showOptions{}
 	return &cli.Command{
 		Name: "events", Usage: "show a job's history", ArgsUsage: "NAME",
-		Flags:  []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format), opts.clusterFlag()},
+		Flags:  []cli.Flag{opts.namespaceFlag(), opts.onFlag(), outputFlag(&opts.format), opts.clusterFlag()},
 		Before: operands(&opts.name),
 		Action: action(ios, opts, runEvents),
 	}

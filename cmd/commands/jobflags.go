@@ -11,6 +11,7 @@ import (
 	"handcar/initializer"
 	"handcar/runner/local"
 	"handcar/spec"
+	"handcar/store"
 )
 
 // submitOptions are those of every command that makes a job: run, rerun and sweep.
@@ -25,7 +26,7 @@ type submitOptions struct {
 func (o *submitOptions) jobFlags() []cli.Flag {
 	f := &o.job
 	return []cli.Flag{
-		o.namespaceFlag(),
+		o.namespaceFlag(), o.onFlag(),
 		textFlag(&f.Name, "name", "call the job `NAME`"),
 		textFlag(&f.Runtime, "runtime", "use the runtime `NAME` (default: python)"),
 		listFlag(&f.Env, "env", "set a variable, as `KEY=VALUE`", "e"),
@@ -92,16 +93,16 @@ func (o *submitOptions) settings() spec.Flags {
 
 // connect starts a supervisor early when a job is about to run on this machine.
 func (o *submitOptions) connect(ios *streams) (*connection, error) {
-	if o.cluster != "" {
-		return o.connectWith(ios, local.Open, o.dryRun)
-	}
-	if flag := cmp.Or(when(o.clusterOptions.Image != "", "image"), when(o.clusterOptions.Storage != "", "storage"), when(o.clusterOptions.StorageClass != "", "storage-class")); flag != "" {
+	given := o.clusterOptions
+	if flag := cmp.Or(when(given.Image != "", "image"), when(given.Storage != "", "storage"), when(given.StorageClass != "", "storage-class")); flag != "" && o.cluster == "" {
 		return nil, spec.Invalid("--%s has a meaning only on a cluster; add --cluster CONTEXT, or drop it", flag)
 	}
-	if o.dryRun {
-		return o.connectOptions.connect(ios)
-	}
-	return o.connectWith(ios, local.OpenToSubmit, false)
+	return o.connectWith(ios, func(home store.Home) (*local.Runner, error) {
+		if o.dryRun || o.on+o.cluster != "" {
+			return local.Open(home)
+		}
+		return local.OpenToSubmit(home)
+	}, o.dryRun)
 }
 
 // fromHere makes the paths among the flags absolute, for a job whose own are relative to another folder.

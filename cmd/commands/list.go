@@ -34,7 +34,7 @@ func listCommand(ios *streams) *cli.Command {
 	return &cli.Command{
 		Name: "list", Aliases: []string{"ls"}, Usage: "list jobs, newest first",
 		Flags: []cli.Flag{
-			opts.namespaceFlag(), opts.allNamespacesFlag(), outputFlag(&opts.format, formatName, formatCSV, formatMarkdown),
+			opts.namespaceFlag(), opts.onFlag(), opts.allNamespacesFlag(), outputFlag(&opts.format, formatName, formatCSV, formatMarkdown),
 			switchFlag(&opts.all, "all", "show every match, not only the newest 50", "a"),
 			statusFlag(&opts.query.Statuses, "status", "only jobs with this `STATUS`"),
 			textFlag(&opts.query.Runtime, "runtime", "only jobs of the runtime `NAME`"),

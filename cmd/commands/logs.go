@@ -23,7 +23,7 @@ func logsCommand(ios *streams) *cli.Command {
 	return &cli.Command{
 		Name: "logs", Usage: "print what a step of a job wrote", ArgsUsage: "NAME",
 		Flags: []cli.Flag{
-			opts.namespaceFlag(), outputFlag(&opts.format),
+			opts.namespaceFlag(), opts.onFlag(), outputFlag(&opts.format),
 			switchFlag(&opts.log.Follow, "follow", "go on until the job ends", "f"),
 			textFlag(&opts.log.Step, "step", "the log of `STEP` (default: node-0, or the step that failed)"),
 			&cli.IntFlag{Name: "tail", Usage: "only the last `N` lines", DefaultText: "all", Destination: &opts.log.Tail},

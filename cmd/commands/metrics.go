@@ -36,7 +36,7 @@ func metricsCommand(ios *streams) *cli.Command {
 	opts := &metricsOptions{}
 	return &cli.Command{
 		Name: "metrics", Usage: "chart or print what a job has reported", ArgsUsage: "NAME [METRIC...]",
-		Flags:  []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format, formatCSV), pickFlag(&opts.picks), switchFlag(&opts.system, "system", "show the job's use of CPU, memory and GPU")},
+		Flags:  []cli.Flag{opts.namespaceFlag(), opts.onFlag(), outputFlag(&opts.format, formatCSV), pickFlag(&opts.picks), switchFlag(&opts.system, "system", "show the job's use of CPU, memory and GPU")},
 		Before: operandsThen(&opts.metrics, &opts.name),
 		Action: action(ios, opts, runMetrics),
 	}

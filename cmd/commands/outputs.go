@@ -21,7 +21,7 @@ func outputsCommand(ios *streams) *cli.Command {
 	opts := &showOptions{}
 	return &cli.Command{
 		Name: "outputs", Usage: "list the files that a job wrote", ArgsUsage: "NAME",
-		Flags:  []cli.Flag{opts.namespaceFlag(), outputFlag(&opts.format)},
+		Flags:  []cli.Flag{opts.namespaceFlag(), opts.onFlag(), outputFlag(&opts.format)},
 		Before: operands(&opts.name),
 		Action: action(ios, opts, runOutputs),
 	}
@@ -62,7 +62,7 @@ func copyCommand(ios *streams) *cli.Command {
 	opts := &copyOptions{}
 	return &cli.Command{
 		Name: "cp", Usage: "copy a job's outputs, or the files or folders that PATH names or matches", ArgsUsage: "NAME[:PATH] DEST",
-		Flags:  []cli.Flag{opts.namespaceFlag()},
+		Flags:  []cli.Flag{opts.namespaceFlag(), opts.onFlag()},
 		Before: operands(&opts.source, &opts.dest),
 		Action: action(ios, opts, runCopy),
 	}

@@ -26,7 +26,7 @@ func pruneCommand(ios *streams) *cli.Command {
 		Name: "prune", Usage: "remove finished jobs' outputs, and keep their records, logs and metrics", ArgsUsage: selectionUsage,
 		Description: "Outputs of earlier attempts go too. On a terminal it asks first, unless one job is named.",
 		Flags: append([]cli.Flag{
-			opts.namespaceFlag(), labelFilterFlag(&opts.jobs.labels), switchFlag(&opts.jobs.all, "all", "every job in the namespace"),
+			opts.namespaceFlag(), opts.onFlag(), labelFilterFlag(&opts.jobs.labels), switchFlag(&opts.jobs.all, "all", "every job in the namespace"),
 			statusFlag(&opts.jobs.statuses, "status", "every job with this `STATUS`"),
 			listFlag(&opts.keep, "keep", "keep the outputs, and folders of them, that match `GLOB`"), outputFlag(&opts.format),
 		}, opts.flags()...),

@@ -62,11 +62,15 @@ func runRerun(ctx context.Context, ios *streams, conn *connection, opts *rerunOp
 	}
 	again := opts.changes
 	again.Flags = opts.settings()
-	if again.Parent, err = conn.local.Job(ctx, idIn(opts.localNamespace(), opts.parent)); err != nil {
-		return err
-	}
 	if len(opts.words) > 0 {
 		again.Args = opts.words[1:]
+	}
+	there, err := findParent(ctx, ios, conn, idIn(opts.localNamespace(), opts.parent), &again)
+	if err != nil {
+		return err
+	}
+	if there && !again.Current {
+		return rerunThere(ctx, ios, conn, opts, again)
 	}
 	if err := fromHere(&again.Flags); err != nil {
 		return err

@@ -22,7 +22,7 @@ func resumeCommand(ios *streams) *cli.Command {
 		Name: "resume", Usage: "continue suspended, stopped or failed jobs in their workspaces", ArgsUsage: "NAME... [-- ARG...]",
 		Description: "Arguments after -- and variables are added for this attempt and all later ones.\n" +
 			"The code stays as it was submitted; `handcar rerun NAME --current --from NAME` continues with today's.",
-		Flags:  []cli.Flag{opts.namespaceFlag(), listFlag(&opts.env, "env", "set a variable, as `KEY=VALUE`", "e")},
+		Flags:  []cli.Flag{opts.namespaceFlag(), opts.onFlag(), listFlag(&opts.env, "env", "set a variable, as `KEY=VALUE`", "e")},
 		Before: someOperands(&opts.words),
 		Action: action(ios, opts, runResume),
 	}

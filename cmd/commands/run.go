@@ -131,13 +131,9 @@ func applyFlags(flags spec.Flags, s prepare.Request) error {
 	if len(s.Bundle.Jobs) == 0 {
 		return nil
 	}
-	root, rel, err := project.Locate(s.Dir, flags.Project)
+	pyproject, err := projectSettings(s.Dir, flags.Project)
 	if err != nil {
 		return err
-	}
-	pyproject := filepath.Join(root, rel, "pyproject.toml")
-	if _, err := os.Stat(pyproject); errors.Is(err, fs.ErrNotExist) {
-		pyproject = filepath.Join(root, "pyproject.toml")
 	}
 	if flags, err = flags.WithProjectDefaults(pyproject); err != nil {
 		return err
@@ -148,4 +144,17 @@ func applyFlags(flags spec.Flags, s prepare.Request) error {
 		}
 	}
 	return nil
+}
+
+// projectSettings returns the path of the pyproject.toml whose defaults hold in dir. It need not exist.
+func projectSettings(dir, explicitProject string) (string, error) {
+	root, rel, err := project.Locate(dir, explicitProject)
+	if err != nil {
+		return "", err
+	}
+	nearest := filepath.Join(root, rel, "pyproject.toml")
+	if _, err := os.Stat(nearest); errors.Is(err, fs.ErrNotExist) {
+		return filepath.Join(root, "pyproject.toml"), nil
+	}
+	return nearest, nil
 }

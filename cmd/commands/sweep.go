@@ -77,12 +77,12 @@ func sweepVerbs(ios *streams) *cli.App {
 	opts := &sweepVerbOptions{}
 	app := &cli.App{Name: "handcar sweep", HelpName: "handcar sweep", Writer: ios.stdout, ExitErrHandler: func(*cli.Context, error) {}, Commands: []*cli.Command{{
 		Name: "list", Aliases: []string{"ls"}, Usage: "list sweeps, newest first",
-		Flags:  []cli.Flag{opts.namespaceFlag(), opts.allNamespacesFlag(), outputFlag(&opts.format)},
+		Flags:  []cli.Flag{opts.namespaceFlag(), opts.onFlag(), opts.allNamespacesFlag(), outputFlag(&opts.format)},
 		Action: action(ios, opts, runSweepList),
 	}, {
 		Name: "rank", Usage: "rank a sweep's trials, best first", ArgsUsage: "NAME",
 		Flags: []cli.Flag{
-			opts.namespaceFlag(), outputFlag(&opts.format, formatCSV, formatMarkdown), useFlag(&opts.use, "as submitted"), pickFlag(&opts.picks),
+			opts.namespaceFlag(), opts.onFlag(), outputFlag(&opts.format, formatCSV, formatMarkdown), useFlag(&opts.use, "as submitted"), pickFlag(&opts.picks),
 			textFlag(&opts.metric, "metric", "rank by the metric `NAME`, in the sweep's own direction"),
 			switchFlag(&opts.watch, "watch", "keep the ranking up to date until the trials have ended", "w"),
 		},
@@ -90,13 +90,13 @@ func sweepVerbs(ios *streams) *cli.App {
 		Action: action(ios, opts, runSweepRank),
 	}, {
 		Name: "stop", Usage: "stop all of a sweep's trials", ArgsUsage: "NAME",
-		Flags:  []cli.Flag{opts.namespaceFlag(), durationFlag(&opts.grace, "grace", "allow `TIME` between SIGTERM and SIGKILL")},
+		Flags:  []cli.Flag{opts.namespaceFlag(), opts.onFlag(), durationFlag(&opts.grace, "grace", "allow `TIME` between SIGTERM and SIGKILL")},
 		Before: operands(&opts.name),
 		Action: action(ios, opts, runSweepStop),
 	}, {
 		Name: "retry", Usage: "rerun a sweep's failed trials; each new job takes its trial's place", ArgsUsage: "NAME",
 		Flags: []cli.Flag{
-			opts.namespaceFlag(), outputFlag(&opts.format), switchFlag(&opts.stopped, "stopped", "rerun the stopped ones too"),
+			opts.namespaceFlag(), opts.onFlag(), outputFlag(&opts.format), switchFlag(&opts.stopped, "stopped", "rerun the stopped ones too"),
 			switchFlag(&opts.detach, "detach", "print the new jobs' names and return", "d"),
 		},
 		Before: operands(&opts.name),

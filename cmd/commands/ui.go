@@ -22,7 +22,7 @@ func uiCommand(ios *streams) *cli.Command {
 	opts := &uiOptions{}
 	return &cli.Command{
 		Name: "ui", Usage: "serve a web page of all jobs, on this machine only",
-		Flags:  []cli.Flag{&cli.IntFlag{Name: "port", Usage: "listen on `PORT`", DefaultText: "any that is free", Destination: &opts.port}},
+		Flags:  []cli.Flag{&cli.IntFlag{Name: "port", Usage: "listen on `PORT`", DefaultText: "any that is free", Destination: &opts.port}, opts.onFlag()},
 		Action: action(ios, opts, runUI),
 	}
 }

@@ -27,7 +27,7 @@ func waitCommand(ios *streams) *cli.Command {
 		Name: "wait", Usage: "wait until jobs have a status", ArgsUsage: "NAME... | --all",
 		Description: "Exits 0 if each job has the status or ever had it, 1 as soon as one no longer can, and 124 at the timeout.",
 		Flags: []cli.Flag{
-			opts.namespaceFlag(), outputFlag(&opts.format), labelFilterFlag(&opts.jobs.labels),
+			opts.namespaceFlag(), opts.onFlag(), outputFlag(&opts.format), labelFilterFlag(&opts.jobs.labels),
 			statusFlag(&opts.wanted, "for", "wait for `STATUS`, or for any of several (default: Complete)", runner.Created),
 			durationFlag(&opts.timeout, "timeout", "give up after `TIME`, such as 30s"),
 			switchFlag(&opts.jobs.all, "all", "wait until no job in the namespace is unfinished; exit 1 unless those waited for are Complete"),

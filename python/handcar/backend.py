@@ -22,10 +22,11 @@ _INSTALL_TIMEOUT = 3600
 
 
 class HandcarBackend(RuntimeBackend):
-    """Holds no state but its namespace, so threads may share it."""
+    """Holds no state but its namespace and its machine, so threads may share it."""
 
-    def __init__(self, namespace: str) -> None:
+    def __init__(self, namespace: str, on: str = "local") -> None:
         self.namespace = namespace
+        self._on = f"--on={on}"
 
     def list_runtimes(self) -> list[types.Runtime]:
         by_name: dict[str, Record] = {}
@@ -72,7 +73,7 @@ class HandcarBackend(RuntimeBackend):
         trainer: manifest.Trainer | None,
         options: list[Any],
     ) -> Record:
-        command, folder = ["run", "-d", "-n", self.namespace, "-f", "-"], None
+        command, folder = ["run", self._on, "-d", "-n", self.namespace, "-f", "-"], None
         if isinstance(trainer, types.CustomTrainer):
             folder = function.script_folder()
         elif isinstance(runtime, str):
@@ -87,7 +88,7 @@ class HandcarBackend(RuntimeBackend):
 
     def list_jobs(self, runtime: types.Runtime | None = None) -> list[types.TrainJob]:
         only = ["--runtime", runtime.name] if runtime else []
-        found = cli.read(["list", "-n", self.namespace, *only])
+        found = cli.read(["list", self._on, "-n", self.namespace, *only])
         runtimes = self._runtimes()
         return [records.job(record, runtimes) for record in found]
 
@@ -101,17 +102,26 @@ class HandcarBackend(RuntimeBackend):
             return
         silent = True
         for line in cli.lines(
-            ["logs", self._id(name), "--step", step, *(["--follow"] if follow else [])]
+            [
+                "logs",
+                self._on,
+                self._id(name),
+                "--step",
+                step,
+                *(["--follow"] if follow else []),
+            ]
         ):
             silent = False
             yield line
         if silent and records.installation_failed(self._record(name), step):
-            yield from cli.lines(["logs", self._id(name), "--step", records.VENV_STEP])
+            yield from cli.lines(
+                ["logs", self._on, self._id(name), "--step", records.VENV_STEP]
+            )
 
     def get_job_metrics(
         self, name: str, metrics: Sequence[str] = ()
     ) -> dict[str, list[MetricPoint]]:
-        found = cli.read(["metrics", self._id(name)], operands=metrics)
+        found = cli.read(["metrics", self._on, self._id(name)], operands=metrics)
         return {
             metric: [
                 MetricPoint(
@@ -125,13 +135,13 @@ class HandcarBackend(RuntimeBackend):
         }
 
     def get_job_parameters(self, name: str) -> dict[str, str]:
-        parameters: dict[str, str] = cli.read(["params", self._id(name)])
+        parameters: dict[str, str] = cli.read(["params", self._on, self._id(name)])
         return parameters
 
     def get_job_events(self, name: str) -> list[types.Event]:
         return [
             records.event(name, record)
-            for record in cli.read(["events", self._id(name)])
+            for record in cli.read(["events", self._on, self._id(name)])
         ]
 
     def wait_for_job_status(
@@ -149,6 +159,7 @@ class HandcarBackend(RuntimeBackend):
             )
         wait = [
             "wait",
+            self._on,
             self._id(name),
             "--for",
             ",".join(records.statuses_for(set(status))),
@@ -183,7 +194,7 @@ class HandcarBackend(RuntimeBackend):
         )
 
     def delete_job(self, name: str) -> None:
-        result = cli.run(["delete", self._id(name)])
+        result = cli.run(["delete", self._on, self._id(name)])
         cli.check(result.returncode, result.stderr)
 
     def _id(self, name: str) -> str:
@@ -191,7 +202,7 @@ class HandcarBackend(RuntimeBackend):
         return f"{self.namespace}/{name}"
 
     def _record(self, name: str) -> Record:
-        record: Record = cli.read(["get", self._id(name)])
+        record: Record = cli.read(["get", self._on, self._id(name)])
         return record
 
     def _runtimes(self) -> dict[tuple[str, str, str], Record]:

@@ -14,7 +14,7 @@ from handcar.results import MetricPoint
 class TrainerClient(kubeflow.trainer.TrainerClient):
     """Runs jobs on this machine. They outlive the interpreter, and `handcar list` shows them.
 
-    `KubernetesBackendConfig(namespace=...)` chooses a namespace.
+    `KubernetesBackendConfig(namespace=...)` chooses a namespace, and `on` another machine, as `--on` does.
     """
 
     def __init__(
@@ -22,9 +22,11 @@ class TrainerClient(kubeflow.trainer.TrainerClient):
         backend_config: KubernetesBackendConfig
         | LocalProcessBackendConfig
         | None = None,
+        *,
+        on: str = "local",
     ) -> None:
         # The base class would connect to a cluster. All of its methods delegate to this attribute.
-        self.backend = self._jobs = HandcarBackend(_namespace(backend_config))  # type: ignore[assignment]
+        self.backend = self._jobs = HandcarBackend(_namespace(backend_config), on)  # type: ignore[assignment]
 
     def get_job_metrics(self, name: str, *metrics: str) -> dict[str, list[MetricPoint]]:
         """Returns every point so far of the named metrics, or of all that the job has reported."""

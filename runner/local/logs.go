@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"handcar/runner/logs"
 	"handcar/spec"
 	"handcar/store"
+	"handcar/store/files"
 )
 
 // Logs copies a step's log to out, byte for byte. A step that has not started has an empty log.
@@ -25,7 +25,7 @@ func (r *Runner) Logs(ctx context.Context, id spec.ID, options runner.LogOptions
 	if err := runner.CheckStep(job, step); err != nil {
 		return err
 	}
-	log := &logReader{path: r.Store.Home.Job(id).Log(step), tail: options.Tail, lastBytes: options.LastBytes}
+	log := &logReader{path: r.Store.Home.Job(id).Log(step), step: step, part: options}
 	defer func() { _ = log.file.Close() }() // it may never have been opened
 	if !options.Follow || logIsWhole(job, step) {
 		return log.copyTo(out)
@@ -88,38 +88,45 @@ const busyLogInterval = 10 * time.Millisecond
 
 // logReader copies what a log has gained since the last call.
 type logReader struct {
-	path      string
-	tail      int
-	lastBytes int64
-	file      *os.File
-	copied    int64
+	path, step string
+	part       runner.LogOptions
+	file       *os.File
+	copied     int64
 }
 
 func (l *logReader) copyTo(out io.Writer) error {
 	if l.file == nil {
-		tail, lastBytes := l.tail, l.lastBytes
 		// The tail is of what there was at the first look; all that comes later is new.
-		l.tail, l.lastBytes = runner.AllLines, 0
+		part := l.part
+		l.part = runner.LogOptions{Tail: runner.AllLines}
 		file, err := os.Open(l.path)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
+		if err != nil {
+			return files.UnlessMissing(err)
 		}
+		l.file = file
+		offset, err := startOf(file, part)
 		if err != nil {
 			return err
 		}
-		if l.file = file; lastBytes > 0 {
-			_, _ = file.Seek(-lastBytes, io.SeekEnd) // fails on a shorter file, which is then read whole
-		} else if tail != runner.AllLines {
-			offset, err := logs.TailOffset(file, tail)
-			if err == nil {
-				_, err = file.Seek(offset, io.SeekStart)
-			}
-			if err != nil {
-				return err
-			}
+		if _, err := file.Seek(offset, io.SeekStart); err != nil {
+			return err
+		}
+		if positioner, asks := out.(runner.LogPositioner); asks {
+			positioner.StartsAt(l.step, offset)
 		}
 	}
 	count, err := io.Copy(out, l.file)
 	l.copied += count
 	return err
+}
+
+func startOf(log *os.File, part runner.LogOptions) (int64, error) {
+	switch {
+	case part.LastBytes > 0:
+		size, err := log.Seek(0, io.SeekEnd)
+		return max(0, size-part.LastBytes), err
+	case part.Tail != runner.AllLines:
+		return logs.TailOffset(log, part.Tail)
+	}
+	return part.Offset, nil
 }

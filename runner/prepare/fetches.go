@@ -14,26 +14,25 @@ import (
 	"handcar/store/files"
 )
 
-// fetchRequests returns, checked, what the job's initializers are to fetch, and lists the jobs whose
-// outputs it takes.
-func fetchRequests(job spec.Job, dir string) (requests map[string]initializer.Request, inputs []store.Input, err error) {
-	requests, inputs, err = uncheckedRequests(job, dir)
-	for _, step := range slices.Sorted(maps.Keys(requests)) {
-		if err == nil {
-			err = checkRequest(requests[step])
+// checkRequests refuses a source that is misspelt or missing.
+func (j *Job) checkRequests() error {
+	for _, step := range slices.Sorted(maps.Keys(j.Config.Fetches)) {
+		if err := j.checkRequest(j.Config.Fetches[step]); err != nil {
+			return err
 		}
 	}
-	return requests, inputs, err
+	return nil
 }
 
-func checkRequest(request initializer.Request) error {
-	if strings.HasPrefix(request.URI, initializer.JobScheme) {
+func (j *Job) checkRequest(request initializer.Request) error {
+	if strings.HasPrefix(request.URI, initializer.JobScheme) || j.isHostsPath(request) {
 		return nil
 	}
 	return initializer.Check(request)
 }
 
-func uncheckedRequests(job spec.Job, dir string) (requests map[string]initializer.Request, inputs []store.Input, err error) {
+// fetchRequests returns what the job's initializers are to fetch, and lists the jobs whose outputs it takes.
+func fetchRequests(job spec.Job, dir string) (requests map[string]initializer.Request, inputs []store.Input, err error) {
 	requests = map[string]initializer.Request{}
 	initializers := job.Initializers()
 	for _, step := range slices.Sorted(maps.Keys(initializers)) {
@@ -68,7 +67,7 @@ func (j *Job) takeOutputs() error {
 	for _, input := range j.Record.Inputs {
 		step := StepOf(input)
 		request, isFetch := j.Config.Fetches[step]
-		if isFetch && request.Pinned != nil || !isFetch && j.Record.Seeded != (files.Content{}) {
+		if j.hasTaken(input) {
 			continue
 		}
 		producer, err := home.Job(input.Job)
@@ -79,7 +78,7 @@ func (j *Job) takeOutputs() error {
 		}
 		switch {
 		case err != nil && !errors.Is(err, store.ErrNotFound):
-		case ended && j.Batch.DryRun:
+		case ended && j.onlyChecks():
 			err = taker.Check(input)
 		case !isFetch:
 			seeds, seedsReady, err = true, seedsReady && ended, nil
@@ -99,6 +98,14 @@ func (j *Job) takeOutputs() error {
 	}
 	j.Notice(slices.Compact(taker.Notices)...)
 	return err
+}
+
+// hasTaken reports whether the job's copy of an input is fixed already.
+func (j *Job) hasTaken(input store.Input) bool {
+	if request, isFetch := j.Config.Fetches[StepOf(input)]; isFetch {
+		return request.Pinned != nil
+	}
+	return j.Record.Seeded != files.Content{}
 }
 
 // StepOf names the step that fetches an input, or returns "" for one of --from.

@@ -72,7 +72,7 @@ func (j *Job) tryFreeze(options *project.Options, overrides files.Overrides) (er
 	}
 	sources := map[string]*initializer.Local{}
 	for _, step := range slices.Sorted(maps.Keys(j.Config.Fetches)) {
-		if request := j.Config.Fetches[step]; request.Pinned == nil && isLocalPath(request) {
+		if request := j.Config.Fetches[step]; request.Pinned == nil && isLocalPath(request) && !j.isHostsPath(request) {
 			if sources[step], err = j.sources().ListLocal(request, overrides); err != nil {
 				return err
 			}
@@ -90,7 +90,7 @@ func (j *Job) tryFreeze(options *project.Options, overrides files.Overrides) (er
 	if err := j.checkViews(references); err != nil {
 		return err
 	}
-	if j.Batch.DryRun && !j.CodeOnly {
+	if j.onlyChecks() {
 		if code != nil {
 			j.Config.Code = code.Preview()
 		}
@@ -103,6 +103,9 @@ func (j *Job) tryFreeze(options *project.Options, overrides files.Overrides) (er
 	}
 	return j.freezeSources(sources)
 }
+
+// onlyChecks reports whether this is a dry run that has no use for stored files.
+func (j *Job) onlyChecks() bool { return j.Batch.DryRun && !j.CodeOnly && j.Remote == nil }
 
 // budgetLeft takes off what an earlier job has frozen for this one.
 func (j *Job) budgetLeft() int64 {
@@ -129,6 +132,14 @@ func (j *Job) freezeSources(sources map[string]*initializer.Local) error {
 func (j *Job) checkViews(references []files.Reference) error {
 	if j.CodeOnly || len(references) == 0 {
 		return nil
+	}
+	if j.Remote != nil {
+		var paths []string
+		for _, r := range references {
+			paths = append(paths, r.Source)
+		}
+		return spec.Invalid("these are shared or over the input budget, so they cannot travel: %s; leave them out with --exclude, "+
+			"raise input-budget with `handcar config`, or put them on the host and name them there by an absolute path", spec.Some(paths))
 	}
 	return layout.NewHost(j.Batch.Store.Files, !j.Config.NoMounts).CheckViews(references)
 }

@@ -28,6 +28,11 @@ type Job struct {
 	Redactor *spec.Redactor
 	// CodeOnly is set by a backend that takes nothing of the project but its code.
 	CodeOnly bool
+	// Remote is set by a backend whose host prepares the second half: see Transfer. It reports whether that host has a job.
+	Remote func(spec.ID) (bool, error)
+
+	// repeats is the environment that a Remote rerun asks for.
+	repeats *venv.Record
 }
 
 // origin is where a job's spec, code, packages and inputs come from: the user's files as they are now, or
@@ -52,8 +57,14 @@ func (j *Job) prepare(ctx context.Context, from origin, target Target) error {
 	if err := target.Admit(ctx, j); err != nil {
 		return err
 	}
+	if j.Remote != nil {
+		j.passSourceSettings()
+	}
 	if err := from.fill(j); err != nil {
 		return err
+	}
+	if j.Remote != nil {
+		return j.finishFirstHalf()
 	}
 	if err := j.takeOutputs(); err != nil {
 		return err
@@ -88,19 +99,19 @@ func (j *Job) Notice(messages ...string) {
 // Redact withholds the job's credentials from an error. It keeps the error's kind, which decides the exit code.
 func (j *Job) Redact(err error) error {
 	if text := j.Redactor.String(err.Error()); text != err.Error() {
-		return redactedError{text, err}
+		return rewordedError{text, err}
 	}
 	return err
 }
 
-type redactedError struct {
+type rewordedError struct {
 	text  string
 	cause error
 }
 
-func (e redactedError) Error() string { return e.text }
+func (e rewordedError) Error() string { return e.text }
 
-func (e redactedError) Unwrap() error { return e.cause }
+func (e rewordedError) Unwrap() error { return e.cause }
 
 func envMap(env []spec.EnvVar) map[string]string {
 	values := map[string]string{}
@@ -120,7 +131,7 @@ func (j *Job) sources() *initializer.Cache {
 }
 
 func (j *Job) checkOffline() error {
-	if !j.Config.Job.Offline {
+	if !j.Config.Job.Offline || j.Remote != nil {
 		return nil
 	}
 	missing := j.Environments().Missing(j.Config.Venv)

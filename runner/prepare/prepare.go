@@ -26,8 +26,9 @@ type Request struct {
 	Bundle spec.Bundle
 	// Dir is the folder that the jobs are submitted from.
 	Dir string
-	// Rerun, if set, stands in for Bundle and Dir.
-	Rerun *Rerun
+	// Rerun or Transfer, if set, stands in for Bundle and Dir.
+	Rerun    *Rerun
+	Transfer *Transfer
 	// Environ is the submitter's environment.
 	Environ []string
 	// DryRun says that the jobs will only be shown.
@@ -87,6 +88,12 @@ func (b *Batch) prepare(ctx context.Context, target Target) (err error) {
 		}
 		manifests, from = []*spec.Manifest{parent.manifest}, parent
 		b.Dir, b.Environ = parent.Parent.SubmittedFrom, parent.environ(b.Environ)
+	}
+	if b.Transfer != nil {
+		if from, err = b.receive(); err != nil {
+			return err
+		}
+		manifests = b.Bundle.Jobs
 	}
 	for _, manifest := range manifests {
 		job, err := b.add(manifest)

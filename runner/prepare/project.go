@@ -26,6 +26,9 @@ func (w *workingTree) fill(j *Job) (err error) {
 	if j.Config.Fetches, j.Record.Inputs, err = fetchRequests(j.Config.Job, j.Config.Dir); err != nil {
 		return err
 	}
+	if err := j.checkRequests(); err != nil {
+		return err
+	}
 	return w.takeProject(j)
 }
 
@@ -37,6 +40,10 @@ func (w *workingTree) takeProject(j *Job) (err error) {
 	request := j.Config.VenvRequest()
 	if before := w.previous; before != nil && reflect.DeepEqual(before.Config.VenvRequest(), request) {
 		j.Config.Venv = before.Config.Venv
+	} else if j.Remote != nil {
+		// The host plans for itself, and reports any fault. This plan only finds the code that lies outside the project.
+		request.Python.BaseEnv, request.Python.Version = "", ""
+		j.Config.Venv, _ = j.Environments().Plan(request)
 	} else if j.Config.Venv, err = j.Environments().Plan(request); err != nil {
 		return err
 	}
@@ -94,7 +101,7 @@ func (j *Job) pointAtScript() {
 
 func (j *Job) freeze(script string, before *Job) (err error) {
 	job, code, home := j.Config.Job, j.Config.Code, j.Batch.Store.Home
-	if before != nil && !j.Batch.DryRun && j.hasProjectOf(before) {
+	if before != nil && !j.onlyChecks() && j.hasProjectOf(before) {
 		j.Config.Code, _, err = project.Reuse(home.Files(), before.Config.Code, before.Dir.Private(""), j.Dir.Private(""), 0)
 		if err != nil {
 			return err

@@ -30,6 +30,8 @@ type Rerun struct {
 	Drop  []string
 	// Current takes the project as it is now, in place of the recorded code and packages.
 	Current bool
+	// Foreign is set, with Current, for a parent that is on another machine. It is what that was submitted as.
+	Foreign *store.Submission
 	// Relock keeps the packages' versions, but takes their files for this platform.
 	Relock bool
 	// Retry is set when the rerun is wanted only in place of the parent, a sweep's trial.
@@ -60,21 +62,30 @@ func recall(s *store.Store, again *Rerun) (p *parentJob, err error) {
 	if p.pinned, err = provenance.Of(again.Parent); err != nil {
 		return nil, err
 	}
-	p.config, err = ReadRunConfig(s.Home.Job(again.Parent.ID))
-	if p.ranHere = err == nil; errors.Is(err, fs.ErrNotExist) {
-		var public store.Submission
-		if public, err = s.Submission(again.Parent); err == nil {
-			p.config.Manifest, p.config.Imported = public.Manifest, true
-			err = errors.Join(json.Unmarshal(public.Spec, &p.config.Job), json.Unmarshal(public.Runtime, &p.config.Job.Runtime))
-		}
-	}
-	if err != nil {
+	if err := p.readConfig(s); err != nil {
 		return nil, err
 	}
 	if err := json.Unmarshal(p.config.Manifest, p.manifest); err != nil {
 		return nil, err
 	}
 	return p, p.applyChanges()
+}
+
+// readConfig makes do with the public record of a job that did not run here.
+func (p *parentJob) readConfig(s *store.Store) (err error) {
+	public := p.Foreign
+	if public == nil {
+		p.config, err = ReadRunConfig(s.Home.Job(p.Parent.ID))
+		if p.ranHere = err == nil; !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		imported, err := s.Submission(p.Parent)
+		if public, p.config.Imported = &imported, true; err != nil {
+			return err
+		}
+	}
+	p.config.Manifest = public.Manifest
+	return errors.Join(json.Unmarshal(public.Spec, &p.config.Job), json.Unmarshal(public.Runtime, &p.config.Job.Runtime))
 }
 
 func (p *parentJob) environ(current []string) []string {
@@ -106,7 +117,7 @@ func (p *parentJob) resolve(j *Job, catalog spec.Catalog) (job spec.Job, err err
 	if err := j.restoreCredentials(&job); err != nil || p.ranHere {
 		return job, err
 	}
-	if err := checkCommandIsWhole(job); err != nil {
+	if err := checkCommandIsWhole(job); err != nil || p.Foreign != nil {
 		return job, err
 	}
 	j.Notice("the job was imported, so it gets this shell's variables; only declared ones travel")
@@ -179,6 +190,10 @@ func (j *Job) allStored(list files.Content) bool { return j.Batch.Store.Files.Ha
 func (j *Job) repeatEnvironment(p *parentJob) (err error) {
 	request := j.Config.VenvRequest()
 	switch record := p.pinned.Environment; {
+	case j.Remote != nil:
+		if len(p.Flags.Requirements) == 0 && !slices.ContainsFunc(p.Drop, spec.ShapesPackages) {
+			j.repeats = record
+		}
 	case len(p.Flags.Requirements) > 0:
 		request.Script = ""
 		j.Config.Venv, err = j.Environments().Plan(request)
@@ -200,7 +215,7 @@ func (j *Job) repeatEnvironment(p *parentJob) (err error) {
 }
 
 func (j *Job) repeatFetches(p *parentJob) (err error) {
-	if j.Config.Fetches, j.Record.Inputs, err = uncheckedRequests(j.Config.Job, j.Config.Dir); err != nil {
+	if j.Config.Fetches, j.Record.Inputs, err = fetchRequests(j.Config.Job, j.Config.Dir); err != nil {
 		return err
 	}
 	// With today's project, outputs are taken anew, which checks that they undo no edit.
@@ -225,7 +240,7 @@ func (j *Job) repeatFetches(p *parentJob) (err error) {
 		case request.Pinned == nil && !replaced:
 			j.Notice(fmt.Sprintf("the %s is fetched as it is now, not as recorded: %s", request.Kind, request.URI))
 		}
-		if err := checkRequest(request); err != nil {
+		if err := j.checkRequest(request); err != nil {
 			return err
 		}
 		j.Config.Fetches[step] = request

@@ -11,7 +11,7 @@ import (
 )
 
 // kinds are the errors that callers tell apart.
-var kinds = []error{store.ErrNotFound, runner.ErrLinksOutside, errors.ErrUnsupported, context.DeadlineExceeded}
+var kinds = []error{store.ErrNotFound, runner.ErrLinksOutside, runner.ErrTrialTaken, runner.ErrSweepStopped, errors.ErrUnsupported, context.DeadlineExceeded}
 
 // wireError is an error's text and its kinds.
 type wireError struct {
