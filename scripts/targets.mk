@@ -39,5 +39,5 @@ chaos:
 
 # For some rows: make bench ROWS=warm,torch. QUICK=1 only tries them.
 bench: build
-	scripts/install-tools bench $(filter real-frameworks real-browser,$(REAL_TOOLS))
+	scripts/install-tools bench $(filter real-frameworks real-browser real-ssh,$(REAL_TOOLS))
 	go run ./scripts/bench -tools "$(HANDCAR_TOOLS)" -rows '$(ROWS)' $(if $(QUICK),-quick)
