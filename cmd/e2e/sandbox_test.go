@@ -31,6 +31,8 @@ type sandbox struct {
 	env             []string
 	// limit bounds each command.
 	limit time.Duration
+	// through, if set, is a command that runs handcar as another user or on another kind of host.
+	through []string
 }
 
 // newSandbox gives the host four CPUs and no GPU, whatever it has. It inherits none of the developer's
@@ -119,7 +121,10 @@ func (s *sandbox) read(path ...string) string {
 func (s *sandbox) outside(name string) string { return filepath.Join(s.root, name) }
 
 // command is handcar with these arguments, not yet started.
-func (s *sandbox) command(args ...string) *exec.Cmd { return s.program(binary, args...) }
+func (s *sandbox) command(args ...string) *exec.Cmd {
+	words := slices.Concat(s.through, []string{binary}, args)
+	return s.program(words[0], words[1:]...)
+}
 
 func (s *sandbox) program(path string, args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), s.limit)

@@ -87,8 +87,8 @@ func Open(host *Host, dir store.JobDir) *Folder {
 	return &Folder{store: host.store, dir: dir, host: host}
 }
 
-// IsLaid reports whether an earlier attempt has filled the part's folder.
-func IsLaid(dir store.JobDir, part string) bool {
+// isLaid reports whether an earlier attempt has filled the part's folder.
+func isLaid(dir store.JobDir, part string) bool {
 	folder, err := os.Open(filepath.Join(string(dir), part))
 	if err != nil {
 		return false
@@ -100,27 +100,33 @@ func IsLaid(dir store.JobDir, part string) bool {
 
 // Lay puts a part in place. It appears whole, by rename. For a later attempt it brings back the bulk, and
 // leaves the rest as the job left it.
-func (f *Folder) Lay(part Part) (err error) {
+func (f *Folder) Lay(part Part) error {
 	laid := &laidPart{Part: part}
 	f.mutex.Lock()
 	f.parts = append(f.parts, laid)
 	f.mutex.Unlock()
 	rest := laid.splitBulk()
-	if IsLaid(f.dir, part.Dir) {
-		err = f.restore(laid)
-	} else {
-		err = f.fill(laid, rest)
+	if isLaid(f.dir, part.Dir) {
+		return f.restore(laid)
 	}
-	if err != nil || !laid.Mounted {
-		return err
+	return f.fill(laid, rest)
+}
+
+// holdLayer finds or makes the layer of a part whose bulk is mounted.
+func (f *Folder) holdLayer(part *laidPart) (err error) {
+	if !part.Mounted {
+		return nil
 	}
-	laid.layer, err = f.store.Layer(part.Dir+" "+part.Origin, layerKey(laid.bulk), func() (files.Tree, error) {
-		tree := slices.Clone(laid.bulk)
+	part.layer, err = f.store.Layer(part.Dir+" "+part.Origin, layerKey(part.bulk), func() (files.Tree, error) {
+		tree := slices.Clone(part.bulk)
 		for i := range tree {
 			tree[i].Path = part.Dir + "/" + tree[i].Path
 		}
 		return tree, nil
 	})
+	if err == nil {
+		part.Layer = part.layer.Dir
+	}
 	return err
 }
 
@@ -136,6 +142,9 @@ func (f *Folder) fill(part *laidPart, rest files.Tree) error {
 		return err
 	}
 	part.Mounted = f.host.prefersMount(part.bulk)
+	if err := f.holdLayer(part); err != nil {
+		return err
+	}
 	if !part.Mounted {
 		rest = part.Tree
 	}
@@ -198,6 +207,9 @@ func (f *Folder) restore(part *laidPart) (err error) {
 	}
 	dest := f.path(part.Dir)
 	if err := checkFingerprints(part.watched()); err != nil {
+		return err
+	}
+	if err := f.holdLayer(part); err != nil {
 		return err
 	}
 	if err := part.restoreReleased(dest); err != nil {

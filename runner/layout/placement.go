@@ -16,8 +16,9 @@ import (
 type placement struct {
 	// Stamps has each file that was put there. Any other file is the job's.
 	Stamps map[string]files.Stamp
-	// Mounted means that the bulk is a layer. Trimmed lists the copies of it that were removed since.
+	// Mounted means that the bulk is the layer in the folder Layer. Trimmed lists the copies of bulk that were removed.
 	Mounted bool
+	Layer string
 	Trimmed []string
 	// Viewed lists the folders of originals that are mounted. Live means that some original is read in place.
 	Viewed []string
@@ -114,6 +115,15 @@ func (p *placement) untouched(file string, info fs.FileInfo) bool {
 		return placed && now.Size == was.Size && now.Modified == was.Modified
 	}
 	return placed && now.Inode == was.Inode && now.Modified == was.Modified && (was.Changed == 0 || now.Changed == was.Changed)
+}
+
+// isOfLayer is true only for a caller inside the job's mounts, such as a handcar command that the job runs.
+func (p *placement) isOfLayer(file string, info fs.FileInfo) bool {
+	if !p.Mounted {
+		return false
+	}
+	lower, err := os.Lstat(p.Layer + "/" + file)
+	return err == nil && files.StampOf(lower) == files.StampOf(info)
 }
 
 // Adopt takes what a part's folder now holds for its inputs, as after a command has fetched them.

@@ -73,7 +73,7 @@ func Written(dir store.JobDir, skip func(file string) bool) (written []files.Fou
 			return nil, err
 		}
 		walkExcept(root+"/"+part, func(file string) bool { return skip(part + "/" + file) }, func(file string, info fs.FileInfo) {
-			if !p.untouched(file, info) {
+			if !p.untouched(file, info) && !p.isOfLayer(part+"/"+file, info) {
 				add(part+"/"+file, info)
 			}
 		})

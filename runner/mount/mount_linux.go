@@ -102,7 +102,15 @@ func serve() error {
 		}
 	}
 	for i, overlay := range r.Overlays {
-		if err := unix.Mount("overlay", overlay.Dir, "overlay", 0, options[i]); err != nil {
+		// Only the host's own root may let a folder of Lower be renamed.
+		err := error(unix.EPERM)
+		if os.Geteuid() == 0 {
+			err = unix.Mount("overlay", overlay.Dir, "overlay", 0, options[i]+",redirect_dir=on")
+		}
+		if errors.Is(err, unix.EPERM) {
+			err = unix.Mount("overlay", overlay.Dir, "overlay", 0, options[i]+",userxattr")
+		}
+		if err != nil {
 			return fmt.Errorf("mount a view of %s: %w", overlay.Lower[0], err)
 		}
 	}
@@ -126,11 +134,6 @@ func (r request) options(overlay Overlay, work string) (string, error) {
 	}
 	// With metacopy, a file in Dir could lack its bytes; with index, a lower folder could never be rebuilt.
 	options := fmt.Sprintf("upperdir=%s,workdir=%s,lowerdir=%s,index=off,metacopy=off", paths[0], paths[1], strings.Join(paths[2:], ":"))
-	if os.Geteuid() == 0 {
-		options += ",redirect_dir=on" // lets a folder of Lower be renamed, which the kernel allows root alone
-	} else {
-		options += ",userxattr"
-	}
 	if r.Trial {
 		options += ",volatile"
 	}

@@ -1,0 +1,147 @@
+package e2e
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"handcar/runner/outputs"
+	"handcar/store"
+)
+
+// hostKind is who submits, and whether the kernel lets them mount.
+type hostKind struct{ root, mounts bool }
+
+func (k hostKind) String() string {
+	return map[bool]string{true: "root", false: "user"}[k.root] + map[bool]string{true: "-with-mounts", false: "-without-mounts"}[k.mounts]
+}
+
+// onEachHost runs a test in a user namespace for each kind of host, so whoever runs the tests can be either user.
+func onEachHost(t *testing.T, test func(s *sandbox, kind hostKind)) {
+	t.Parallel()
+	for _, kind := range []hostKind{{true, true}, {true, false}, {false, true}, {false, false}} {
+		t.Run(kind.String(), func(t *testing.T) {
+			t.Parallel()
+			s := newSandbox(t)
+			s.moveTo(kind)
+			test(s, kind)
+		})
+	}
+}
+
+func (s *sandbox) moveTo(kind hostKind) {
+	if kind.root && kind.mounts && os.Geteuid() == 0 {
+		return
+	}
+	id, script := map[bool]string{true: "0", false: "1000"}[kind.root], "echo ready && exec sleep 600"
+	if !kind.mounts {
+		script = "echo 0 | tee /proc/sys/user/max_user_namespaces >/proc/sys/user/max_mnt_namespaces && " + script
+	}
+	holder := s.program("unshare", "--map-user", id, "--map-group", id, "--keep-caps", "sh", "-c", script)
+	said, err := holder.StdoutPipe()
+	require.NoError(s.t, err)
+	holder.Stderr = holder.Stdout
+	pid := s.inBackground(holder).Process.Pid
+	line, _ := bufio.NewReader(said).ReadString('\n')
+	require.Equal(s.t, "ready\n", line, "this test needs user namespaces")
+	s.through = []string{"nsenter", "--preserve-credentials", "-U", "-t", strconv.Itoa(pid)}
+	s.t.Cleanup(func() { s.through = nil })
+}
+
+// writeMany makes enough files that copying them for each job would be slow.
+func (s *sandbox) writeMany(dir string) {
+	first := s.write(filepath.Join(dir, "0"), "original")
+	for i := 1; i < 2100; i++ {
+		require.NoError(s.t, os.Link(first, filepath.Join(filepath.Dir(first), strconv.Itoa(i))))
+	}
+}
+
+func (s *sandbox) outputNames(job string) (names []string) {
+	for _, file := range decode[[]outputs.File](s, "outputs", job) {
+		names = append(names, file.Path)
+	}
+	return names
+}
+
+func TestManyFilesAreMountedWhereAllowedAndBehaveAsTheJobsOwn(t *testing.T) {
+	onEachHost(t, func(s *sandbox, kind hostKind) {
+		s.writeMany("data")
+		s.write("job.sh", `set -e
+			if [ "$HANDCAR_ATTEMPT" = 2 ]; then cat data/1 data/3; test ! -e data/2; exit; fi
+			grep -c "overlay.*$HANDCAR_JOB\|$HANDCAR_JOB.*overlay" /proc/self/mountinfo || true
+			id -u
+			printf resized > data/1; rm data/2
+			python -c "import os; open('new', 'w'); os.rename('new', os.environ['HANDCAR_OUTPUT'] + '/new')"
+			ln -s "$PWD/data/4" "$HANDCAR_OUTPUT/link"
+			handcar outputs "$HANDCAR_JOB" -o json | grep -c '"path"'
+			exit 1`)
+		mounts, user := map[bool]int{true: 1}[kind.mounts], map[bool]int{false: 1000}[kind.root]
+		assert.Equal(s.t, fmt.Sprintf("%d\n%d\n3\n", mounts, user), s.exits(1, "run", "--name", "many", "--", "sh", "job.sh").stdout)
+		assert.Equal(s.t, []string{"data/1", "link", "new"}, s.outputNames("many"))
+		assert.Equal(s.t, "original original", s.read(s.dir, "data/1")+" "+s.read(s.dir, "data/2"))
+		assert.NoFileExists(s.t, filepath.Join(s.get("many").WorkDir, "data/3"), "a job that has ended keeps no copy of its bulk")
+
+		s.collect()
+		s.write("data/3", "edited since")
+		s.ok("resume", "many")
+		s.ok("wait", "many")
+		assert.Contains(s.t, s.ok("logs", "many"), "resizedoriginal")
+	})
+}
+
+func TestAllRanksOfAJobShareOneViewOfItsFiles(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.moveTo(hostKind{mounts: true})
+	s.writeMany(s.outside("data"))
+	s.ok("run", "--nodes", "2", "--dataset", s.outside("data"), "--", "sh", "-c", `cd "$HANDCAR_DATASET"
+		mine=$JOB_COMPLETION_INDEX other=$((1 - JOB_COMPLETION_INDEX))
+		cat $other; echo written > $mine
+		until grep -q written $other; do sleep 0.01; done`)
+}
+
+func TestWhatIsOverTheBudgetGetsASafeViewOrIsRefused(t *testing.T) {
+	onEachHost(t, func(s *sandbox, kind hostKind) {
+		const weights = "more than the budget allows"
+		s.ok("config", "set", "input-budget", "0")
+		big, model := s.write("out/best.pt", weights), s.write(s.outside("model/weights"), weights)
+		job := []string{"--model", filepath.Dir(model), "--", "sh", "-c", `cat out/best.pt; echo new > out/best.pt; echo tuned >> "$HANDCAR_MODEL/weights"`}
+		run := func(flags ...string) []string { return append(append([]string{"run"}, flags...), job...) }
+
+		if kind.mounts {
+			assert.Equal(s.t, weights, s.ok(run("--name", "first")...))
+			assert.Equal(s.t, []string{"model/weights", "out/best.pt"}, s.outputNames("first"))
+			assert.Equal(s.t, weights+"tuned\n", s.ok("cp", "first:model/weights", "/dev/stdout"))
+			assert.Equal(s.t, weights, s.ok("rerun", "first"))
+			assert.Equal(s.t, weights+weights, s.read(big)+s.read(model))
+
+			s.exits(1, "run", "--name", "during", "--", "sh", "-c", `echo edit >> "$0"`, big)
+			assert.Equal(s.t, store.ReasonInputModified, s.get("during").Reason)
+			s.ok(run("--name", "waiting", "--suspend")...)
+			s.write(big, "edited")
+			s.ok("resume", "waiting")
+			assert.Contains(s.t, s.exits(1, "wait", "waiting").stderr, big)
+			assert.Contains(s.t, s.exits(1, "rerun", "first").stderr, big)
+			return
+		}
+		for _, command := range [][]string{run(), run("--dry-run"), append([]string{"sweep", "--no-args", "--param", "a=1,2", "--minimize", "loss"}, job...)} {
+			assert.Regexp(s.t, `2 files \(54 B\).*best.pt \(27 B\).*--exclude PATH.*--share PATH`, s.exits(2, command...).stderr)
+		}
+		if !kind.root {
+			require.NoError(s.t, os.Chmod(big, 0o444))
+			assert.Equal(s.t, weights, s.ok("run", "--", "sh", "-c", "cat out/best.pt; ! (echo new > out/best.pt) 2>/dev/null"))
+			require.NoError(s.t, os.Chmod(big, 0o644))
+		}
+		s.ok("run", "--exclude", "out", "--", "test", "!", "-e", "out")
+		s.ok("config", "set", "input-budget", "70")
+		s.write("pyproject.toml", "[tool.handcar]\nshare = ['out']")
+		s.ok(run()...)
+		assert.Equal(s.t, "new\n"+weights, s.read(big)+s.read(model))
+	})
+}
