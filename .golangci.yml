@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [real, cuda]
+  build-tags: [real, cuda, disks]
 linters:
   default: standard
   enable: [bodyclose, errorlint, misspell, nolintlint, rowserrcheck, unconvert]

@@ -4,7 +4,7 @@ export HANDCAR_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/handcar-tools
 REAL_TOOLS = $(basename $(notdir $(wildcard scripts/tools/real-*.txt)))
 LINT_BIN = $(HANDCAR_TOOLS)/lint/bin
 
-.PHONY: demo real-tools test-real test-cuda lint-tools lint chaos bench
+.PHONY: demo real-tools test-real test-cuda test-disks lint-tools lint chaos bench
 
 demo: build
 	bin/handcar run -f examples/demo/job.yaml
@@ -19,6 +19,10 @@ test-real: real-tools python-env
 # Needs an idle NVIDIA GPU, and BASE_ENV: an environment with CUDA builds of PyTorch and JAX.
 test-cuda:
 	BASE_ENV='$(BASE_ENV)' go test -tags cuda -count=1 -run '^TestCUDA' ./cmd/e2e
+
+# Power cuts and clones, on loop devices. Needs root and mkfs.xfs.
+test-disks:
+	go test -tags disks -count=1 -run '^TestDisk' ./cmd/e2e
 
 lint-tools:
 	scripts/install-tools lint

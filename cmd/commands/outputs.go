@@ -102,7 +102,7 @@ func runCopy(ctx context.Context, ios *streams, conn *connection, opts *copyOpti
 	if selected.Single {
 		err = open.CopyTo(selected.Files[0], dest)
 	} else {
-		err = open.CopyInto(selected.Files, dest)
+		err = errors.Join(open.CopyInto(selected.Files, dest), outputs.NoteCopied(conn.local.Store.Files, selected.Files, dest))
 	}
 	if err == nil {
 		ios.remark("copied %s to %s", english.Plural(len(selected.Files), "file", ""), dest)

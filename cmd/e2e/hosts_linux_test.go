@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"handcar/runner/outputs"
 	"handcar/store"
 )
 
@@ -60,13 +59,6 @@ func (s *sandbox) writeMany(dir string) {
 	for i := 1; i < 2100; i++ {
 		require.NoError(s.t, os.Link(first, filepath.Join(filepath.Dir(first), strconv.Itoa(i))))
 	}
-}
-
-func (s *sandbox) outputNames(job string) (names []string) {
-	for _, file := range decode[[]outputs.File](s, "outputs", job) {
-		names = append(names, file.Path)
-	}
-	return names
 }
 
 func TestManyFilesAreMountedWhereAllowedAndBehaveAsTheJobsOwn(t *testing.T) {

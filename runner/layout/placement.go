@@ -18,7 +18,7 @@ type placement struct {
 	Stamps map[string]files.Stamp
 	// Mounted means that the bulk is the layer in the folder Layer. Trimmed lists the copies of bulk that were removed.
 	Mounted bool
-	Layer string
+	Layer   string
 	Trimmed []string
 	// Viewed lists the folders of originals that are mounted. Live means that some original is read in place.
 	Viewed []string

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -92,4 +93,27 @@ func Written(dir store.JobDir, skip func(file string) bool) (written []files.Fou
 // Records returns the files without which Written would be wrong. Some may not exist.
 func Records(dir store.JobDir) []string {
 	return []string{placementFile(dir, Root), placementFile(dir, Code), placementFile(dir, Dataset), placementFile(dir, Model), dir.Private("")}
+}
+
+// Removed returns what tells whether the job has deleted one of its inputs, given by its path from the folder base.
+func Removed(dir store.JobDir, base string) func(file string) bool {
+	part, _, _ := strings.Cut(base, "/")
+	p, _ := loadPlacement(dir, part) // without a record, nothing is known to be removed
+	for _, file := range p.Trimmed {
+		delete(p.Stamps, file)
+	}
+	return func(file string) bool {
+		file = path.Join(base, file)
+		if _, copied := p.Stamps[strings.TrimPrefix(file, part+"/")]; copied {
+			_, err := os.Lstat(filepath.Join(string(dir), file))
+			return err != nil
+		}
+		// A mount marks a removed file or folder of its layer with a device.
+		for ; p.Mounted && file != "."; file = path.Dir(file) {
+			if info, err := os.Lstat(filepath.Join(string(dir), file)); err == nil {
+				return info.Mode()&fs.ModeCharDevice != 0
+			}
+		}
+		return false
+	}
 }

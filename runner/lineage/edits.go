@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"handcar/runner/outputs"
 	"handcar/runner/project"
 	"handcar/spec"
 	"handcar/store/files"
@@ -77,13 +78,15 @@ func (t *Taker) checkEdits(p producer, seeds map[string]seed, before, mine versi
 // staysInWholeFolder reports whether the project's file is kept even in a folder that --from brings whole.
 func staysInWholeFolder(file string) bool { return project.IsCode(file) || path.Base(file)[0] == '.' }
 
-// bringFolders marks the folders that only the producer filled as brought whole, so that no other run's
+// bringFolders marks the folders that only jobs have filled as brought whole, so that no other run's
 // checkpoints lie among its own. Where it wrote beside the project's files, it names those that stay.
 func (t *Taker) bringFolders(p producer, seeds map[string]seed, start string, before, mine versions) error {
 	filled := map[string]bool{}
-	for file := range before {
+	copied := outputs.RecallCopied(t.Store.Files)
+	for file, was := range before {
+		isResult := was.modified != 0 && copied[path.Join(p.code.Root, file)] == was.modified
 		for folder := range foldersAbove(file) {
-			filled[folder] = filled[folder] || path.Base(file)[0] != '.'
+			filled[folder] = filled[folder] || path.Base(file)[0] != '.' && !isResult
 		}
 	}
 	whole, beside := map[string]bool{}, map[string]bool{}

@@ -111,10 +111,11 @@ func (t *Taker) inheritedBy(p producer, pattern, start string) (files.Tree, erro
 	if err != nil {
 		return nil, fmt.Errorf("the files that job %s started with: %w", p.Name, err)
 	}
+	removed := layout.Removed(t.Store.Home.Job(p.ID), p.code.CopyDir())
 	return slices.DeleteFunc(project.DecodeParents(tree), func(file files.File) bool {
 		name, _ := files.Within(start, file.Path)
 		matched, _ := doublestar.Match(path.Join(pattern, "**"), name) // a malformed pattern matches nothing
-		return pattern != "" && (!matched || file.IsFolder())
+		return removed(file.Path) || pattern != "" && (!matched || file.IsFolder())
 	}), nil
 }
 

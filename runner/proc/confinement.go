@@ -3,6 +3,7 @@ package proc
 import (
 	"crypto/sha256"
 	"fmt"
+	"os"
 	"sync"
 	"syscall"
 )
@@ -16,6 +17,8 @@ var Confinement = sync.OnceValue(func() string {
 		_ = syscall.Getrlimit(resource, &limits[resource])
 	}
 	niceness, _ := syscall.Getpriority(syscall.PRIO_PROCESS, 0)
-	digest := sha256.Sum256(fmt.Append(nil, limits, niceness, affinity()))
+	// A command that a job runs is inside that job's mounts, which other jobs must not inherit.
+	mounts, _ := os.Readlink("/proc/self/ns/mnt")
+	digest := sha256.Sum256(fmt.Append(nil, limits, niceness, affinity(), mounts))
 	return fmt.Sprintf("%x", digest[:8])
 })

@@ -24,7 +24,7 @@ func allRows() []row {
 	return []row{
 		{"warm", warmRow}, {"sdk", sdkRow}, {"cached", cachedRow}, {"cold", coldRow}, {"torch", torchRow}, {"queue", queueRow},
 		{"list", listRow}, {"scale", scaleRow}, {"fetch", fetchRow}, {"logs", logsRow}, {"metrics", metricsRow}, {"idle", idleRow}, {"page", pageRow}, {"compare", compareRow},
-		{"freeze", freezeRow}, {"reuse", reuseRow}, {"remote", remoteRow}, {"growth", growthRow},
+		{"freeze", freezeRow}, {"data", dataRow}, {"reuse", reuseRow}, {"remote", remoteRow}, {"growth", growthRow},
 	}
 }
 
