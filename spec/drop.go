@@ -19,7 +19,7 @@ func (m *Manifest) Drop(setting string) error {
 	case len(had) == 0:
 		return Invalid("--drop %s: the job has no setting to drop", name)
 	case !has:
-		return Invalid("--drop %s: the job has no such setting; %s", name, Suggest(name, slices.Collect(maps.Keys(had))))
+		return Invalid("--drop %s: the job has no such setting; it has %s", name, strings.Join(slices.Sorted(maps.Keys(had)), ", "))
 	case !drop(entry):
 		entry, _, _ = strings.Cut(entry, "=") // what follows may be a credential
 		return Invalid("--drop %s=%s: the job's %[1]s has no such entry; `--drop %[1]s` drops all of it", name, entry)

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
 	corev1 "k8s.io/api/core/v1"
 )
 
@@ -179,16 +180,26 @@ func (e *argumentEditor) find(flag, key string) (found []Argument, err error) {
 
 func (e *argumentEditor) isFlag(a Argument) bool { return strings.HasPrefix(e.words[a.Start], "-") }
 
-// didYouMean is empty unless the key is a slip away from one that the job has, as any two very short ones are.
+// didYouMean is empty unless the key looks like a slip for one that the job has.
 func (e *argumentEditor) didYouMean(key string) string {
-	var keys []string
 	for _, a := range ParseArguments(e.words) {
-		keys = append(keys, a.Key)
-	}
-	if nearest := Nearest(ArgumentKey(key), keys); nearest != "" && len(key)+len(nearest) > 4 {
-		return fmt.Sprintf("; did you mean %q?", nearest)
+		if isSlip(ArgumentKey(key), a.Key) {
+			return fmt.Sprintf("; did you mean %q?", a.Key)
+		}
 	}
 	return ""
+}
+
+// isSlip allows one wrong letter, or two that changed places. Real keys come close to each other, as min_lr and
+// max_lr do, so a wider net would refuse those. Very short keys, and numbered ones, are all that close.
+func isSlip(typed, known string) bool {
+	const digits = "0123456789"
+	if len(typed)+len(known) <= 4 || strings.TrimRight(typed, digits) == strings.TrimRight(known, digits) {
+		return false
+	}
+	letters := func(key string) []byte { return slices.Sorted(slices.Values([]byte(key))) }
+	distance := levenshtein.ComputeDistance(strings.ToLower(typed), strings.ToLower(known))
+	return distance <= 1 || distance == 2 && slices.Equal(letters(typed), letters(known))
 }
 
 // withValue keeps the argument's form, unless a parser would then take the value for a flag.

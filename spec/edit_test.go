@@ -46,6 +46,7 @@ func TestAnEditChangesOneArgumentAndKeepsTheOthers(t *testing.T) {
 		{"--opt a=1 --opt b=2", set("b=3"), "--opt a=1 --opt b=3"},
 		{"--out x", set("out=$(HOME)/a=b,c"), "--out $(HOME)/a=b,c"},
 		{"--lr 1", set("dropout=0.2"), "--lr 1 --dropout=0.2"},
+		{"optim.lr=1 min_lr=0 beta1=0", set("optim.wd=2", "max_lr=3", "beta2=4"), "optim.lr=1 min_lr=0 beta1=0 optim.wd=2 max_lr=3 beta2=4"},
 		{"", set("dropout=0.2"), "--dropout=0.2"},
 		{"--config-name big lr=1", set("dropout=0.2", "+extra=1"), "--config-name big lr=1 dropout=0.2 +extra=1"},
 		{"--fp16 --lr 1 in.txt x=1", spec.ArgumentEdits{Unset: []string{"fp16", "lr", "x"}, Add: []string{"--bf16"}}, "in.txt --bf16"},
@@ -63,6 +64,7 @@ func TestAnEditThatMightDoSomethingElseIsRefused(t *testing.T) {
 		says    string
 	}{
 		{strings.Fields("python t.py --max_iters 9"), set("max_iter=1"), `did you mean "max_iters"`},
+		{strings.Fields("python t.py --epochs 9"), set("epcohs=1"), `did you mean "epochs"`},
 		{strings.Fields("python t.py --layers 64 128"), set("layers=32"), "after --"},
 		{strings.Fields("python t.py --filter a=b"), set("filter=c"), "after --"},
 		{strings.Fields("python t.py --lr 1"), set("lr"), "KEY=VALUE"},
@@ -123,7 +125,7 @@ func TestADroppedSettingIsAsIfNeverGiven(t *testing.T) {
 
 	m := spec.NewManifest("train.py", nil)
 	require.NoError(t, spec.Flags{BaseEnv: "/env", Env: []string{"A=1"}}.Apply(m))
-	assert.ErrorContains(t, m.Drop("base_env"), `did you mean "base-env"`)
+	assert.ErrorContains(t, m.Drop("base_env"), "it has base-env, env")
 	assert.ErrorContains(t, m.Drop("env=B"), "no such entry")
 	assert.ErrorContains(t, m.Drop("script"), "no such setting")
 }

@@ -46,7 +46,7 @@ func (p *parentJob) drops(name string) bool {
 // noteChanges tells of what the user might not expect in the new command.
 func (j *Job) noteChanges(p *parentJob) {
 	for _, name := range p.newArguments {
-		j.Notice(fmt.Sprintf("job %s had no argument %s, so %s=VALUE is added", p.Parent.Name, strings.TrimLeft(name, "-+"), name))
+		j.Notice(fmt.Sprintf("job %s had no argument %s, so %s=VALUE is added; --add gives it in another form", p.Parent.Name, strings.TrimLeft(name, "-+"), name))
 	}
 	var resumed []string
 	for _, added := range p.Parent.ResumedWith {
