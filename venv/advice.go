@@ -48,6 +48,7 @@ var failedBuild = sync.OnceValue(func() *regexp.Regexp {
 func explain(err error, lines []string) error {
 	output := strings.Join(lines, "\n")
 	message, _, _ := strings.Cut(err.Error(), " hint:")
+	message = strings.TrimSuffix(strings.NewReplacer(exportedName, "the project", " cause:", ":").Replace(message), ".")
 	build := failedBuild().FindStringSubmatch(output)
 	if build != nil {
 		if before, _, _ := strings.Cut(output, "hint:"); strings.Contains(before, "[stderr]") {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"handcar/spec"
 	"handcar/venv/conda"
 )
 
@@ -64,9 +65,25 @@ func (p Plan) CheckBase() error {
 	// An added package replaces nothing that the job was given.
 	maps.DeleteFunc(now, func(name, _ string) bool { return was[name] == "" })
 	if changed := describeChanges(was, now); changed != "" {
-		return fmt.Errorf("the base environment %s has changed since the job was submitted: %s; put that back, or submit the job again to use it as it is now", base.Dir, changed)
+		return fmt.Errorf("the base environment %s has changed since the job was submitted: %s; put that back, or use `handcar rerun` to take it as it is now", base.Dir, changed)
 	}
 	return nil
+}
+
+// OverCurrentBase returns the plan of a job that never had its environment, over its base environment as that is now.
+func (c *Cache) OverCurrentBase(plan Plan, environ []string) (Plan, error) {
+	if plan.CheckBase() == nil {
+		return plan, nil
+	}
+	was := plan.Python.Base
+	python, err := c.findPython(pythonQuery{BaseEnv: was.Dir}, "/", spec.ParseEnviron(environ), false)
+	if err != nil {
+		return plan, err
+	}
+	plan.Python, plan.Key = python, digest(plan.Key, python.identity())
+	plan.Notices = append(slices.Clip(plan.Notices), fmt.Sprintf("the base environment %s has changed: %s", was.Dir,
+		describeChanges(withConda(was.Packages, was.Conda), withConda(python.Base.Packages, python.Base.Conda))))
+	return plan, nil
 }
 
 // changesSince says how the base differs from a record's, as the end of a sentence. Early records have no list.

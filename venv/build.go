@@ -257,32 +257,6 @@ func (b *build) withoutWired(packages lock) lock {
 	return packages
 }
 
-// describe lists what an overlay needs, so that making one reads nothing of the environment.
-func (b *build) describe(installed map[string]distribution) error {
-	const mostLinked = 64
-	var programs []string
-	b.env.Scripts, programs = commands(filepath.Join(b.env.prefix(), "bin"))
-	for _, name := range programs {
-		b.env.Linked = append(b.env.Linked, filepath.Join("bin", name))
-	}
-	// Some packages look for small data under sys.prefix.
-	for _, dir := range matching(b.env.prefix(), []string{"share/*", "etc/*"}) {
-		var paths []string
-		err := walkFiles(dir, func(path string, _ os.FileInfo) error {
-			rel, _ := filepath.Rel(b.env.prefix(), path)
-			paths = append(paths, rel)
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		if len(paths) <= mostLinked && filepath.Base(dir) != "man" && filepath.Base(dir) != "doc" {
-			b.env.Linked = append(b.env.Linked, paths...)
-		}
-	}
-	return os.WriteFile(filepath.Join(b.env.Dir, pinsFile), []byte(strings.Join(pins(versionsOf(installed)), "\n")+"\n"), 0o444)
-}
-
 func (b *build) publish() error {
 	b.env.Built = time.Now()
 	b.env.Record.Interpreter = b.plan.Python.Path

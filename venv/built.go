@@ -127,6 +127,9 @@ func (c *Cache) placeBuilds(env Env, dir, code string, inPlace bool) (generated 
 		relocate := strings.NewReplacer(fileURL(manifest.Root), fileURL(root), manifest.Root, root)
 		for _, file := range tree {
 			part, rel, _ := strings.Cut(file.Path, "/")
+			if rel != "" && !filepath.IsLocal(rel) {
+				return nil, fmt.Errorf("the build of %s has a file outside the job: %q", local.Name, file.Path)
+			}
 			dest := filepath.Join(dir, rel)
 			if part == builtProjectDir {
 				if dest = filepath.Join(root, rel); inPlace && exists(dest) {

@@ -139,8 +139,12 @@ func (r resolution) lockedPart() resolution {
 	return part
 }
 
-// listingIndex names the index that lists the files of a pylock.toml.
-const listingIndex = "handcar-locked-files"
+const (
+	// listingIndex names the index that lists the files of a pylock.toml.
+	listingIndex = "handcar-locked-files"
+	// exportedName is the name that uv knows an exported declaration by.
+	exportedName = "handcar-declaration"
+)
 
 // writeExported writes an exported declaration as a pyproject.toml, the one input of uv's that ties a package to
 // an index. It returns that file, and the local packages.
@@ -181,7 +185,7 @@ func (b *build) writeExported(r resolution) (file string, paths []pathRequiremen
 		}
 	}
 	text, err := toml.Marshal(table{
-		"project": table{"name": "handcar-declaration", "version": "0", "dependencies": lines},
+		"project": table{"name": exportedName, "version": "0", "dependencies": lines},
 		"tool":    table{"uv": table{"index": indexes, "sources": sources}},
 	})
 	if err != nil {

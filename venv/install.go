@@ -27,6 +27,11 @@ func (b *build) install(ctx context.Context, packages lock) error {
 			return err
 		}
 	}
+	if b.env.Python != nil {
+		if err := linkCondaData(b.env); err != nil {
+			return err
+		}
+	}
 	return seal(b.env)
 }
 

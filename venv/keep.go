@@ -35,23 +35,36 @@ const (
 // the wheels that were local or built from source, the uv that installed them, and the builds of the
 // project's own packages. Wheels adds the rest.
 func (c *Cache) Needs(rec Record) (files.Tree, error) {
-	var needs files.Tree
-	for i, list := range rec.Trees() {
-		if !c.has(list) || list == rec.Kept && !c.has(rec.Lock) {
-			return nil, fmt.Errorf("the package lock: %w", files.ErrMissing)
+	needs, err := c.BuildFiles(rec)
+	if err != nil || rec.Lock == (files.Content{}) {
+		return needs, err
+	}
+	if !c.has(rec.Kept) || !c.has(rec.Lock) {
+		return nil, fmt.Errorf("the package lock: %w", files.ErrMissing)
+	}
+	kept, err := c.store.Tree(rec.Kept)
+	return slices.Concat(kept, files.Tree{{Path: keptPath, Content: rec.Kept}}, needs), err
+}
+
+// BuildFiles lists the part of Needs that the builds of the project's own packages gave.
+func (c *Cache) BuildFiles(rec Record) (all files.Tree, err error) {
+	for i, local := range rec.Local {
+		if local.Built == (files.Content{}) {
+			continue
 		}
-		tree, err := c.store.Tree(list)
+		if !c.has(local.Built) {
+			return nil, fmt.Errorf("the build of %s: %w", local.Name, files.ErrMissing)
+		}
+		tree, err := c.store.Tree(local.Built)
 		if err != nil {
 			return nil, err
 		}
-		for _, file := range append(tree, files.File{Path: keptPath, Content: list}) {
-			if list != rec.Kept {
-				file.Path = filepath.Join(buildsDir, fmt.Sprint(i), file.Path)
-			}
-			needs = append(needs, file)
+		for _, file := range append(tree, files.File{Path: keptPath, Content: local.Built}) {
+			file.Path = filepath.Join(buildsDir, fmt.Sprint(i), file.Path)
+			all = append(all, file)
 		}
 	}
-	return needs, nil
+	return all, nil
 }
 
 func wheelVersion(path string) string { return append(strings.Split(filepath.Base(path), "-"), "")[1] }

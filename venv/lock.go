@@ -149,8 +149,11 @@ func (p *locked) keepCommit(earlier lock) {
 // narrow keeps the best of the files that uv found fit for this platform, so that the lock says
 // exactly what is installed. With allowed hashes, only those files count.
 func (p *locked) narrow(allowed []string) error {
+	refused := func(a *artifact) bool { return !slices.Contains(allowed, a.Hashes["sha256"]) }
+	if len(allowed) > 0 && p.Archive != nil && p.Archive.URL != "" && refused(p.Archive) {
+		return fmt.Errorf("the file of %s has another hash than the requirements pin; check its address, or lock again", p)
+	}
 	if len(allowed) > 0 && p.fromIndex() {
-		refused := func(a *artifact) bool { return !slices.Contains(allowed, a.Hashes["sha256"]) }
 		if p.Wheels = slices.DeleteFunc(p.Wheels, refused); len(p.Wheels) == 0 && (p.Sdist == nil || refused(p.Sdist)) {
 			return fmt.Errorf("the index's files for %s have other hashes than the requirements pin; check the index, or lock again", p)
 		}

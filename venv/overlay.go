@@ -145,8 +145,8 @@ func addCommands(env Env, python Interpreter, dir string) error {
 	return errors.Join(errs...)
 }
 
-// linkShared links files, never folders, so that an installer replaces the link and writes nothing
-// shared. All go through one link, which a later attempt can point at another environment.
+// linkShared links the shared environment's programs and data into the overlay.
+// All go through one link, which a later attempt can point at another environment.
 func linkShared(env Env, dir string) error {
 	if len(env.Linked) == 0 {
 		return nil

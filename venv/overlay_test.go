@@ -1,6 +1,7 @@
 package venv_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -32,6 +33,18 @@ func TestCommandsOfSharedPackagesRunInTheJobsVirtualenv(t *testing.T) {
 	assert.Equal(t, "spawned", j.sh("tool spawn"))
 	assert.Equal(t, "native", j.sh("native"))
 	assert.Equal(t, "ran data", j.python("import sys; print(sys.tool_hook, open(sys.prefix + '/share/tool/map').read())"))
+	j.assertUnmodified()
+}
+
+func TestLargeDataFoldersAreUnderTheJobsPrefix(t *testing.T) {
+	w := newWorld(t)
+	members := texts{"lab-1.0.data/data/share/jupyter/kernels/spec": "small"}
+	for i := range 100 {
+		members[fmt.Sprint("lab-1.0.data/data/share/jupyter/templates/", i)] = "large"
+	}
+	w.index.Add(pkg{Name: "lab", Version: "1.0", Files: members}, pkg{Name: "kernel", Version: "1.0", Files: texts{"kernel-1.0.data/data/share/jupyter/kernels/own": "own"}})
+	j := w.start(python{With: []string{"lab"}})
+	assert.Equal(t, "smalllargeown", j.sh(`pip install -q kernel; cd "$VIRTUAL_ENV/share/jupyter"; cat kernels/spec templates/99 kernels/own`))
 	j.assertUnmodified()
 }
 
@@ -129,6 +142,12 @@ func TestAUVLockPinsVersionsAndWorkspaceMembersAreTheJobsCopy(t *testing.T) {
 	member.Dir = filepath.Join(w.project, "libs/core")
 	assert.Equal(t, "alpha==1.0 beta==1.0", w.prepare(w.plan(member)).locked())
 	assert.Equal(t, before, snapshot(t, w.project))
+	assert.Empty(t, j.env.Notices)
+
+	w.write(texts{"libs/core/pyproject.toml": "[project]\nname = \"core\"\nversion = \"1\"\ndependencies = [\"alpha>=2\"]\n"})
+	stale := w.start(python{})
+	assert.Equal(t, "alpha==2.0", stale.locked())
+	assert.Regexp(t, "uv.lock is stale.*`uv lock`", strings.Join(stale.env.Notices, "\n"))
 }
 
 func TestAGitDependencyStaysAtTheLockedCommit(t *testing.T) {

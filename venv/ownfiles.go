@@ -11,7 +11,8 @@ import (
 )
 
 // OwnFiles lists the stored files of a record that may be the user's own, for an export to search: the
-// lock, the requirements, the wheels that were local or built here, and the sources of local packages.
+// lock, the requirements, the wheels that were local or built here, the sources of local packages,
+// and what the builds of the project's own packages gave.
 func (c *Cache) OwnFiles(rec Record) (files.Tree, error) {
 	needs, err := c.Needs(rec)
 	if err != nil {
@@ -36,7 +37,18 @@ func sourceName(file files.File) string {
 }
 
 // WithoutSources returns a record that lacks some sources, named as by OwnFiles. Its wheels stay the same.
+// If a package's build gave such a file, the record has no builds, and a rerun makes them again.
 func (c *Cache) WithoutSources(rec Record, drop func(name string) bool) (Record, error) {
+	built, err := c.BuildFiles(rec)
+	if slices.ContainsFunc(built, func(file files.File) bool { return drop(file.Path) }) {
+		rec.Local = slices.Clone(rec.Local)
+		for i := range rec.Local {
+			rec.Local[i].Built = files.Content{}
+		}
+	}
+	if err != nil || rec.Kept == (files.Content{}) {
+		return rec, err
+	}
 	kept, err := c.store.Tree(rec.Kept)
 	if err != nil {
 		return rec, err

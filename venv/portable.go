@@ -48,6 +48,14 @@ func (c *Cache) Portable(ctx context.Context, plan Plan, req Request, log io.Wri
 		}
 	}
 	portable.Local = env.forPlan(plan).Record.Local
+	for _, local := range portable.Local {
+		if !filepath.IsLocal(local.Dir) {
+			return portable, spec.Invalid("the package %s is installed from %s, outside the project, which the nodes cannot reach; put it on an index or at a URL", local.Name, local.Dir)
+		}
+		if local.NeedsBuild {
+			portable.Notices = append(portable.Notices, fmt.Sprintf("the nodes import the package in %s as its files are, and do not run its build", filepath.Join(req.Project, local.Dir)))
+		}
+	}
 	logins := findLogins(plan.loginTexts()...)
 	for _, entry := range packages.Packages {
 		// A label such as +cpu names a build that only this machine's settings chose.

@@ -133,7 +133,7 @@ func (p *planner) addPath(path string, requirement pathRequirement, editable boo
 	return err
 }
 
-// addTarget takes in a local package. The project's own, and editable ones inside it, are wired to
+// addTarget takes in a local package. The project's own and editable ones are wired to
 // the job's copy. Any other is frozen, to be installed like a download.
 func (p *planner) addTarget(path string, editable bool, place string) (wired bool, err error) {
 	if !exists(path) {
@@ -149,7 +149,10 @@ func (p *planner) addTarget(path string, editable bool, place string) (wired boo
 	if project.table == nil && !project.isPackage() {
 		return false, spec.Invalid("%s: %s has no pyproject.toml or setup.py; name a package's folder", place, path)
 	}
-	if within(p.req.Project, path) && (editable || p.localIndex(path) >= 0) {
+	if editable || p.localIndex(path) >= 0 {
+		if project.isPackage() && !p.added[path] {
+			p.wire(project, true)
+		}
 		return true, p.addSkeleton(project)
 	}
 	return false, p.addWhole(project)
@@ -172,9 +175,9 @@ func (p *planner) addSkeleton(project *pyproject) error {
 	if p.added[project.dir] {
 		return nil
 	}
-	inside := within(p.req.Project, project.dir)
 	var err error
-	if !inside && project.isPackage() {
+	// A member of a workspace that reaches beyond the project is built, unless it was asked for as editable.
+	if !within(p.req.Project, project.dir) && p.localIndex(project.dir) < 0 && project.isPackage() {
 		err = p.addWhole(project)
 	} else {
 		p.added[project.dir] = true

@@ -48,7 +48,7 @@ print(*(name + "==" + importlib.import_module(name).__version__ for name in name
 func (w *world) twoIndexes() *indextest.Index {
 	private := indextest.Start(w)
 	private.Add(pkg{Name: "alpha", Version: "1.0", Files: texts{"alpha.py": "__version__ = '1.0+ours'"}})
-	w.index.Add(pkg{Name: "delta", Version: "1.0"}, pkg{Name: "beta", Version: "1.1", Requires: []string{"alpha", "delta", "absent; sys_platform == 'win32'"}},
+	w.index.Add(pkg{Name: "delta", Version: "0.5"}, pkg{Name: "delta", Version: "1.0"}, pkg{Name: "beta", Version: "1.1", Requires: []string{"alpha", "delta", "absent; sys_platform == 'win32'"}},
 		pkg{Name: "absent", Version: "1.0"}, pkg{Name: "beta", Version: "2.0"})
 	return private
 }
@@ -56,9 +56,9 @@ func (w *world) twoIndexes() *indextest.Index {
 func TestRealPoetrysLockAndSourcesDecideThePackages(t *testing.T) {
 	const sources = "[[tool.poetry.source]]\nname = 'main'\nurl = %q\npriority = 'primary'\n[[tool.poetry.source]]\nname = 'ours'\nurl = %q\npriority = 'explicit'\n"
 	for release, project := range map[string]string{
-		"poetry<2": "[tool.poetry]\npackage-mode = false\n[tool.poetry.dependencies]\npython = '^3.9'\nbeta = '^1.0'\nalpha = {version = '*', source = 'ours'}\n" +
+		"poetry<2": "[tool.poetry]\npackage-mode = false\n[tool.poetry.dependencies]\npython = '^3.9'\nbeta = '^1.0'\ndelta = [{version = '0.5', python = '<3.10'}, {version = '>=1', python = '>=3.10'}]\nalpha = {version = '*', source = 'ours'}\n" +
 			"gamma = {version = '*', optional = true}\n[tool.poetry.extras]\nmore = ['gamma']\n",
-		"poetry>=2": "[project]\nname = 'mine'\nversion = '1'\nrequires-python = '>=3.9'\ndependencies = ['beta>=1.0,<2', 'alpha']\n[project.optional-dependencies]\nmore = ['gamma']\n" +
+		"poetry>=2": "[project]\nname = 'mine'\nversion = '1'\nrequires-python = '>=3.9'\ndependencies = ['beta>=1.0,<2', 'alpha', 'delta<1; python_version < \"3.10\"', 'delta>=1; python_version >= \"3.10\"']\n[project.optional-dependencies]\nmore = ['gamma']\n" +
 			"[tool.poetry.dependencies]\nalpha = {source = 'ours'}\n",
 	} {
 		t.Run(release, func(t *testing.T) {

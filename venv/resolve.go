@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -38,7 +37,7 @@ func (b *build) resolve(ctx context.Context, r resolution) (packages lock, err e
 	}
 	if r.Exported.Locked {
 		if packages, err = b.compileWithBuilds(ctx, r.lockedPart()); err != nil {
-			return packages, fmt.Errorf("%s: %w; if the lock is stale, %s", r.Foreign.File, err, r.Foreign.relockAdvice())
+			return packages, fmt.Errorf("%s: %w; if the lock is stale or is for another platform, %s", r.Foreign.File, err, r.Foreign.relockAdvice())
 		}
 		r.Exported = declaration.Set{}
 		r = r.over(packages)
@@ -193,45 +192,6 @@ func (b *build) takeLock(path string) (lock, error) {
 		}
 	}
 	return parsed, err
-}
-
-// exportUVLock reads the project's uv.lock, first bringing the build folder's copy up to date as `uv run` would.
-func (b *build) exportUVLock(ctx context.Context, r recipe) (lock, error) {
-	path := filepath.Join(b.work.dir, "pylock.uv.toml")
-	args := []string{"export", "--quiet", "--no-header", "--python", b.plan.Python.Path, "--output-file", path}
-	switch {
-	case r.Script != "":
-		args = append(args, "--script", filepath.Join(b.work.root, r.Script))
-	case len(r.Paths) > 0 && !b.hasProjectTable(r):
-		args = append(args, "--no-default-groups", "--all-packages")
-	default:
-		args = append(args, "--no-default-groups")
-	}
-	args = slices.Concat(args, b.work.flags, selection(r))
-	if _, err := b.work.run(ctx, io.Discard, args...); err != nil {
-		// The lock covers every platform and group, and a mirror or a flight may not.
-		fmt.Fprintf(b.log, "the lock could not be checked against the requirements, and is used as it is: %v\n", err)
-		if _, err := b.work.run(ctx, b.log, append(args, "--frozen")...); err != nil {
-			return lock{}, err
-		}
-	}
-	return b.takeLock(path)
-}
-
-func selection(r recipe) (args []string) {
-	for _, extra := range r.Extras {
-		args = append(args, "--extra="+extra)
-	}
-	for _, group := range r.Groups {
-		args = append(args, "--group="+group)
-	}
-	return args
-}
-
-// hasProjectTable is false for a pyproject.toml that only has a workspace or groups.
-func (b *build) hasProjectTable(r recipe) bool {
-	text, frozen := r.Texts[filepath.Join(r.Dir, "pyproject.toml")]
-	return !frozen || strings.Contains(text, "[project]") || slices.Contains(r.Copied, r.Dir)
 }
 
 // inputs writes the recipe's lines to files, and returns the arguments that give uv all its requirements.

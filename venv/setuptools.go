@@ -26,6 +26,20 @@ func (f *pyproject) setupFile() string {
 	return ""
 }
 
+// setupPythonRange returns the python_requires of setup.cfg or, where it is written out, of setup.py.
+func (f *pyproject) setupPythonRange() string {
+	script, _ := readText(filepath.Join(f.dir, "setup.py")) // most projects have none
+	text := readINI(filepath.Join(f.dir, "setup.cfg"))["options"]["python_requires"]
+	if _, rest, found := strings.Cut(script, "python_requires"); found {
+		text = strings.TrimLeft(rest, " =")
+		text, _, _ = strings.Cut(strings.ReplaceAll(text[min(1, len(text)):], "'", `"`), `"`)
+	}
+	if _, err := parseSpecifier(text); err != nil {
+		return "" // it is computed, and the installer checks it
+	}
+	return text
+}
+
 // setupCfgFiles returns the files that setup.cfg takes requirements from.
 func (f *pyproject) setupCfgFiles() []string {
 	list, named := strings.CutPrefix(readINI(filepath.Join(f.dir, "setup.cfg"))["options"]["install_requires"], "file:")
@@ -45,6 +59,7 @@ func (p *planner) addSetup(dir string) (source string, err error) {
 	if groups := p.req.Python.Groups; len(groups) > 0 {
 		return "", spec.Invalid("--group %s: %s has no groups; give --extra for one of its extras", groups[0], source)
 	}
+	p.query.Requires, p.query.RequiredBy = project.setupPythonRange(), source
 	var requirement pathRequirement
 	if extras := p.req.Python.Extras; len(extras) > 0 {
 		requirement.Extras, p.selected = "["+strings.Join(extras, ",")+"]", true

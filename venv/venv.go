@@ -55,8 +55,9 @@ type Env struct {
 	Python *Interpreter `json:"python,omitempty"`
 	// Branches are the packages that follow a reference of a repository, which may move.
 	Branches []branch `json:"branches,omitempty"`
-	// Notices are for the user to read before the job trains.
-	Notices []string `json:"notices,omitempty"`
+	// Warnings hold for every job that has the environment. Notices adds those for one job, to be read before it trains.
+	Warnings []string `json:"warnings,omitempty"`
+	Notices  []string `json:"notices,omitempty"`
 }
 
 // Record is what a job's record says of its environment. It holds no credentials.
@@ -139,7 +140,10 @@ func (e Env) forPlan(plan Plan) Env {
 	record.Source, record.With = plan.Source, plan.With
 	python := e.python(plan)
 	record.PythonVersion, record.Interpreter, record.Platform = python.Version, python.Path, python.Platform
-	e.Notices = e.branchNotices(plan)
+	e.Notices = nil
+	if plan.Replay == nil {
+		e.Notices = slices.Concat(e.Warnings, e.branchNotices())
+	}
 	if base := python.Base; base != nil {
 		record.Base, record.Conda, record.BaseEditables = pins(base.Packages), base.Conda, plan.BaseEditables
 		if e.Python == nil {

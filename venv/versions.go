@@ -82,7 +82,7 @@ type branch struct {
 func (b *build) noteBranches(packages lock, settled bool) {
 	if settled {
 		earlier, _ := b.latest(b.plan.Key) // a replay has none, and needs none
-		b.env.Branches = earlier.Branches
+		b.env.Branches, b.env.Warnings = earlier.Branches, earlier.Warnings
 		return
 	}
 	for _, entry := range packages.Packages {
@@ -93,10 +93,7 @@ func (b *build) noteBranches(packages lock, settled bool) {
 	}
 }
 
-func (e Env) branchNotices(plan Plan) (notices []string) {
-	if plan.Replay != nil {
-		return nil
-	}
+func (e Env) branchNotices() (notices []string) {
 	for _, next := range e.Branches {
 		notices = append(notices, fmt.Sprintf("%s is commit %.10s of %s, looked up %s; --refresh takes the newest",
 			next.Name, next.Commit, next.Reference, humanize.Time(next.Resolved)))

@@ -134,13 +134,106 @@ func TestABaseEnvironmentIsLayeredOverAndLeftUnchanged(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)
 	s.serveIndex()
-	base := s.outside("base")
-	require.Zero(t, s.finish(s.program(filepath.Join(pythonDir, "python3"), "-m", "venv", "--without-pip", base)).code)
-	sites, _ := filepath.Glob(filepath.Join(base, "lib", "python*", "site-packages"))
-	require.Len(t, sites, 1)
-	require.NoError(t, os.WriteFile(filepath.Join(sites[0], "from_base.py"), nil, 0o644))
+	base, site := s.newBase()
+	require.NoError(t, os.WriteFile(filepath.Join(site, "from_base.py"), nil, 0o644))
 	before := contentsUnder(t, base)
 
 	assert.Equal(t, "1.0\n", s.ok("run", "--base-env", base, "--with", "alpha", "--", "python", "-c", "import from_base; "+printAlpha))
 	assert.Equal(t, before, contentsUnder(t, base))
+}
+
+func (s *sandbox) newBase() (base, site string) {
+	base = s.outside("base")
+	require.Zero(s.t, s.finish(s.program(filepath.Join(pythonDir, "python3"), "-m", "venv", "--without-pip", base)).code)
+	sites, _ := filepath.Glob(filepath.Join(base, "lib", "python*", "site-packages"))
+	require.Len(s.t, sites, 1)
+	return base, sites[0]
+}
+
+func TestDiffSeesTheBasesPackagesAndThoseThatAJobInstalled(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	index := s.serveIndex()
+	base, site := s.newBase()
+	require.NoError(t, os.Mkdir(filepath.Join(site, "torch-2.1.dist-info"), 0o755))
+	s.ok("run", "--name", "before", "--base-env", base, "--", "pip", "install", "alpha")
+	s.ok("run", "-d", "--suspend", "--name", "waiting", "--base-env", base, "--", "touch", "trained")
+
+	require.NoError(t, os.Rename(filepath.Join(site, "torch-2.1.dist-info"), filepath.Join(site, "torch-2.2.dist-info")))
+	index.Add(indextest.Package{Name: "alpha", Version: "2.0"})
+	assert.Contains(t, s.exits(0, "rerun", "before", "--name", "after").stderr, "torch was 2.1 and is 2.2")
+	s.ok("export", "before", "--to", s.outside("before.tar"))
+	s.ok("delete", "before")
+	s.ok("import", s.outside("before.tar"))
+	assert.Regexp(t, `(?s)alpha.*1\.0.*2\.0.*torch.*2\.1.*2\.2`, s.finish(s.command("diff", "before", "after")).stdout)
+
+	s.ok("resume", "waiting")
+	assert.Contains(t, s.await("waiting", store.Failed).Message, "torch was 2.1 and is 2.2")
+	s.ok("rerun", "waiting")
+}
+
+func TestUVRunAndPoetryRunUseTheJobsEnvironment(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.serveIndex().Add(indextest.Package{Name: "alpha", Version: "2.0"})
+	s.write("pyproject.toml", "[project]\nname = 'mine'\nversion = '1'\ndependencies = ['alpha']\n")
+	s.write("train.py", printAlpha)
+	s.write("own.py", "# /// script\n# dependencies = ['alpha==1.0']\n# ///\n"+printAlpha)
+	for _, arguments := range [][]string{
+		{"--with", "alpha==1.0", "--", "uv", "run", "--frozen", "train.py"},
+		{"--with", "alpha==1.0", "--", "poetry", "run", "python", "train.py"},
+		{"--with", "alpha==1.0", "--", "sh", "-c", "uv run -q train.py"},
+		{"--", "uv", "run", "--with", "alpha==1.0", "-m", "train"},
+		{"--", "uv", "run", "own.py"},
+	} {
+		assert.Equal(t, "1.0\n", s.ok(append([]string{"run"}, arguments...)...), arguments)
+	}
+	assert.Contains(t, s.exits(2, "run", "--", "uv", "run", "--all-extras", "train.py").stderr, "--all-extras")
+}
+
+func TestEditableCodeOutsideTheProjectIsAsItWasAtSubmit(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.serveIndex()
+	base, site := s.newBase()
+	write := func(word string) {
+		for _, name := range []string{"required", "based"} {
+			require.NoError(t, os.MkdirAll(s.outside(name), 0o755))
+			require.NoError(t, os.WriteFile(filepath.Join(s.outside(name), name+".py"), []byte("print('"+word+"')"), 0o644))
+		}
+	}
+	write("submitted")
+	require.NoError(t, os.WriteFile(filepath.Join(s.outside("required"), "pyproject.toml"), []byte("[project]\nname = 'required'\nversion = '1'\n"), 0o644))
+	require.NoError(t, os.WriteFile(filepath.Join(site, "based.pth"), []byte(s.outside("based")), 0o644))
+	s.write("requirements.txt", "-e "+s.outside("required"))
+	s.write("train.py", "import required, based")
+	s.ok("run", "-d", "--suspend", "--name", "job", "--base-env", base, "train.py")
+	write("edited")
+	s.ok("resume", "job")
+	assert.Equal(t, "submitted\nsubmitted\n", s.ok("logs", "-f", "job"))
+	assert.Equal(t, "submitted\nsubmitted\n", s.ok("rerun", "job"))
+	assert.Equal(t, "edited\nedited\n", s.ok("run", "--name", "later", "--base-env", base, "train.py"))
+	assert.Contains(t, s.finish(s.command("diff", "job", "later")).stdout, "based.py")
+}
+
+func TestWhatAPackagesBuildGivesIsNoOutputAndTravelsInAnExport(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.serveIndex()
+	for path, text := range (indextest.Package{Name: "mine", Version: "1.0"}).Source() {
+		s.write(path, text)
+	}
+	s.write("backend.py", s.read(s.dir, "backend.py")+"\ndef build_editable(out, *_, **__):\n    open('generated.py', 'w').write('ID = %r' % uuid.uuid4().hex)\n    return build_wheel(out)\n")
+	s.write("setup.py", "")
+	s.write("train.py", "import generated; print(generated.ID)")
+	first := s.ok("run", "--name", "first", "train.py")
+	assert.JSONEq(t, "[]", s.ok("outputs", "first", "-o", "json"))
+	s.write("train.py", "import generated; print(generated.ID) # edited")
+	assert.Equal(t, first, s.ok("run", "--name", "second", "train.py"))
+	assert.Equal(t, "cached", new(s.get("second")).Step("venv").Message)
+
+	s.ok("export", "first", "--to", s.outside("first.tar"))
+	other := newSandbox(t)
+	other.ok("import", s.outside("first.tar"))
+	assert.Equal(t, first, other.ok("rerun", "first", "--offline"))
 }

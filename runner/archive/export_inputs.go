@@ -64,7 +64,7 @@ func (e *exporter) environments() *venv.Cache { return venv.At(string(e.Home), e
 func (e *exporter) addEnvironment(ctx context.Context) (err error) {
 	const part = provenance.PartEnvironment
 	record := e.pinned.Environment
-	if record == nil || record.Lock == (files.Content{}) {
+	if record == nil || len(record.Trees()) == 0 {
 		return nil
 	}
 	*record, err = e.environments().WithoutSources(*record, func(name string) bool { return e.findings[part+"/"+name].verdict == leftOut })
@@ -80,7 +80,9 @@ func (e *exporter) addEnvironment(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	e.addStored(listMember(part), files.File{Content: record.Kept})
+	if record.Kept != (files.Content{}) {
+		e.addStored(listMember(part), files.File{Content: record.Kept})
+	}
 	for _, file := range tree {
 		if file.Content != record.Kept {
 			e.addStored(path.Join(part, file.Path), file)

@@ -111,8 +111,28 @@ func (a *importer) checkFiles() error {
 			return spec.Invalid("%v", err)
 		}
 	}
+	if err := a.checkBuilds(); err != nil {
+		return spec.Invalid("%v", err)
+	}
 	if len(a.stored) > 0 {
 		return spec.Invalid("it holds files that are no part of its job: %s", spec.Some(slices.Sorted(maps.Keys(a.stored))))
+	}
+	return nil
+}
+
+// checkBuilds accounts for what the builds of the project's own packages gave.
+func (a *importer) checkBuilds() error {
+	if a.pinned.Environment == nil {
+		return nil
+	}
+	built, err := venv.At("", a.staged).BuildFiles(*a.pinned.Environment)
+	if err != nil {
+		return err
+	}
+	for _, file := range built {
+		if err := a.claim(provenance.PartEnvironment+"/"+file.Path, file.Content); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -206,12 +226,14 @@ func (a *importer) checkWheels(kept files.Tree) error {
 		return errors.New("the package lock is missing, or over 16 MiB")
 	}
 	sums, err := provenance.LockedWheels(a.staged, lock)
+	condaSums, condaErr := venv.CondaSums(a.staged, a.pinned.Environment.Kept)
 	locked := map[string]bool{}
-	for _, sum := range sums {
+	for _, sum := range append(sums, condaSums...) {
 		locked[sum] = true
 	}
 	maps.DeleteFunc(a.stored, func(name string, content files.Content) bool {
-		return path.Dir(name) == provenance.PartEnvironment+"/wheels" && locked[content.SHA256]
+		folder := path.Dir(name)
+		return (folder == provenance.PartEnvironment+"/wheels" || folder == provenance.PartEnvironment+"/conda") && locked[content.SHA256]
 	})
-	return err
+	return errors.Join(err, condaErr)
 }

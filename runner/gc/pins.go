@@ -128,6 +128,12 @@ func (p *pinning) addEnvironment(job *Job, record venv.Record) {
 	if pin := p.add(job, partWheels, record.Lock, func() ([]string, error) { return provenance.LockedWheels(p.store, record.Lock) }); pin != nil {
 		pin.remote = true
 	}
+	if len(record.Conda) == 0 {
+		return
+	}
+	if pin := p.add(job, partWheels, record.Kept, func() ([]string, error) { return venv.CondaSums(p.store, record.Kept) }); pin != nil {
+		pin.remote = true
+	}
 }
 
 func (p *pinning) addTree(job *Job, part string, list files.Content) *Pin {

@@ -206,7 +206,7 @@ func (j *Job) repeatEnvironment(p *parentJob) (err error) {
 		j.Config.Venv, _, err = j.Environments().PlanFromRecord(*record, request, p.Relock)
 	case p.ranHere && p.Flags.Python+p.Flags.BaseEnv+p.Flags.Runtime == "" && len(slices.Concat(p.Flags.With, p.Flags.IndexURLs, p.Flags.FindLinks)) == 0:
 		j.Notice("the recorded job never had its environment, so its requirements are resolved now")
-		j.Config.Venv = p.config.Venv
+		j.Config.Venv, err = j.Environments().OverCurrentBase(p.config.Venv, request.Environ)
 		j.Config.Venv.Offline = request.Offline
 	default:
 		err = spec.Invalid("job %s never had its environment, so there is no lock to repeat or add to; give -r FILE, or use `handcar run`", p.Parent.Name)

@@ -13,7 +13,8 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 from poetry.core.constraints.version import Version
-from poetry.core.version.markers import AnyMarker
+from poetry.core.packages.utils.utils import create_nested_marker
+from poetry.core.version.markers import parse_marker
 from poetry.factory import Factory
 from poetry.utils.password_manager import PasswordManager
 from poetry_plugin_export import walker
@@ -36,15 +37,16 @@ def describe(dependency: Any) -> dict[str, Any]:
 def locked(poetry: Any, groups: set[str], extras: set[Any]) -> Iterator[dict[str, Any]]:
     if poetry.locker.is_locked_groups_and_markers():
         found = walker.get_project_dependency_packages2(
-            poetry.locker, AnyMarker(), groups=groups, extras=extras
+            poetry.locker, groups=groups, extras=extras
         )
     else:
         root = poetry.package.with_dependency_groups(groups, only=True)
+        pythons = create_nested_marker("python_version", root.python_constraint)
         found = walker.get_project_dependency_packages(
             poetry.locker,
             project_requires=root.all_requires,
             root_package_name=root.name,
-            project_python_marker=AnyMarker(),
+            project_python_marker=parse_marker(pythons),
             extras=extras,
         )
     for item in found:
@@ -55,6 +57,12 @@ def locked(poetry: Any, groups: set[str], extras: set[Any]) -> Iterator[dict[str
         hashes = [file["hash"].partition(":") for file in package.files]
         entry["hashes"] = [digest for kind, _, digest in hashes if kind == "sha256"]
         yield entry
+    # Poetry 1.1 left setuptools out of its locks, since every virtualenv had it. This is one of that time.
+    lock = poetry.locker.lock_data
+    names = [package["name"] for package in lock["package"]]
+    version = lock["metadata"].get("lock-version", "1.0")
+    if version.startswith("1.") and "setuptools" not in names:
+        yield {"name": "setuptools", "specifier": "<69"}
 
 
 def declared(
@@ -107,7 +115,9 @@ def export(question: dict[str, Any]) -> dict[str, Any]:
     return {
         "locked": is_locked,
         "requirements": list(
-            (locked if is_locked else declared)(poetry, groups, extras)
+            locked(poetry, groups, extras)
+            if is_locked
+            else declared(poetry, groups, extras)
         ),
         "indexes": list(indexes(poetry, searched=not is_locked)),
     }

@@ -65,7 +65,7 @@ func (p Package) tag() string       { return cmp.Or(p.Tag, "py3-none-any") }
 func (p Package) wheelName() string { return p.stem() + "-" + p.tag() + ".whl" }
 
 func (p Package) metadata() string {
-	text := fmt.Sprintf("Metadata-Version: 2.2\nName: %s\nVersion: %s\n", p.Name, p.Version)
+	text := fmt.Sprintf("Metadata-Version: 2.2\nName: %s\nVersion: %s\nRequires-Python: >=3.8\n", p.Name, p.Version)
 	for _, line := range p.Requires {
 		if _, extra, ok := strings.Cut(line, "extra == "); ok {
 			text += "Provides-Extra: " + strings.Trim(extra, `"'`) + "\n"

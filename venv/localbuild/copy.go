@@ -16,20 +16,26 @@ import (
 	"handcar/store/files"
 )
 
-// largestCopied is the size above which a file, most likely data, is linked and not copied.
-const largestCopied = 1 << 20
+// Past these limits a file or a folder that git does not track is linked and not copied, so that a project's data costs a build little time.
+const (
+	largestCopied      = 1 << 20
+	mostCopiedInFolder = 1000
+)
 
 // neverRead is the access time of a copied file.
 var neverRead = time.Unix(1, 0)
 
 // Copy copies source into dest, with its repository. What dest has already is kept.
 func Copy(source, dest string) error {
+	tracked := trackedIn(source)
 	return walk(source, func(rel string, info fs.FileInfo) error {
 		from, to := filepath.Join(source, rel), filepath.Join(dest, rel)
 		var err error
 		switch {
-		case rel == gitObjects:
-			err = os.Symlink(from, to) // builds only read them
+		case info.IsDir() && (rel == gitObjects || rel != "." && !tracked[rel] && isCrowded(from)):
+			if err = os.Symlink(from, to); err == nil {
+				return filepath.SkipDir
+			}
 		case info.IsDir():
 			return os.MkdirAll(to, 0o700)
 		case info.Mode()&fs.ModeSymlink != 0:
@@ -37,7 +43,7 @@ func Copy(source, dest string) error {
 			if target, err = os.Readlink(from); err == nil {
 				err = os.Symlink(target, to)
 			}
-		case info.Size() > largestCopied && rel != gitIndex:
+		case info.Size() > largestCopied && !tracked[rel] && rel != gitIndex:
 			if err = os.Symlink(from, to); err == nil {
 				err = forgetRead(to, info.ModTime())
 			}
@@ -53,6 +59,16 @@ func Copy(source, dest string) error {
 	})
 }
 
+func isCrowded(dir string) bool {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return false
+	}
+	defer folder.Close()
+	names, _ := folder.Readdirnames(mostCopiedInFolder + 1) // an empty folder gives an error
+	return len(names) > mostCopiedInFolder
+}
+
 // walk visits root and what lies below it, without environments and what compilers keep for themselves.
 func walk(root string, visit func(rel string, info fs.FileInfo) error) error {
 	return filepath.WalkDir(root+"/", func(path string, entry fs.DirEntry, err error) error {
@@ -66,9 +82,6 @@ func walk(root string, visit func(rel string, info fs.FileInfo) error) error {
 		info, err := entry.Info()
 		if err == nil && (info.IsDir() || info.Mode().IsRegular() || info.Mode()&fs.ModeSymlink != 0) {
 			err = visit(rel, info)
-		}
-		if err == nil && rel == gitObjects && entry.IsDir() {
-			return filepath.SkipDir
 		}
 		return err
 	})

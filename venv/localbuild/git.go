@@ -34,6 +34,17 @@ func (g gitInputs) stateOf(root string) string {
 	return files.ContentOf([]byte(state)).SHA256
 }
 
+// trackedIn returns the files that git tracks, and their folders. A link in place of one would count as a change.
+func trackedIn(root string) map[string]bool {
+	tracked := map[string]bool{}
+	for path := range strings.SplitSeq(git(root, "ls-files", "-z"), "\x00") {
+		for ; path != "" && path != "." && !tracked[path]; path = filepath.Dir(path) {
+			tracked[path] = true
+		}
+	}
+	return tracked
+}
+
 // refreshIndex spares git from reading every file of a copy to learn that it is unchanged, which would make each an input.
 func refreshIndex(dir string) {
 	if info, err := os.Lstat(filepath.Join(dir, ".git")); err == nil && info.IsDir() {

@@ -2,9 +2,11 @@ package localbuild
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"handcar/store/files"
 )
@@ -35,7 +37,11 @@ func (in Inputs) Hold(root string, vars map[string]string) bool {
 // FilesHold is Hold for the project's files alone.
 func (in Inputs) FilesHold(root string) bool {
 	for rel, hashes := range in.Files {
-		if !filepath.IsLocal(rel) || !slices.Contains(hashes, hashOf(filepath.Join(root, rel))) {
+		identify := hashOf
+		if len(hashes) == 1 && strings.HasPrefix(hashes[0], samplePrefix) {
+			identify = sampleOf
+		}
+		if !filepath.IsLocal(rel) || !slices.Contains(hashes, identify(filepath.Join(root, rel))) {
 			return false
 		}
 	}
@@ -66,6 +72,21 @@ func (in Inputs) valuesIn(vars map[string]string) string {
 		text = fmt.Appendf(text, "%q", vars[name])
 	}
 	return files.ContentOf(text).SHA256
+}
+
+const samplePrefix = "sample "
+
+// sampleOf identifies a large file by its size and its two ends.
+func sampleOf(path string) string {
+	const length = 16 << 10
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	size, _ := file.Seek(0, io.SeekEnd) // a failure gives another sample, and so another build
+	ends, _ := files.HashOf(io.MultiReader(io.NewSectionReader(file, 0, length), io.NewSectionReader(file, max(size-length, 0), length)))
+	return fmt.Sprint(samplePrefix, size, " ", ends.SHA256)
 }
 
 // hashOf is empty for a file that cannot be read.

@@ -85,7 +85,8 @@ func (t *Trace) Finish(pkg string, vars map[string]string) (inputs Inputs, writt
 		}
 	}
 	inputs = Inputs{Files: map[string][]string{}, Folders: map[string]Listing{}}
-	inputs.Git = gitInputs{Head: read[".git/HEAD"], Changes: read[gitIndex]}
+	// In a linked work tree .git is a file, and what it leads to is not watched.
+	inputs.Git = gitInputs{Head: read[".git/HEAD"] || read[".git"], Changes: read[gitIndex] || read[".git"]}
 	inputs.Git.State = inputs.Git.stateOf(t.source)
 	maps.DeleteFunc(read, func(rel string, _ bool) bool { return inRepository(rel) })
 	err = walk(t.dir, func(rel string, _ fs.FileInfo) error {
@@ -100,7 +101,12 @@ func (t *Trace) Finish(pkg string, vars map[string]string) (inputs Inputs, writt
 		read[filepath.Join(pkg, name)] = true // one that appears later changes the build
 	}
 	for rel := range read {
-		if inputs.Files[rel] == nil {
+		switch target, _ := os.Readlink(filepath.Join(t.dir, rel)); {
+		case inputs.Files[rel] != nil:
+		case target == filepath.Join(t.source, rel):
+			// Even a look at a link counts as a read, and hashing all of a project's data for each job would be too slow.
+			inputs.Files[rel] = []string{sampleOf(target)}
+		default:
 			inputs.Files[rel] = []string{hashOf(filepath.Join(t.source, rel))}
 		}
 	}

@@ -1,0 +1,84 @@
+package localbuild_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"handcar/venv/localbuild"
+)
+
+func sh(t require.TestingT, dir, script string) string {
+	command := exec.Command("sh", "-ec", script)
+	command.Dir = dir
+	output, err := command.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	return strings.TrimSpace(string(output))
+}
+
+// build runs a script as the build of source, and returns what it printed too.
+func build(t require.TestingT, source, dir, script string) (inputs localbuild.Inputs, written []string, output string) {
+	trace, err := localbuild.Start(source, dir)
+	require.NoError(t, err)
+	output = sh(t, dir, script)
+	inputs, written, err = trace.Finish(".", nil)
+	require.NoError(t, err)
+	return inputs, written, output
+}
+
+func TestAnEditCountsExactlyWhenTheBuildReadTheFile(t *testing.T) {
+	names := []string{"setup.py", "pkg/__init__.py", "pkg/model.py", "csrc/a.c", "csrc/a.h", "README.md", "conf/base.yaml"}
+	root := t.TempDir()
+	blind, round := !localbuild.KeepsAccessTimes(root), 0
+	rapid.Check(t, func(t *rapid.T) {
+		round++
+		source := filepath.Join(root, fmt.Sprint(round))
+		for _, name := range names {
+			require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(source, name)), 0o700))
+			require.NoError(t, os.WriteFile(filepath.Join(source, name), []byte("first"), 0o600))
+		}
+		trace, err := localbuild.Start(source, source+"-copy")
+		require.NoError(t, err)
+		read := map[string]bool{"setup.py": true}
+		for _, name := range rapid.SliceOf(rapid.SampledFrom(names)).Draw(t, "read") {
+			_, err := os.ReadFile(filepath.Join(source+"-copy", name))
+			require.NoError(t, err)
+			read[name] = true
+		}
+		inputs, _, err := trace.Finish(".", nil)
+		require.NoError(t, err)
+		require.True(t, inputs.Hold(source, nil))
+		edited := rapid.SampledFrom(names).Draw(t, "edited")
+		require.NoError(t, os.WriteFile(filepath.Join(source, edited), []byte("other"), 0o600))
+		assert.Equal(t, !read[edited] && !blind, inputs.Hold(source, nil))
+	})
+}
+
+func TestAFileThatTheBuildRewritesIsBothItsInputAndItsResult(t *testing.T) {
+	source := t.TempDir()
+	sh(t, source, "echo first >version.py")
+	inputs, written, _ := build(t, source, t.TempDir(), "echo stamp >>version.py; mkdir -p build/temp.linux; touch build/temp.linux/a.o")
+	assert.Equal(t, []string{"version.py"}, written)
+	assert.Equal(t, "first", sh(t, source, "cat version.py"))
+	sh(t, source, "echo stamp >>version.py")
+	assert.True(t, inputs.Hold(source, nil), "as a retry finds it")
+	sh(t, source, "echo edited >version.py")
+	assert.False(t, inputs.Hold(source, nil))
+}
+
+func TestACopyWithLargeFilesIsCleanToGitAndTheyAreInputs(t *testing.T) {
+	source := t.TempDir()
+	sh(t, source, "head -c 2000000 /dev/zero >logo.png; git init -q; git add .; git -c user.name=a -c user.email=a@localhost commit -qm one; git tag v1; cp logo.png lib.a")
+	inputs, _, output := build(t, source, t.TempDir(), "git describe --tags --dirty; cat lib.a >/dev/null")
+	assert.Equal(t, "v1", output)
+	assert.True(t, inputs.Hold(source, nil))
+	sh(t, source, "echo more >>lib.a")
+	assert.False(t, inputs.Hold(source, nil))
+}
