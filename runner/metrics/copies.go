@@ -65,7 +65,8 @@ func (c *Collector) isCopy(s *series, originals []*series) (bool, error) {
 		// Two runs of one logger are two series even where they agree, unless they are ranks that share a
 		// folder, or one's file is a copy of the other's.
 		isLogged := precedenceOf(s.from, source.Run{}) == loggedValues
-		if s.from == original.from && (!isLogged || s.run.Path != original.run.Path && (s.run.Opened == 0 || s.run.Opened != original.run.Opened)) {
+		sameDates := s.run.Opened != 0 && s.run.Opened == original.run.Opened && s.first.Time == original.first.Time
+		if s.from == original.from && !(isLogged && (s.run.Path == original.run.Path || sameDates)) {
 			continue
 		}
 		var partErr, wholeErr error

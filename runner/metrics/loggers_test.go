@@ -107,6 +107,15 @@ func TestSeveralRunsAreSeparateSeries(t *testing.T) {
 	}
 }
 
+func TestAWriterThatTensorFlowReopensWithinASecondCarriesOn(t *testing.T) {
+	j := newJob(t)
+	for step := range 2 {
+		j.write(fmt.Sprint("train/events.out.tfevents.", step), st.EventFile(st.Since+1, st.Scalar(st.Since+1.5, step, "m", 1)))
+	}
+	curves, _ := j.finish(j.collector())
+	assert.Equal(t, map[string]string{"m": "0:1 1:1"}, curves)
+}
+
 func TestOnlyFilesThatTheJobWroteAreRead(t *testing.T) {
 	j := newJob(t)
 	old := time.Now().Add(-time.Hour)

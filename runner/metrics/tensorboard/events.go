@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -51,7 +52,10 @@ func (r *reader) takeEvent(to source.Sink, event []byte) {
 		}
 	}
 	if opens {
-		r.run.Opened = point.Time
+		// TensorFlow gives only the second, so the file may have been opened at any time up to its end.
+		if r.run.Opened = point.Time; point.Time != 0 && point.Time.Time().Nanosecond() == 0 {
+			r.run.Opened = point.Time.Add(time.Second - time.Microsecond)
+		}
 	}
 	if summary == nil || !r.dating.Owns(r.run.Opened, point.Time) {
 		return
