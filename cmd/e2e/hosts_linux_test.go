@@ -119,6 +119,7 @@ func TestWhatIsOverTheBudgetGetsASafeViewOrIsRefused(t *testing.T) {
 			s.write(big, "edited")
 			s.ok("resume", "waiting")
 			assert.Contains(s.t, s.exits(1, "wait", "waiting").stderr, big)
+			assert.Equal(s.t, store.ReasonInputModified, s.get("waiting").Reason)
 			assert.Contains(s.t, s.exits(1, "rerun", "first").stderr, big)
 			return
 		}
@@ -136,4 +137,12 @@ func TestWhatIsOverTheBudgetGetsASafeViewOrIsRefused(t *testing.T) {
 		s.ok(run()...)
 		assert.Equal(s.t, "new\n"+weights, s.read(big)+s.read(model))
 	})
+}
+
+func TestAProjectThatWouldFillTheDiskIsRefusedBeforeItIsStored(t *testing.T) {
+	t.Parallel()
+	d := newSmallDisk(t)
+	require.NoError(t, os.Truncate(d.write("data.bin", "rows"), 20<<20))
+	assert.Regexp(t, "takes 20 MiB.*--exclude PATH", d.handcar(1, "run", "--", "true").stderr)
+	d.handcar(0, "run", "--exclude", "data.bin", "--", "true")
 }

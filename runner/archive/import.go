@@ -67,7 +67,7 @@ func Import(r *store.Store, from io.Reader, id spec.ID) (job store.Job, err erro
 	}
 	defer os.RemoveAll(dir)
 	a := &importer{Store: r, id: id, dir: store.JobDir(dir), stored: map[string]files.Content{}}
-	if a.staged, err = r.Files.Annex(); err != nil {
+	if a.staged, err = r.Files.Stage(); err != nil {
 		return job, err
 	}
 	defer a.staged.Discard()
@@ -213,7 +213,7 @@ func (a *importer) commit() (job store.Job, err error) {
 	if err := a.checkName(a.Reader); err != nil {
 		return job, err
 	}
-	if err := a.Files.Absorb(a.staged); err != nil {
+	if err := a.Files.Commit(a.staged); err != nil {
 		return job, err
 	}
 	err = a.Update(store.Synced, func(tx *store.Tx) (err error) {

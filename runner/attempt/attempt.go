@@ -233,7 +233,11 @@ func (a *Attempt) fail(step, reason, message string) {
 func (a *Attempt) check(err error) bool {
 	if err != nil {
 		a.outOfRoom = a.outOfRoom || store.IsOutOfRoom(err)
-		a.fail("", store.ReasonSetupFailed, err.Error())
+		reason := store.ReasonSetupFailed
+		if errors.As(err, new(layout.OutdatedError)) {
+			reason = store.ReasonInputModified
+		}
+		a.fail("", reason, err.Error())
 	}
 	return a.outcome == nil
 }

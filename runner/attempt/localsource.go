@@ -40,6 +40,9 @@ func (l localStep) start(a *Attempt, done func()) {
 		}
 		return nil
 	}, func() {
+		if errors.As(failure, new(layout.OutdatedError)) {
+			a.fail(l.name, store.ReasonInputModified, failure.Error())
+		}
 		if failure != nil {
 			a.failStep(l.name, failure)
 			return

@@ -34,7 +34,7 @@ func newInventories() [2]inventory {
 
 func (v inventory) addStored(tree files.Tree, isCode bool) {
 	for _, file := range tree {
-		if file.Modified = 0; !file.IsFolder() {
+		if file.Modified, file.OwnerOnly = 0, false; !file.IsFolder() {
 			v.byPath[file.Path] = version{File: file, isCode: isCode}
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"handcar/runner/locks"
 	"handcar/spec"
 	"handcar/store"
+	"handcar/store/files"
 )
 
 // indexLife is how long the file store remembers which of a folder's files it has read.
@@ -38,7 +39,7 @@ func (u *diskUsage) classifyLeftovers() error {
 	}
 	for _, temp := range temps {
 		path := filepath.Join(u.Home.Temp(), temp.Name())
-		leftover := u.add(useLeftovers, sizeOf(path), untouchable, func() error { return jobdir.RemoveTree(path) })
+		leftover := u.add(useLeftovers, sizeOf(path), untouchable, func() error { return files.RemoveTree(path) })
 		// A submit or import that is under way would have kept gc from its lock. Anything else gets a day.
 		isOurs := func(prefix string) bool { return strings.HasPrefix(temp.Name(), prefix) }
 		if info, err := temp.Info(); err == nil && (slices.ContainsFunc([]string{"job-", "deleted-", "import-"}, isOurs) || time.Since(info.ModTime()) > 24*time.Hour) {
@@ -67,7 +68,7 @@ func (u *diskUsage) removeOrphan(id spec.ID) error {
 	if err != nil || moved == "" {
 		return err
 	}
-	return jobdir.RemoveTree(moved)
+	return files.RemoveTree(moved)
 }
 
 // clearLocks works inside a transaction, since an admitter takes an attempt's lock before it commits.

@@ -216,7 +216,7 @@ func (p *prunePlan) carryOut(s *store.Store) error {
 		message := fmt.Sprintf("removed %s, %s", english.Plural(len(p.remove), "output", ""), humanize.Bytes(uint64(p.Freed)))
 		return tx.AddEvent(job, store.Event{Reason: store.EventPruned, Message: message})
 	})
-	return errors.Join(err, moveErr, jobdir.RemoveTree(trash))
+	return errors.Join(err, moveErr, files.RemoveTree(trash))
 }
 
 // moveAway also removes the folders that it empties, since a script may take an empty checkpoint-500 for a checkpoint.

@@ -39,20 +39,6 @@ func Discard(home store.Home, id spec.ID) (moved string, err error) {
 	return moved, nil
 }
 
-// RemoveTree also removes folders that a job made read-only.
-func RemoveTree(root string) error {
-	if os.RemoveAll(root) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700) // the removal below reports what is still in the way
-		}
-		return nil
-	})
-	return os.RemoveAll(root)
-}
-
 // Adopt makes a prepared folder the job's. It returns where it moved any results that were in the way.
 func Adopt(home store.Home, prepared *store.JobDir, id spec.ID) (kept string, err error) {
 	dir := home.Job(id)

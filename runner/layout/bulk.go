@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"handcar/store/files"
@@ -83,6 +84,7 @@ func layerKey(tree files.Tree) string {
 	var line []byte
 	for _, file := range tree {
 		line = append(append(append(line[:0], file.Path...), 0), file.SHA256...)
+		line = strconv.AppendBool(strconv.AppendBool(line, file.OwnerOnly), file.Executable)
 		hash.Write(binary.BigEndian.AppendUint64(line, uint64(file.Modified)))
 	}
 	return string(hash.Sum(nil))

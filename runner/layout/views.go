@@ -189,7 +189,11 @@ func (f *Folder) placeViews(part *laidPart, dest string) error {
 func (f *Folder) placeGroup(part *laidPart, g group, dest string) error {
 	if g.view == byClone {
 		for _, r := range g.references {
-			if err := files.Clone(r.Source, dest+"/"+r.Path, 0o644); err != nil {
+			info, err := os.Stat(r.Source)
+			if err == nil {
+				err = files.Clone(r.Source, dest+"/"+r.Path, info.Mode().Perm()|0o600)
+			}
+			if err != nil {
 				return fmt.Errorf("clone %s: %w", r.Source, err)
 			}
 			if err := part.backdate(dest, r.Path, r.Modified); err != nil {

@@ -10,6 +10,7 @@ import (
 	"handcar/runner/locks"
 	"handcar/spec"
 	"handcar/store"
+	"handcar/store/files"
 )
 
 // Halt stops or suspends jobs, as to says, and returns when their processes are gone. A nil grace
@@ -121,7 +122,7 @@ func (r *Runner) Delete(ctx context.Context, ids []spec.ID, grace *time.Duration
 	}
 	var err error
 	for _, path := range trash {
-		err = errors.Join(err, jobdir.RemoveTree(path))
+		err = errors.Join(err, files.RemoveTree(path))
 	}
 	return err
 }

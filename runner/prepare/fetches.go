@@ -2,6 +2,7 @@ package prepare
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -63,7 +64,7 @@ func fetchRequests(job spec.Job, dir string) (requests map[string]initializer.Re
 func (j *Job) takeOutputs() error {
 	home := j.Batch.Store
 	taker := lineage.Taker{Store: home, Progress: j.Batch.progress}
-	seeds, seedsReady := false, true
+	hasSeeds, seedsReady := false, true
 	for _, input := range j.Record.Inputs {
 		step := StepOf(input)
 		request, isFetch := j.Config.Fetches[step]
@@ -81,7 +82,7 @@ func (j *Job) takeOutputs() error {
 		case ended && j.onlyChecks():
 			err = taker.Check(input)
 		case !isFetch:
-			seeds, seedsReady, err = true, seedsReady && ended, nil
+			hasSeeds, seedsReady, err = true, seedsReady && ended, nil
 		case ended:
 			err = taker.Source(input, &request)
 			j.Config.Fetches[step] = request
@@ -92,12 +93,32 @@ func (j *Job) takeOutputs() error {
 			return err
 		}
 	}
-	var err error
-	if seeds && seedsReady {
-		j.Record.Seeded, err = taker.Seeds(j.Record.Inputs, j.Config.Code, j.Dir.Private(""))
+	if j.Notice(slices.Compact(taker.Notices)...); hasSeeds && seedsReady {
+		return j.takeSeeds()
 	}
-	j.Notice(slices.Compact(taker.Notices)...)
-	return err
+	return nil
+}
+
+// seeds is the stored list of what --from brings, and what the user is told of it.
+type seeds struct {
+	list    files.Content
+	notices []string
+}
+
+func (j *Job) takeSeeds() (err error) {
+	b, key := j.Batch, fmt.Sprint(j.Record.Inputs, j.Config.Code)
+	taken, known := b.seeds[key]
+	if !known {
+		taker := lineage.Taker{Store: b.Store, Progress: b.progress}
+		if taken.list, err = taker.Seeds(j.Record.Inputs, j.Config.Code, j.Dir.Private("")); err != nil {
+			return err
+		}
+		taken.notices = taker.Notices
+		b.seeds = map[string]seeds{key: taken}
+	}
+	j.Record.Seeded = taken.list
+	j.Notice(taken.notices...)
+	return nil
 }
 
 // hasTaken reports whether the job's copy of an input is fixed already.

@@ -15,9 +15,9 @@ import (
 	"strings"
 
 	"handcar/runner/host"
-	"handcar/runner/jobdir"
 	"handcar/spec"
 	"handcar/store"
+	"handcar/store/files"
 )
 
 // Request is what the user asked for. All of its jobs are accepted, or none.
@@ -55,6 +55,8 @@ type Batch struct {
 	Host  host.Config
 
 	releaseFiles func()
+	// seeds spares the trials of a sweep from working out what --from brings, each for itself.
+	seeds map[string]seeds
 }
 
 // Jobs prepares all that the request asks for. The caller closes the batch once a backend has taken it.
@@ -126,7 +128,7 @@ func (b *Batch) Close() (err error) {
 	defer b.releaseFiles()
 	for _, job := range b.Jobs {
 		if strings.HasPrefix(string(job.Dir), b.Store.Home.Temp()) {
-			err = errors.Join(err, jobdir.RemoveTree(string(job.Dir)))
+			err = errors.Join(err, files.RemoveTree(string(job.Dir)))
 		}
 	}
 	return err

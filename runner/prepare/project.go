@@ -101,7 +101,14 @@ func (j *Job) pointAtScript() {
 
 func (j *Job) freeze(script string, before *Job) (err error) {
 	job, code, home := j.Config.Job, j.Config.Code, j.Batch.Store.Home
-	if before != nil && !j.onlyChecks() && j.hasProjectOf(before) {
+	if before != nil && j.hasProjectOf(before) {
+		if j.onlyChecks() {
+			j.Config.Code = before.Config.Code
+			if reflect.DeepEqual(j.Config.Fetches, before.Config.Fetches) {
+				return nil
+			}
+			return j.freezeInputs(nil)
+		}
 		j.Config.Code, _, err = project.Reuse(home.Files(), before.Config.Code, before.Dir.Private(""), j.Dir.Private(""), 0)
 		if err != nil {
 			return err

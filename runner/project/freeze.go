@@ -187,7 +187,7 @@ func (l *Listing) store(s *Snapshot, m *manifest, progress files.Progress) error
 			code, m.Times[file.Path] = append(code, file), modified
 			s.Files, s.Bytes = s.Files+1, s.Bytes+file.Size
 		} else {
-			file.Modified = modified
+			file.Modified, file.OwnerOnly = modified, within[i].Info.Mode()&0o077 == 0
 			data = append(data, file)
 			s.Ignored.add(file.Path)
 			s.IgnoredBytes += file.Size

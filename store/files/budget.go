@@ -6,7 +6,7 @@ import (
 )
 
 // Fit marks the files that are over a budget which all the lists share. It goes to the smallest files first,
-// after those marked First. It returns what is left of the budget.
+// after those marked First. A Source counts once, as when a dataset lies in the project. It returns what is left of the budget.
 func Fit(budget int64, lists ...[]Found) (left int64) {
 	var all []*Found
 	var total int64
@@ -23,9 +23,13 @@ func Fit(budget int64, lists ...[]Found) (left int64) {
 	slices.SortStableFunc(all, func(a, b *Found) int {
 		return cmp.Or(rank[a.First]-rank[b.First], cmp.Compare(a.Info.Size(), b.Info.Size()))
 	})
+	counted := map[string]bool{}
 	for _, file := range all {
+		if counted[file.Source] {
+			continue
+		}
 		if file.OverBudget = file.Info.Size() > budget; !file.OverBudget {
-			budget -= file.Info.Size()
+			budget, counted[file.Source] = budget-file.Info.Size(), file.Source != ""
 		}
 	}
 	return budget

@@ -133,10 +133,14 @@ func (s *Store) Modified(links []Shared) []string {
 func inode(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
 
 func (f File) mode() fs.FileMode {
+	mode := fs.FileMode(0o644)
 	if f.Executable {
-		return 0o755
+		mode = 0o755
 	}
-	return 0o644
+	if f.OwnerOnly {
+		mode &= 0o700
+	}
+	return mode
 }
 
 // checkout makes every folder first and every symbolic link last, so that nothing is written through a link.

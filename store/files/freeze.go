@@ -11,6 +11,9 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
 )
 
 // Found is a regular file under some folder, as a walk of that folder saw it.
@@ -85,6 +88,9 @@ func (s *Store) FreezeAs(topic, root string, found []Found, progress Progress) (
 	if len(unread) == 0 {
 		return tree, nil
 	}
+	if err := s.checkRoom(root, unread); err != nil {
+		return nil, err
+	}
 	stored := func(Found) {}
 	if progress != nil {
 		stored = progress(unread)
@@ -107,6 +113,27 @@ func (s *Store) FreezeAs(topic, root string, found []Found, progress Progress) (
 		}
 	}
 	return tree, s.Remember(topic, index)
+}
+
+// checkRoom refuses to begin what would fill the disk under the jobs that are running.
+func (s *Store) checkRoom(root string, unread []Found) error {
+	var needed uint64
+	for _, file := range unread {
+		needed += uint64(file.Info.Size())
+	}
+	if needed <= smallFile {
+		return nil
+	}
+	temp, err := s.TempDir()
+	var disk unix.Statfs_t
+	if err != nil || unix.Statfs(temp, &disk) != nil || disk.Bavail*uint64(disk.Bsize) > needed {
+		return err
+	}
+	if clone := s.tempPath(); Clone(cmp.Or(unread[0].Source, filepath.Join(root, unread[0].Path)), clone, 0o600) == nil {
+		return os.Remove(clone)
+	}
+	return fmt.Errorf("%w: storing the new and changed files takes %s, and %s has %s free; see `handcar gc`, or leave some out with --exclude PATH",
+		syscall.ENOSPC, humanize.IBytes(needed), s.dir, humanize.IBytes(disk.Bavail*uint64(disk.Bsize)))
 }
 
 // protect marks an entry as perhaps the only copy of a user's file. If jobs already have links to it, as to

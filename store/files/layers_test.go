@@ -3,6 +3,7 @@ package files
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -98,4 +99,9 @@ func TestTheBudgetGoesToCodeAndThenToTheSmallestFilesOfAllLists(t *testing.T) {
 	assert.Equal(t, []int64{5, 4}, over)
 	assert.Zero(t, Fit(19, project, dataset))
 	assert.Empty(t, OverBudget(append(project, dataset...)))
+
+	project[0].Source = "in both"
+	dataset = project[:1:1]
+	assert.Zero(t, Fit(12, project, slices.Clone(dataset)))
+	assert.Empty(t, OverBudget(project))
 }

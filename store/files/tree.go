@@ -23,6 +23,8 @@ type File struct {
 	Content
 	Executable bool   `json:"executable,omitempty"`
 	Symlink    string `json:"symlink,omitempty"`
+	// OwnerOnly keeps a mode such as 0600, on which ssh and the like insist, in the lists that keep times.
+	OwnerOnly bool `json:"ownerOnly,omitempty"`
 	// Modified is the file's time in nanoseconds, in the lists that keep it.
 	Modified int64 `json:"modified,omitempty"`
 }
