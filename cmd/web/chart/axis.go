@@ -85,9 +85,14 @@ func widened(low, high, least float64) (float64, float64) {
 func stepAxis(first, last float64, parts int) Axis {
 	first, last = widened(first, last, 1)
 	step := max(1, roundStep(last-first, parts))
-	// An end that is all but on a tick goes out to it, as steps from 1 to 9,999 do to 0 and 10k.
-	const near = 0.05
-	return evenAxis(min(first, step*math.Ceil(first/step-near)), max(last, step*math.Floor(last/step+near)), step)
+	first, last = outToTicks(first, last, step)
+	return evenAxis(first, last, step)
+}
+
+// outToTicks takes an end that is all but on a tick out to it, as steps from 1 to 9,999 to 0 and 10k.
+func outToTicks(first, last, step float64) (float64, float64) {
+	const near = 0.15
+	return min(first, step*math.Ceil(first/step-near)), max(last, step*math.Floor(last/step+near))
 }
 
 // timeAxis counts seconds.
@@ -100,8 +105,10 @@ func timeAxis(first, last float64, parts int) Axis {
 	case span >= 4*60:
 		unit, suffix = 60, "m"
 	}
-	a := Axis{Min: first, Max: last}
-	for _, place := range multiples(first/unit, last/unit, roundStep((last-first)/unit, parts)) {
+	step := roundStep((last-first)/unit, parts)
+	var a Axis
+	a.Min, a.Max = outToTicks(first, last, step*unit)
+	for _, place := range multiples(a.Min/unit, a.Max/unit, step) {
 		a.Ticks = append(a.Ticks, Tick{a.position(place * unit), plain(place) + suffix})
 	}
 	return a

@@ -95,6 +95,7 @@ func TestMemoryIsLabelledInAUnitThatFits(t *testing.T) {
 	layout := lay(Options{FromZero: true, Bytes: true}, listed(1<<29, 3<<30))
 	assert.Equal(t, "GiB 0 1 2 3", layout.Unit+" "+labelsOf(layout.Y))
 	assert.Equal(t, axisLength, layout.Lines[0].Strokes[0].Y[1])
+	assert.Equal(t, "0 0.2 0.4 0.6 0.8 1", labelsOf(lay(Options{FromZero: true, Bytes: true}, listed(0, 0)).Y))
 }
 
 func TestTheValueAxisIgnoresOutliersAndNothingElse(t *testing.T) {

@@ -89,7 +89,7 @@ func Lay(outlines []Outline, o Options) *Layout {
 	if o.OverTime {
 		xAxis = timeAxis
 	}
-	layout.X = xAxis(across.low, across.high, max(2, o.Width/110))
+	layout.X = xAxis(across.low, across.high, max(3, o.Width/110))
 	layout.Y, layout.Unit = o.axisFor(o.valueRange(outlines))
 	for _, outline := range outlines {
 		if len(outline.points) > 0 {
@@ -106,15 +106,15 @@ func (o Options) axisFor(heights span) (axis Axis, unit string) {
 	if o.Logarithmic {
 		return logAxis(heights.low, heights.high), ""
 	}
-	if o.FromZero {
-		heights.include(0, 1)
-	}
 	size := 1.0
 	switch {
 	case o.Bytes && heights.high >= 1<<30:
 		size, unit = 1<<30, "GiB"
 	case o.Bytes:
 		size, unit = 1<<20, "MiB"
+	}
+	if o.FromZero {
+		heights.include(0, size)
 	}
 	axis = valueAxis(heights.low/size, heights.high/size)
 	axis.Min, axis.Max = axis.Min*size, axis.Max*size

@@ -5,7 +5,7 @@ import { h, show } from "../dom.js";
 import { oneAtATime } from "../pace.js";
 import { painted } from "../parts.js";
 import { axisLength, percent, positionOn } from "./plot.js";
-import { tip } from "./tip.js";
+import { tip, toMark } from "./tip.js";
 
 // reach is how many pixels to either side of the pointer a point may lie, and still be chosen for its height.
 const reach = 10;
@@ -61,7 +61,7 @@ export function addCursor(plot, read, zoom) {
     const [here, from] = [across(point.x), across(draggedFrom ?? point.x)];
     show(overlay,
       h("div.rule", { style: { left: percent(Math.min(here, from)), width: percent(Math.abs(here - from)) } }),
-      h("div.marks", { style: { left: percent(here) } }, readings.map(mark)),
+      h("div.marks", { style: { left: percent(here) } }, toMark(readings, point).map(mark)),
       h("div.tip", tip(chart, point, readings)));
     placeTip(overlay.lastChild, overlay.getBoundingClientRect(), here / axisLength, chart.runs.length > 1);
   });

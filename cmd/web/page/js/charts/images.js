@@ -66,7 +66,7 @@ function card(route, key, tag) {
       h("figcaption", h("h3", tag, named && h("span.muted", ` ${format.reference(job)}`))),
       shown.broken ? h("div.picture.muted", "Its file has been removed, or holds no image")
         : h("button.picture", { "aria-label": `Enlarge ${tag}`, onclick: enlarge }, h("img", { alt: caption || tag, src: shown.src, onerror })),
-      h("label.option", format.listed(`step ${format.count(step)}`, run, job.attempt > 1 && `attempt ${attempt}`),
+      h("label.option", format.listed(`step ${format.count(step)}`, images.some((other) => other.run !== run) && run, job.attempt > 1 && `attempt ${attempt}`),
         images.length > 1 && h("input", { type: "range", min: 0, max: images.length - 1, value: index, oninput: ({ target }) => choose(placeOf(Number(target.value))) })),
       h("div.chart-foot.muted", caption));
   }

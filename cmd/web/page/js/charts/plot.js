@@ -30,13 +30,13 @@ export function curves({ x: axis, lines }, runs) {
     const count = strokes.reduce((sum, { x }) => sum + x.length, 0);
     const path = (kind, pieces) => pieces.length > 0 && h(`path.${kind}`, { d: pieces.join("") });
     const joined = (column) => strokes.filter((stroke) => stroke[column]).map((stroke) => `M${through(stroke.x, stroke[column]).join(" ")}`);
-    const dotted = strokes.filter(({ x }) => x.length === 1 || count <= fewEnoughForDots).flatMap(({ x, y }) => through(x, y));
     const smoothed = joined("smoothed");
+    const dotted = strokes.filter(({ x }) => x.length === 1 || (count <= fewEnoughForDots && !smoothed.length)).flatMap(({ x, y }) => through(x, y));
     return h("g.line", { ...painted(runs[run].colour), class: earlier && "earlier" },
       path("band", strokes.filter(({ low }) => low).map(({ x, low, high }) => `M${[...through(x, high), ...through(x, low).reverse()].join(" ")}Z`)),
       path(`${smoothed.length ? "raw" : "curve"}${count > dense ? ".dense" : ""}`, joined("y")),
       path("curve", smoothed),
-      path(smoothed.length ? "dots.raw" : "dots", dotted.map((point) => `M${point}h0`)),
+      path("dots", dotted.map((point) => `M${point}h0`)),
       path("gap", gaps.map(({ from, to }) => `M${across(from)},0H${across(to)}`)));
   }
 

@@ -6,10 +6,15 @@ import { swatch } from "../parts.js";
 
 const mostListed = 12;
 
+const isOf = (line) => ({ run, attempt }) => run === line?.run && attempt === line.attempt;
+
+// toMark is every reading, or of more than can be listed only the one that is pointed at.
+export const toMark = (readings, { line }) => (readings.length > mostListed ? readings.filter(isOf(line)) : readings);
+
 export const placeName = (x, overTime) => (overTime ? `${x < 60 ? `${x.toFixed(1)}s` : format.duration(x * 1000)} in` : `step ${format.count(x)}`);
 
 export function tip({ runs, overTime, ofResource, inBytes }, { x, line }, readings) {
-  const isPointedAt = ({ run, attempt }) => run === line?.run && attempt === line.attempt;
+  const isPointedAt = isOf(line);
   const rank = ({ value }) => (typeof value === "number" ? value : Number.MAX_VALUE);
   const sorted = readings.toSorted((a, b) => rank(b) - rank(a));
   // Of many runs, those around the one that is pointed at are listed.

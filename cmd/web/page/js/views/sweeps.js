@@ -25,7 +25,7 @@ export function sweepsView(route) {
       h("div.detail", `${goal(sweep.objective)} over ${sweep.parameters.map(({ name }) => name).join(", ")}`),
     ] },
     { title: "Trials", cell: tally },
-    { title: "Best trial", kind: "wide", cell: ({ winner }) => (winner ? [winner.name, h("div.detail.mono", parameters(winner))] : "–") },
+    { title: "Best trial", kind: "wide", cell: ({ winner }) => (winner ? [winner.name, h("div.detail", h("span.mono", parameters(winner)))] : "–") },
     { title: "Value", kind: "number", cell: ({ winner }) => metric(winner?.value) },
     { title: "Created", kind: "number muted", cell: (sweep) => time(sweep.createdAt) },
   ];
