@@ -25,6 +25,8 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+var everything = Window{math.Inf(-1), math.Inf(1)}
+
 func built(b Builder, points []store.Point) []Series {
 	for some := range slices.Chunk(points, 4) {
 		b.Add(some)
@@ -48,7 +50,7 @@ func listed(values ...float64) Series {
 func lay(o Options, all ...Series) *Layout {
 	var outlines []Outline
 	for _, series := range all {
-		outlines = append(outlines, series.Outline(Everything(), 400))
+		outlines = append(outlines, series.Outline(everything, 400))
 	}
 	return Lay(outlines, o)
 }
@@ -176,7 +178,7 @@ func TestAnOutlineIsSmallAndKeepsTheExtremes(t *testing.T) {
 			series.x[i] = math.Mod(x, period)
 		}
 		var kept []float64
-		for _, point := range series.Outline(Everything(), 50).points {
+		for _, point := range series.Outline(everything, 50).points {
 			kept = append(kept, point.value)
 		}
 		require.LessOrEqual(t, len(kept), 2*51+2)

@@ -13,7 +13,7 @@ export function openDialog(title, content, ...buttons) {
 }
 
 // closeDialogs is for when what they were opened on has gone from the screen.
-export const closeDialogs = () => document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
+export const closeDialogs = (selector = "dialog") => document.querySelectorAll(selector).forEach((dialog) => dialog.close());
 
 // action is a button that asks before it does its work, and shows in the dialog why the work failed.
 // detail is a sentence, or a function that makes the fields of a form; work is given their values.

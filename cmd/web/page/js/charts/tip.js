@@ -30,7 +30,7 @@ export function tip({ runs, overTime, ofResource, inBytes }, { x, line }, readin
       h(typeof value === "string" ? "b.not-finite" : "b", inBytes ? format.bytes(value) : isMean ? format.number(value, 6) : format.exact(value)),
       h("span.muted", format.listed(
         overTime && !ofResource && `step ${format.count(step)}`,
-        smoothed !== null && `smoothed ${format.number(smoothed)}`,
+        typeof smoothed === "number" && `smoothed ${format.number(smoothed)}`,
         isMean ? `mean of ${count}` : count > 1 && `last of ${count}`, range)));
   }
 

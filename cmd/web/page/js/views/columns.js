@@ -73,7 +73,7 @@ export function chooseColumns(route, names, shown) {
 // none stands in the address for an empty choice, which is not the same as no choice.
 const none = "-";
 const usualMetrics = 3;
-const usualParameters = () => Math.min(6, Math.max(3, Math.floor((innerWidth - 900) / 130)));
+const usualParameters = () => Math.min(6, Math.max(2, Math.floor((innerWidth - 900) / 130)));
 
 // shownColumns is the reader's choice, or else the commonest metrics and the parameters that differ. What the
 // rows are sorted by is always shown.

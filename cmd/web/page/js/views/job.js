@@ -27,8 +27,10 @@ export function jobView(route) {
 
   // startOver leaves nothing on screen that belongs to another job or attempt.
   function startOver(identity) {
-    if (tab && tab.identity.created !== identity.created) show(replaced, h("p.note", "The job that was shown here has been deleted. This is another of the same name."));
-    closeDialogs();
+    const isAnother = tab && tab.identity.created !== identity.created;
+    if (isAnother) show(replaced, h("p.note", "The job that was shown here has been deleted. This is another of the same name."));
+    // A note that is being written holds for any attempt.
+    closeDialogs(isAnother ? "dialog" : "dialog:not(:has(textarea))");
     tab?.end.abort();
     const end = new AbortController();
     tab = { identity, end, ...current.create({ ...route, signal: AbortSignal.any([route.signal, end.signal]) }, identity) };

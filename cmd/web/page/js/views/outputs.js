@@ -7,7 +7,7 @@ import * as format from "../format.js";
 import { empty, failure, isActive, searchField, table, time } from "../parts.js";
 
 const previewBytes = 256 * 1024;
-const places = { output: "Output folder", workdir: "Working directory", attempt: "Earlier attempt" };
+const places = { output: "Output folder", workdir: "Working directory", job: "Job’s folder", attempt: "Earlier attempt" };
 
 export function outputsTab(route, identity) {
   const path = `jobs/${pathOf(route.id)}`;

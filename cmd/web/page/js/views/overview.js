@@ -39,7 +39,7 @@ function outcome(job, lastLines) {
 
 // stepStatus tells a step that failed from one that was ended: on request, or because another failed.
 function stepStatus(job, step) {
-  const ended = job.failedStep ? job.failedStep !== step.name : job.endingAs || job.status === "Stopped" || job.status === "Suspended";
+  const ended = job.failedStep ? job.failedStep !== step.name : job.endingAs || !(isActive(job) || job.status === "Failed");
   return step.status === "Failed" && ended ? "Stopped" : step.status;
 }
 

@@ -61,7 +61,7 @@ const machine = ({ host, gpus, peak, workDir, outputDir }) => card("Machine", [
 
 const code = (pinned) => pinned && card("Code", [
   ["Project", [mono(pinned.root), pinned.inPlace && " (run in place)"]],
-  ["Commit", pinned.commit && [mono(pinned.commit), pinned.dirty && " with uncommitted changes"]],
+  ["Commit", pinned.commit && [mono(pinned.commit), pinned.branch && ` on ${pinned.branch}`, pinned.dirty && " with uncommitted changes"]],
   ["Size", format.listed(format.plural(pinned.files, "file"), format.bytes(pinned.bytes))],
   ["Not recorded", pinned.unrecorded],
 ]);

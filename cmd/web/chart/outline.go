@@ -8,9 +8,6 @@ import (
 // Window is the part of the x-axis that is shown, ends included.
 type Window struct{ First, Last float64 }
 
-// Everything is the window of a chart that is not zoomed in.
-func Everything() Window { return Window{math.Inf(-1), math.Inf(1)} }
-
 func (w Window) holds(x float64) bool { return x >= w.First && x <= w.Last }
 
 // point is one row of a series' columns. Low and high are a mean's, over the stretch that it stands for.
