@@ -64,7 +64,7 @@ func TestRealBrowsersUseEveryViewOfThePage(t *testing.T) {
 				part()
 				assert.Nil(t, v.value(`window.marked ?? null`))
 				v.until(`text("#trouble") === ""`)
-				v.consoleIsClean()
+				v.consoleIsClean("409") // a job may change between two requests
 			}
 			v.isToldWhenThePageIsStale()
 		})

@@ -26,6 +26,7 @@ const enoughToSearch = 5;
 export function chartBoard(route) {
   const [grid, controls, none] = [chartGrid(route), h("div.controls"), h("p.muted")];
   const search = searchField("metric", "Find a metric", route.get("metric"), (metric) => route.set({ metric }));
+  const setOutliers = ({ target }) => route.set({ outliers: target.checked ? "" : "shown" });
   const smooth = afterPause(100, (weight) => route.set({ smooth: Number(weight) || "" }));
 
   function update(runs, names) {
@@ -35,8 +36,7 @@ export function chartBoard(route) {
       h("label.option", "Smoothing",
         h("input", { type: "range", min: 0, max: 0.99, step: 0.01, value: weight, oninput: ({ target }) => smooth(target.value) }), h("output", weight.toFixed(2))),
       choices("X-axis", [["", "Step"], ["time", "Time"]], route.get("x"), setAxis),
-      h("label.option",
-        h("input", { type: "checkbox", checked: !route.get("outliers"), onchange: ({ target }) => route.set({ outliers: target.checked ? "" : "shown" }) }), "Ignore outliers"));
+      h("label.option", h("input", { type: "checkbox", checked: !route.get("outliers"), onchange: setOutliers }), "Ignore outliers"));
     const sought = route.get("metric").toLowerCase();
     const found = names.filter((name) => name.toLowerCase().includes(sought));
     search.hidden = names.length < enoughToSearch && !sought;

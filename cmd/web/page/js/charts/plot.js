@@ -41,5 +41,6 @@ export function curves({ x: axis, lines }, runs) {
   }
 
   // The first run matters most, so it is drawn last, on top.
-  return h("div.curves", { "data-key": "curves" }, h("svg", { viewBox: `0 0 ${axisLength} ${axisLength}`, preserveAspectRatio: "none" }, lines.toSorted((a, b) => b.run - a.run).map(line)));
+  return h("div.curves", { "data-key": "curves" },
+    h("svg", { viewBox: `0 0 ${axisLength} ${axisLength}`, preserveAspectRatio: "none" }, lines.toSorted((a, b) => b.run - a.run).map(line)));
 }

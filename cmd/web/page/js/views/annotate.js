@@ -24,5 +24,7 @@ export const annotate = (job) => action({
     h("label.field", "Labels, one KEY=VALUE to a line", h("textarea.mono", { name: "labels", rows: 4, autofocus: true }, format.pairs(job.labels).join("\n"))),
     h("label.field", "Note", h("textarea", { name: "note", rows: 4 }, job.note)),
   ],
-  work: ({ labels, note }) => post(`jobs/${pathOf(job)}/annotate`, { created: job.createdAt }, { ...labelChanges(job, labels), note: note === (job.note ?? "") ? null : note }),
+  work: ({ labels, note }) => post(`jobs/${pathOf(job)}/annotate`, { created: job.createdAt }, {
+    ...labelChanges(job, labels), note: note === (job.note ?? "") ? null : note,
+  }),
 });

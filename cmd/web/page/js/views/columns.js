@@ -31,7 +31,9 @@ export function metricColumn(column, rows) {
   return { name: column, title: titleOf(column), kind: "number", cell };
 }
 
-export const parameterColumn = (name) => ({ name: `param:${name}`, title: name, kind: "setting", cell: ({ parameters }) => h("div", own(parameters, name) ?? h("span.muted", "–")) });
+export const parameterColumn = (name) => ({
+  name: `param:${name}`, title: name, kind: "setting", cell: ({ parameters }) => h("div", own(parameters, name) ?? h("span.muted", "–")),
+});
 
 // groupMenus has a menu for each parameter that is grouped over, and one for the next.
 export function groupMenus(route, differing) {
@@ -58,8 +60,9 @@ export function chooseColumns(route, names, shown) {
   function draw() {
     const { metrics, parameters } = shown();
     const byName = (title) => ({ title, kind: "wide", cell: (name) => name });
+    const byKind = ([prefix, title]) => ({ title, cell: (name) => checkbox(`${title} ${name}`, "column", prefix + name, metrics) });
     show(content,
-      table([byName("Metric"), ...kinds.map(([prefix, title]) => ({ title, cell: (name) => checkbox(`${title} ${name}`, "column", prefix + name, metrics) }))], names.metrics),
+      table([byName("Metric"), ...kinds.map(byKind)], names.metrics),
       table([byName("Parameter"), { title: "Shown", cell: (name) => checkbox(`Show ${name}`, "param", name, parameters) }], names.parameters));
   }
   function reset() {

@@ -135,4 +135,5 @@ function selection(route, redraw) {
 }
 
 const keyHints = () => h("p.hints",
-  [["/", "search"], ["j k", "move"], ["Enter", "open"], ["x", "tick"], ["c", "compare"]].map(([keys, what]) => h("span", keys.split(" ").map((key) => h("kbd", key)), what)));
+  [["/", "search"], ["j k", "move"], ["Enter", "open"], ["x", "tick"], ["c", "compare"]]
+    .map(([keys, what]) => h("span", keys.split(" ").map((key) => h("kbd", key)), what)));

@@ -14,8 +14,9 @@ export function outputsTab(route, identity) {
   const [summary, body] = [h("span.muted"), h("div")];
   const search = () => route.get("search");
   const field = searchField("search", "Find a file", search(), (text) => route.set({ search: text }));
+  const open = (file) => preview(`${path}/output`, { ...identity, path: file.path }, file.size);
   const columns = [
-    { title: "File", kind: "wide", cell: (file) => h("button.link", { onclick: () => preview(`${path}/output`, { ...identity, path: file.path }, file.size) }, file.path) },
+    { title: "File", kind: "wide", cell: (file) => h("button.link", { onclick: () => open(file) }, file.path) },
     { title: "In", kind: "muted", cell: (file) => places[file.kind] },
     { title: "Size", kind: "number", cell: (file) => format.bytes(file.size) },
     { title: "Written", kind: "number muted", cell: (file) => time(file.modified) },

@@ -12,7 +12,8 @@ export function overviewTab(route) {
   const [notes, steps] = [h("div"), h("div.card.timeline")];
   const [metrics, resources, images] = [chartBoard(route), chartGrid(route, "small"), imageGrid(route)];
   const noMetrics = h("div.card", empty("No metrics reported",
-    "Log them to TensorBoard, W&B or MLflow, append JSON lines to ", h("code", "$HANDCAR_METRICS"), ", or pick them out of the log with ", h("code", "--metric loss"), "."));
+    "Log them to TensorBoard, W&B or MLflow, append JSON lines to ", h("code", "$HANDCAR_METRICS"),
+    ", or pick them out of the log with ", h("code", "--metric loss"), "."));
   const resourceSection = section("Resources", resources.element);
   return {
     element: h("div", notes, section("Steps", steps), section("Metrics", metrics.element, noMetrics), images.element, resourceSection),

@@ -15,7 +15,8 @@ const activeColumns = [
   { title: "Elapsed", kind: "number", cell: format.took },
 ];
 
-// A small job may start before a larger one that stands above it, so the rows have no numbers.
+const aboutOrder = "By priority, then age. A job that fits may start before one above it.";
+
 const waitingColumns = (reasonOf) => [
   { title: "Job", kind: "wide", cell: (job) => [jobLink(job), h("div.detail", reasonOf(job))] },
   { title: "Asks for", cell: (job) => format.demand(job.resources) },
@@ -56,7 +57,7 @@ export function queueView(route) {
         tile("Memory reserved", gauge("Memory", reserved.memory, offered.memory, format.bytes)));
       show(lists,
         section(counted("Running", active.length), active.length ? table(activeColumns, active, keyedByName) : h("div.card", empty("Nothing is running"))),
-        waiting("Waiting", queued, "Queued", (job) => whyQueued(job, suspended.jobs), "By priority, then age. A job that fits may start before one above it."),
+        waiting("Waiting", queued, "Queued", (job) => whyQueued(job, suspended.jobs), aboutOrder),
         suspended.total > 0 && waiting("Suspended", suspended, "Suspended", howToResume));
     },
   };

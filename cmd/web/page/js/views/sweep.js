@@ -30,7 +30,8 @@ export function sweepView(route) {
       show(plots, answer.scatters.length > 0 &&
         section("Parameters", h("div.charts.small", answer.scatters.map((plot) => scatter(plot, answer.ranked, ranking)))));
       show(body,
-        section([h("h2", "Ranking"), choices("Rank by", uses, ranking.objective.use, (use) => route.set({ use }))], trialTable(ranking, trials, charted, answer.causes)),
+        section([h("h2", "Ranking"), choices("Rank by", uses, ranking.objective.use, (use) => route.set({ use }))],
+          trialTable(ranking, trials, charted, answer.causes)),
         pager(answer, Number(route.get("offset")), (offset) => route.set({ offset })));
     },
   };
