@@ -36,17 +36,21 @@ func (s *Server) namedJobs(r *http.Request) (jobs []store.Job, missing []spec.ID
 	if err := checkCompared(len(ids), 1); err != nil {
 		return nil, nil, err
 	}
-	for _, id := range ids {
-		switch job, err := s.backend.Job(r.Context(), id); {
-		case errors.Is(err, store.ErrNotFound):
-			missing = append(missing, id)
-		case err != nil:
-			return nil, nil, err
-		default:
-			jobs = append(jobs, job)
+	found, err := askEach(ids, func(id spec.ID) (*store.Job, error) {
+		job, err := s.backend.Job(r.Context(), id)
+		if errors.Is(err, store.ErrNotFound) {
+			return nil, nil
+		}
+		return &job, err
+	})
+	for i, job := range found {
+		if job == nil {
+			missing = append(missing, ids[i])
+		} else {
+			jobs = append(jobs, *job)
 		}
 	}
-	return jobs, missing, nil
+	return jobs, missing, err
 }
 
 // reporting is a job, and the names under which it has reported.
@@ -67,13 +71,8 @@ func (s *Server) describeComparison(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	all := make([]reporting, len(jobs))
-	for i, job := range jobs {
-		if all[i], err = s.reportingOf(r, job); err != nil {
-			return nil, err
-		}
-	}
-	return object{"reporting": all, "missing": missing, "table": results.Of(jobs, r.URL.Query()["group"])}, nil
+	all, err := askEach(jobs, func(job store.Job) (reporting, error) { return s.reportingOf(r, job) })
+	return object{"reporting": all, "missing": missing, "table": results.Of(jobs, r.URL.Query()["group"])}, err
 }
 
 // diffJobs compares the first job with each of the others.
@@ -85,13 +84,5 @@ func (s *Server) diffJobs(r *http.Request) (any, error) {
 	if len(missing) > 0 {
 		return nil, refusal{http.StatusConflict, "job " + missing[0].String() + " has been deleted"}
 	}
-	reports := []compare.Report{}
-	for _, other := range jobs[1:] {
-		report, err := s.backend.Compare(r.Context(), jobs[0], other)
-		if err != nil {
-			return nil, err
-		}
-		reports = append(reports, report)
-	}
-	return reports, nil
+	return askEach(jobs[1:], func(other store.Job) (compare.Report, error) { return s.backend.Compare(r.Context(), jobs[0], other) })
 }

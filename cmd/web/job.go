@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -81,11 +82,11 @@ func (s *Server) lastLines(r *http.Request, job store.Job, lines int) []string {
 
 // causes gives, by NAMESPACE/NAME, a line from the log of each job whose record says only how its program exited.
 func (s *Server) causes(r *http.Request, jobs []store.Job) map[string]string {
+	failed := slices.DeleteFunc(slices.Clone(jobs), func(job store.Job) bool { return job.Reason != store.ReasonStepFailed })
+	logs, _ := askEach(failed, func(job store.Job) ([]string, error) { return s.lastLines(r, job, 200), nil })
 	causes := map[string]string{}
-	for _, job := range jobs {
-		if job.Reason == store.ReasonStepFailed {
-			causes[job.ID.String()] = causeIn(s.lastLines(r, job, 200))
-		}
+	for i, job := range failed {
+		causes[job.ID.String()] = causeIn(logs[i])
 	}
 	return causes
 }

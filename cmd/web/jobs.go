@@ -71,15 +71,14 @@ func (s *Server) measureJobs(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	tables, err := askEach(jobs, func(job store.Job) (results.Table, error) {
+		return s.backend.Table(r.Context(), results.Query{Filter: store.Filter{Namespace: job.Namespace, Name: job.Name}, Sizes: true})
+	})
 	sizes := map[string]*int64{}
-	for _, job := range jobs {
-		table, err := s.backend.Table(r.Context(), results.Query{Filter: store.Filter{Namespace: job.Namespace, Name: job.Name}, Sizes: true})
-		if err != nil {
-			return nil, err
-		}
+	for _, table := range tables {
 		for _, row := range table.Rows {
-			sizes[job.ID.String()] = row.Bytes
+			sizes[row.Job.ID.String()] = row.Bytes
 		}
 	}
-	return sizes, nil
+	return sizes, err
 }

@@ -17,6 +17,8 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"handcar/runner"
 	"handcar/spec"
 	"handcar/store"
@@ -135,6 +137,20 @@ func asJSON(answer func(*http.Request) (any, error)) handler {
 		w.Header().Set("Content-Type", "application/json")
 		return json.NewEncoder(w).Encode(value)
 	}
+}
+
+// askEach asks about several items at a time, since a backend may be a round trip away.
+func askEach[Item, Answer any](items []Item, ask func(Item) (Answer, error)) ([]Answer, error) {
+	answers := make([]Answer, len(items))
+	var group errgroup.Group
+	group.SetLimit(8)
+	for i, item := range items {
+		group.Go(func() (err error) {
+			answers[i], err = ask(item)
+			return err
+		})
+	}
+	return answers, group.Wait()
 }
 
 // number reads a parameter that may be absent.
