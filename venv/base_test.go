@@ -25,6 +25,7 @@ func TestAJobWhoseBaseChangedWhileItWaitedDoesNotTrain(t *testing.T) {
 	plan := w.plan(w.request(python{BaseEnv: base}))
 	w.installInto(base, "gamma")
 	first := w.prepare(plan)
+	assert.Equal(t, []string{"alpha==1.0", "gamma==1.0"}, first.env.Record.Base)
 
 	w.index.Add(pkg{Name: "alpha", Version: "2.0"})
 	w.installInto(base, "alpha==2.0")

@@ -179,11 +179,17 @@ func (b *build) buildPackage(ctx context.Context, env Env, local Package, code s
 	}
 	args := append([]string{"pip", "install", "--python", b.python(), "--no-deps", "--no-sources", "--no-compile-bytecode", "--link-mode", "copy"}, b.work.flags...)
 	// meson-python's editable install builds again at each import, in a folder that is gone by then.
-	if !strings.Contains(original, `"mesonpy"`) && !strings.Contains(original, `'mesonpy'`) {
+	editable := !strings.Contains(original, `"mesonpy"`) && !strings.Contains(original, `'mesonpy'`)
+	if editable {
 		args = append(args, "--editable")
 	}
 	if _, err := b.work.run(ctx, b.log, append(args, fileURL(dir))...); err != nil {
 		return manifest, list, err
+	}
+	if !editable {
+		if err := completeSource(dir, b.site()); err != nil {
+			return manifest, list, err
+		}
 	}
 	var written []string
 	if manifest.Inputs, written, err = trace.Finish(inSource, b.environ); err != nil {
@@ -191,4 +197,19 @@ func (b *build) buildPackage(ctx context.Context, env Env, local Package, code s
 	}
 	list, err = b.storeBuild(&manifest, written)
 	return manifest, list, err
+}
+
+// completeSource adds installed files to the packages at the top of a source folder, which a script there imports first.
+func completeSource(dir, site string) error {
+	return walkFiles(site, func(path string, info os.FileInfo) error {
+		rel, _ := files.Within(site, path)
+		top, _, inPackage := strings.Cut(rel, "/")
+		if !inPackage || !isDir(filepath.Join(dir, top)) || exists(filepath.Join(dir, rel)) {
+			return nil
+		}
+		if err := os.MkdirAll(filepath.Dir(filepath.Join(dir, rel)), 0o700); err != nil {
+			return err
+		}
+		return files.CopyFile(path, filepath.Join(dir, rel), info.Mode())
+	})
 }

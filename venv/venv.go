@@ -147,7 +147,9 @@ func (e Env) forPlan(plan Plan) Env {
 	if base := python.Base; base != nil {
 		record.Base, record.Conda, record.BaseEditables = pins(base.Packages), base.Conda, plan.BaseEditables
 		if e.Python == nil {
-			record.BaseEnv, record.BasePackages = base.Dir, digest(base.Packages)
+			// It may have gained packages while the job waited.
+			now := versionsOf(base.distributions())
+			record.BaseEnv, record.BasePackages, record.Base = base.Dir, digest(now), pins(now)
 		}
 		if record.Torch == "" {
 			record.Torch = base.Torch
