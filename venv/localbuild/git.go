@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"handcar/store/files"
 )
@@ -43,6 +44,21 @@ func trackedIn(root string) map[string]bool {
 		}
 	}
 	return tracked
+}
+
+// ageIgnored makes what earlier builds left look outdated. A build that took it for fresh would not open
+// its sources, and later edits to those would go unnoticed.
+func ageIgnored(dir string) error {
+	longAgo := time.Date(1990, 1, 1, 0, 0, 0, 0, time.UTC) // a zip file holds no time before 1980
+	for rel := range strings.SplitSeq(git(dir, "ls-files", "-z", "--others", "--ignored", "--exclude-standard"), "\x00") {
+		if rel == "" {
+			continue
+		}
+		if err := forgetRead(filepath.Join(dir, rel), longAgo); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // refreshIndex spares git from reading every file of a copy to learn that it is unchanged, which would make each an input.

@@ -82,3 +82,11 @@ func TestACopyWithLargeFilesIsCleanToGitAndTheyAreInputs(t *testing.T) {
 	sh(t, source, "echo more >>lib.a")
 	assert.False(t, inputs.Hold(source, nil))
 }
+
+func TestASourceCountsEvenIfTheUsersOwnBuildOfItIsFresh(t *testing.T) {
+	source := t.TempDir()
+	sh(t, source, "git init -q; echo table.py >.gitignore; echo first >table.in; touch -t 202001010000 table.in; cp table.in table.py")
+	inputs, _, _ := build(t, source, t.TempDir(), "if [ table.in -nt table.py ]; then cp table.in table.py; fi")
+	sh(t, source, "echo other >table.in")
+	assert.False(t, inputs.Hold(source, nil))
+}

@@ -29,6 +29,9 @@ func Start(source, dir string) (*Trace, error) {
 	if err := Copy(source, dir); err != nil {
 		return nil, err
 	}
+	if err := ageIgnored(dir); err != nil {
+		return nil, err
+	}
 	refreshIndex(dir)
 	t := &Trace{source: source, dir: dir, before: map[string]files.Stamp{}, blind: !KeepsAccessTimes(dir)}
 	return t, walk(dir, func(rel string, info fs.FileInfo) error {
