@@ -15,32 +15,33 @@ import (
 const (
 	notePrefix = "handcar.dev/"
 
-	noteScript       = notePrefix + "script"
-	noteFunction     = notePrefix + "function"
-	notePython       = notePrefix + "python"
-	noteBaseEnv      = notePrefix + "base-env"
-	noteWith         = notePrefix + "with"
-	noteRequirements = notePrefix + "requirements"
-	noteIndexURL     = notePrefix + "index-url"
-	noteFindLinks    = notePrefix + "find-links"
-	noteExtra        = notePrefix + "extra"
-	noteGroup        = notePrefix + "group"
-	noteIgnore       = notePrefix + "ignore"
-	noteMetric       = notePrefix + "metric"
-	noteAfter        = notePrefix + "after"
-	noteGrace        = notePrefix + "grace"
-	noteRetries      = notePrefix + "retries"
-	notePriority     = notePrefix + "priority"
-	noteResumeArgs   = notePrefix + "resume-args"
-	noteProject      = notePrefix + "project"
-	noteExclude      = notePrefix + "exclude"
-	noteShare        = notePrefix + "share"
-	noteInPlace      = notePrefix + "in-place"
-	noteOffline      = notePrefix + "offline"
-	noteRefresh      = notePrefix + "refresh"
-	noteFrom         = notePrefix + "from"
-	notePrepareOnly  = notePrefix + "prepare-only"
-	noteGPUIfAny     = notePrefix + "gpu-if-any"
+	noteScript        = notePrefix + "script"
+	noteFunction      = notePrefix + "function"
+	notePython        = notePrefix + "python"
+	noteIndexStrategy = notePrefix + "index-strategy"
+	noteBaseEnv       = notePrefix + "base-env"
+	noteWith          = notePrefix + "with"
+	noteRequirements  = notePrefix + "requirements"
+	noteIndexURL      = notePrefix + "index-url"
+	noteFindLinks     = notePrefix + "find-links"
+	noteExtra         = notePrefix + "extra"
+	noteGroup         = notePrefix + "group"
+	noteIgnore        = notePrefix + "ignore"
+	noteMetric        = notePrefix + "metric"
+	noteAfter         = notePrefix + "after"
+	noteGrace         = notePrefix + "grace"
+	noteRetries       = notePrefix + "retries"
+	notePriority      = notePrefix + "priority"
+	noteResumeArgs    = notePrefix + "resume-args"
+	noteProject       = notePrefix + "project"
+	noteExclude       = notePrefix + "exclude"
+	noteShare         = notePrefix + "share"
+	noteInPlace       = notePrefix + "in-place"
+	noteOffline       = notePrefix + "offline"
+	noteRefresh       = notePrefix + "refresh"
+	noteFrom          = notePrefix + "from"
+	notePrepareOnly   = notePrefix + "prepare-only"
+	noteGPUIfAny      = notePrefix + "gpu-if-any"
 
 	noteProcs     = notePrefix + "procs"     // on a job or a runtime
 	notePackages  = notePrefix + "packages"  // on a runtime
@@ -91,37 +92,45 @@ func into[T any](target *T, parse func(string) (T, error)) func(string) error {
 func (r *resolver) readAnnotations() error {
 	job, python := &r.job, &r.job.Python
 	return noteReaders{
-		noteScript:       into(&job.Script, parseText),
-		noteFunction:     into(&job.Function, parseText),
-		notePython:       into(&python.Version, parseText),
-		noteBaseEnv:      into(&python.BaseEnv, parseText),
-		noteWith:         into(&python.With, parseLines),
-		noteRequirements: into(&python.Requirements, parseLines),
-		noteIndexURL:     into(&python.IndexURLs, parseLines),
-		noteFindLinks:    into(&python.FindLinks, parseLines),
-		noteExtra:        into(&python.Extras, parseLines),
-		noteGroup:        into(&python.Groups, parseLines),
-		noteIgnore:       into(&r.ignore, parseLines),
-		noteMetric:       into(&job.Metrics, parseMetrics),
-		noteAfter:        into(&job.After, job.parseAfter),
-		noteGrace:        into(&job.Grace, ParseDuration),
-		noteRetries:      into(&job.Retries, wholeNumber(0, maxRetries)),
-		notePriority:     into(&job.Priority, wholeNumber(-maxPriority, maxPriority)),
-		noteResumeArgs:   into(&job.ResumeArgs, parseResumeArgs),
-		noteProject:      into(&job.Project, parseText),
-		noteExclude:      into(&job.Exclude, parseLines),
-		noteShare:        into(&job.Share, parseLines),
-		noteInPlace:      into(&job.InPlace, parseBool),
-		noteOffline:      into(&job.Offline, parseBool),
-		noteRefresh:      into(&job.Refresh, parseBool),
-		noteFrom:         into(&job.From, job.parseFrom),
-		notePrepareOnly:  into(&job.PrepareOnly, parseBool),
-		noteProcs:        into(new(string), parseProcs),
-		noteGPUIfAny:     into(&job.Resources.GPUIfAny, parseBool),
+		noteScript:        into(&job.Script, parseText),
+		noteFunction:      into(&job.Function, parseText),
+		notePython:        into(&python.Version, parseText),
+		noteIndexStrategy: into(&python.IndexStrategy, parseIndexStrategy),
+		noteBaseEnv:       into(&python.BaseEnv, parseText),
+		noteWith:          into(&python.With, parseLines),
+		noteRequirements:  into(&python.Requirements, parseLines),
+		noteIndexURL:      into(&python.IndexURLs, parseLines),
+		noteFindLinks:     into(&python.FindLinks, parseLines),
+		noteExtra:         into(&python.Extras, parseLines),
+		noteGroup:         into(&python.Groups, parseLines),
+		noteIgnore:        into(&r.ignore, parseLines),
+		noteMetric:        into(&job.Metrics, parseMetrics),
+		noteAfter:         into(&job.After, job.parseAfter),
+		noteGrace:         into(&job.Grace, ParseDuration),
+		noteRetries:       into(&job.Retries, wholeNumber(0, maxRetries)),
+		notePriority:      into(&job.Priority, wholeNumber(-maxPriority, maxPriority)),
+		noteResumeArgs:    into(&job.ResumeArgs, parseResumeArgs),
+		noteProject:       into(&job.Project, parseText),
+		noteExclude:       into(&job.Exclude, parseLines),
+		noteShare:         into(&job.Share, parseLines),
+		noteInPlace:       into(&job.InPlace, parseBool),
+		noteOffline:       into(&job.Offline, parseBool),
+		noteRefresh:       into(&job.Refresh, parseBool),
+		noteFrom:          into(&job.From, job.parseFrom),
+		notePrepareOnly:   into(&job.PrepareOnly, parseBool),
+		noteProcs:         into(new(string), parseProcs),
+		noteGPUIfAny:      into(&job.Resources.GPUIfAny, parseBool),
 	}.read(r.m.origin, r.m.Annotations)
 }
 
 func parseText(value string) (string, error) { return value, nil }
+
+func parseIndexStrategy(value string) (string, error) {
+	if !slices.Contains([]string{"first-index", "unsafe-first-match", "unsafe-best-match"}, value) {
+		return "", fmt.Errorf("%q is not one of first-index, unsafe-first-match and unsafe-best-match", value)
+	}
+	return value, nil
+}
 
 func parseLines(value string) ([]string, error) { return lines(value), nil }
 

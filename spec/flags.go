@@ -16,9 +16,9 @@ import (
 
 // Flags holds the flags of `run` as typed. An empty field was not given.
 type Flags struct {
-	Namespace, Name, Runtime, Python, BaseEnv, Dataset, Model string
-	Nodes, Procs, GPUs, CPUs, Memory                          string
-	Deadline, Grace, Retries, Priority, ResumeArgs, Project   string
+	Namespace, Name, Runtime, Python, BaseEnv, IndexStrategy, Dataset, Model string
+	Nodes, Procs, GPUs, CPUs, Memory                                         string
+	Deadline, Grace, Retries, Priority, ResumeArgs, Project                  string
 
 	With, Requirements, IndexURLs, FindLinks, Extras, Groups []string
 	From, Exclude, Share                                     []string
@@ -77,6 +77,7 @@ func (w *flagWriter) write(f Flags) error {
 func (w *flagWriter) annotations(f Flags) {
 	w.note(notePython, f.Python)
 	w.note(noteBaseEnv, f.BaseEnv)
+	w.note(noteIndexStrategy, f.IndexStrategy)
 	w.note(noteGrace, f.Grace)
 	w.note(noteRetries, f.Retries)
 	w.note(notePriority, f.Priority)

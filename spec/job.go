@@ -107,6 +107,8 @@ type Python struct {
 	Extras       []string `json:"extras,omitempty"`
 	Groups       []string `json:"groups,omitempty"`
 	BaseEnv      string   `json:"baseEnv,omitempty"`
+	// IndexStrategy is uv's rule for a package that several indexes have.
+	IndexStrategy string `json:"indexStrategy,omitempty"`
 }
 
 // Initializer fills a job's dataset or model folder.

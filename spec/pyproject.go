@@ -23,7 +23,8 @@ func (f Flags) WithProjectDefaults(pyprojectPath string) (Flags, error) {
 	}
 	d := &Flags{}
 	targets := map[string]any{
-		"runtime": &d.Runtime, "python": &d.Python, "base-env": &d.BaseEnv, "dataset": &d.Dataset, "model": &d.Model,
+		"runtime": &d.Runtime, "python": &d.Python, "base-env": &d.BaseEnv, "index-strategy": &d.IndexStrategy,
+		"dataset": &d.Dataset, "model": &d.Model,
 		"nodes": &d.Nodes, "procs": &d.Procs, "gpus": &d.GPUs, "cpus": &d.CPUs, "memory": &d.Memory,
 		"deadline": &d.Deadline, "grace": &d.Grace, "retries": &d.Retries, "priority": &d.Priority, "resume-args": &d.ResumeArgs,
 		"with": &d.With, "requirements": &d.Requirements, "index-url": &d.IndexURLs, "find-links": &d.FindLinks,

@@ -13,7 +13,7 @@ import (
 
 // settingsForFlags gives, for each flag that uv advises, what does the same for a job.
 var settingsForFlags = [][2]string{
-	{"--index-strategy unsafe-best-match", "UV_INDEX_STRATEGY=unsafe-best-match"},
+	{"--index-strategy unsafe-best-match", "--index-strategy unsafe-best-match"},
 	{"--prerelease=allow", "--with=--pre"},
 	{"--native-tls", "UV_NATIVE_TLS=1"},
 	{"--system-certs", "UV_SYSTEM_CERTS=1"},
@@ -60,9 +60,9 @@ func explain(err error, lines []string) error {
 	switch {
 	case i < 0:
 	case strings.HasPrefix(settingsForFlags[i][1], "-"):
-		message += "; uv advises what " + settingsForFlags[i][1] + " does"
+		message += "; uv's advice is to add " + settingsForFlags[i][1]
 	default:
-		message += "; uv advises what `" + settingsForFlags[i][1] + " handcar run …` does"
+		message += "; uv's advice is to set " + settingsForFlags[i][1] + " in your shell"
 	}
 	if message != err.Error() {
 		err = errors.New(message)

@@ -153,6 +153,9 @@ func (p *planner) settings() (settings, error) {
 			configs = append(configs, config)
 		}
 	}
+	if strategy := p.req.Python.IndexStrategy; strategy != "" {
+		set.Vars["UV_INDEX_STRATEGY"] = strategy
+	}
 	if p.recipe.Index.NoIsolation {
 		set.Vars["UV_NO_BUILD_ISOLATION"] = "1"
 	}

@@ -55,12 +55,15 @@ func TestAnInstallersAdviceWorksAsGiven(t *testing.T) {
 	w, extra := newWorld(t), indextest.Start(t)
 	extra.Add(pkg{Name: "alpha", Version: "0.1"})
 	w.write(texts{"requirements.txt": "--extra-index-url " + extra.URL + "\nalpha>=1\n"})
-	j, err := w.try(w.plan(w.request(python{})))
-	require.ErrorContains(t, err, "UV_INDEX_STRATEGY=unsafe-best-match")
+	_, err := w.try(w.plan(w.request(python{})))
+	require.ErrorContains(t, err, "add --index-strategy unsafe-best-match")
 	assert.ErrorContains(t, err, "requirements.txt")
-	assert.NotContains(t, j.log+err.Error(), "--index-strategy")
-	w.setenv("UV_INDEX_STRATEGY=unsafe-best-match")
-	assert.Equal(t, "alpha==1.0", w.start(python{}).locked())
+	assert.Equal(t, "alpha==1.0", w.start(python{IndexStrategy: "unsafe-best-match"}).locked())
+
+	w.index.Add(pkg{Name: "early", Version: "1.0rc1"})
+	w.write(texts{"requirements.txt": "early\n"})
+	w.index.Add(pkg{Name: "early", Version: "0.9"})
+	assert.Equal(t, "early==1.0rc1", w.start(python{With: []string{"--pre"}}).locked())
 }
 
 func TestARunNamesTheCommitOfABranchAndARefreshMovesIt(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"handcar/runner/project"
 	"handcar/runner/provenance"
 	"handcar/runner/queue"
+	"handcar/spec"
 	"handcar/store"
 	"handcar/venv"
 )
@@ -205,7 +206,8 @@ func describeEnvironment(env *venv.Record) string {
 		return ""
 	}
 	return listed("Python "+env.PythonVersion, when(env.Source != "", english.Plural(env.Packages, "package", "")+" from "+env.Source),
-		when(env.BaseEnv != "", "over "+env.BaseEnv), when(env.Torch != "", "torch for "+env.Torch))
+		when(env.BaseEnv != "", "over "+env.BaseEnv), when(env.BaseEnv == "" && len(env.Conda) > 0, "over "+english.Plural(len(env.Conda), "conda package", "")),
+		when(len(env.Installed) > 0, "the job installed "+spec.Some(env.Installed)), when(env.Torch != "", "torch for "+env.Torch))
 }
 
 func describeFetch(record *initializer.Record) string {

@@ -36,6 +36,7 @@ func (o *submitOptions) jobFlags() []cli.Flag {
 		listFlag(&f.Requirements, "requirements", "install the requirements in `FILE`", "r"),
 		listFlag(&f.IndexURLs, "index-url", "take packages from the index at `URL`; any after the first are extra"),
 		listFlag(&f.FindLinks, "find-links", "also look for packages in `DIR`"),
+		textFlag(&f.IndexStrategy, "index-strategy", "choose among indexes by uv's `RULE`, such as unsafe-best-match"),
 		listFlag(&f.Extras, "extra", "install the project's extra `NAME`"),
 		listFlag(&f.Groups, "group", "install the project's dependency group `NAME`"),
 		textFlag(&f.Python, "python", "use the Python of this `VERSION` or path"),
