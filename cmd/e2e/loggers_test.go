@@ -102,6 +102,15 @@ func TestTheBestValueOfACrashedAttemptDoesNotWin(t *testing.T) {
 	assert.Contains(t, s.ok("sweep", "rank", "tune", "--pick", "other", "--metric", "other"), "Winner: tune-1", "nor when it is picked afterwards")
 }
 
+func TestAnEarlyWarningLeavesTheRecordOnceTheMetricMatches(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.submitShell("job", `echo train_loss=2; until test -e "$OUTSIDE/go"; do sleep 0.05; done; echo loss=1`, "--metric", "loss")
+	s.eventually("there is a warning", func() bool { return len(s.get("job").Notices) == 1 })
+	s.write(s.outside("go"), "go")
+	assert.Empty(t, s.await("job", store.Complete).Notices)
+}
+
 func TestAMetricThatDoesNotMatchIsSaidEarlyAndCanBePickedAfterwards(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)

@@ -66,7 +66,8 @@ func (c *Collector) isCopy(s *series, originals []*series) (bool, error) {
 		// folder, or one's file is a copy of the other's.
 		isLogged := precedenceOf(s.from, source.Run{}) == loggedValues
 		sameDates := s.run.Opened != 0 && s.run.Opened == original.run.Opened && s.first.Time == original.first.Time
-		if s.from == original.from && !(isLogged && (s.run.Path == original.run.Path || sameDates)) {
+		mayBeCopy := s.from != original.from || isLogged && (s.run.Path == original.run.Path || sameDates)
+		if !mayBeCopy {
 			continue
 		}
 		var partErr, wholeErr error

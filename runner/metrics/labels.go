@@ -2,8 +2,12 @@ package metrics
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
+
+	"handcar/store"
+	"handcar/store/files"
 )
 
 // maxLabelLength keeps a run's part of a name readable.
@@ -11,7 +15,7 @@ const maxLabelLength = 100
 
 // runLabels names runs by the parts of their paths that differ, such as train and validation. Runs of
 // several loggers also get the logger's name, and runs that are still alike get numbers.
-func runLabels(all []*series) []string {
+func runLabels(job store.Job, all []*series) []string {
 	labels, bySource := make([]string, len(all)), map[string][]int{}
 	for i, s := range all {
 		bySource[s.from] = append(bySource[s.from], i)
@@ -19,7 +23,7 @@ func runLabels(all []*series) []string {
 	for from, members := range bySource {
 		paths := make([][]string, len(members))
 		for i, member := range members {
-			paths[i] = strings.Split(all[member].run.Path, "/")
+			paths[i] = strings.Split(shortPath(job, all[member].run.Path), "/")
 		}
 		for i, label := range distinctParts(paths) {
 			switch {
@@ -32,6 +36,19 @@ func runLabels(all []*series) []string {
 		}
 	}
 	return labels
+}
+
+// shortPath words a run's folder as the script would, so that no name holds a path of the home.
+func shortPath(job store.Job, path string) string {
+	if rel, inside := files.Within(job.OutputDir, path); inside {
+		return filepath.Join("output", rel)
+	}
+	if rel, inside := files.Within(job.WorkDir, path); inside && rel != "." {
+		return rel
+	} else if inside {
+		return "workdir"
+	}
+	return path
 }
 
 func distinctParts(paths [][]string) []string {

@@ -163,6 +163,12 @@ func (c *Collector) loggerFileAt(folder *Folder, path string) *loggerFile {
 
 // read takes a bounded part of what is new.
 func (f *loggerFile) read(final bool) (more bool) {
+	// A reader's bug must not end the supervisor, and with it the job.
+	defer func() {
+		if fault := recover(); fault != nil {
+			f.complain(fmt.Errorf("could not be read: %v", fault))
+		}
+	}()
 	more, err := f.reader.Read(f, final)
 	if err != nil {
 		f.complain(err)

@@ -86,6 +86,7 @@ func TestSeveralRunsAreSeparateSeries(t *testing.T) {
 			[]run{{"a/train/tb", 0, []float32{1}}, {"a/val/tb", 0, []float32{2}}, {"b/train/tb", 0, []float32{3}}},
 			map[string]string{"a/train/m": "0:1", "a/val/m": "0:2", "b/train/m": "0:3"},
 		},
+		"two places":        {[]run{{"workspace/output", 0, []float32{1}}, {"workspace/output/val", 0, []float32{2}}}, map[string]string{"output/m": "0:1", "output/val/m": "0:2"}},
 		"one folder":        {[]run{{"runs", 0, []float32{1, 2}}, {"runs", 0, []float32{3}}}, map[string]string{"run-1/m": "0:1 1:2", "run-2/m": "0:3"}},
 		"one value each":    {[]run{{"runs", 9, []float32{1}}, {"runs", 9, []float32{3}}}, map[string]string{"run-1/m": "9:1", "run-2/m": "9:3"}},
 		"a reopened writer": {[]run{{"runs", 0, []float32{1}}, {"runs", 1, []float32{2}}, {"runs", 1, []float32{3}}}, map[string]string{"m": "0:1 1:2 1:3"}},

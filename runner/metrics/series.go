@@ -240,7 +240,7 @@ func (c *Collector) nameSeries(m *metric) {
 	shown := m.shown()
 	names := []string{m.name}
 	if len(shown) > 1 || m.wasSplit && shown[0].run.Path != "" {
-		names = runLabels(shown)
+		names = runLabels(c.config.Job, shown)
 		for i := range names {
 			names[i] = metricName([]byte(c.config.Credentials.Mask(names[i]) + "/" + m.name))
 		}

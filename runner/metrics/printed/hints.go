@@ -103,5 +103,6 @@ func resembles(wanted, seen string) bool {
 		}, name)
 	}
 	wanted, seen = plain(wanted), plain(seen)
-	return wanted == seen || min(len(wanted), len(seen)) >= 3 && (strings.HasPrefix(wanted, seen) || strings.Contains(seen, wanted))
+	return len(wanted) > 1 && strings.HasSuffix(seen, wanted) || wanted == seen ||
+		min(len(wanted), len(seen)) >= 3 && (strings.HasPrefix(wanted, seen) || strings.Contains(seen, wanted))
 }

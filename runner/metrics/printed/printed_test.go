@@ -64,6 +64,7 @@ func TestAMetricIsPickedByItsWholeName(t *testing.T) {
 		"1 | aux loss: 9 | loss: 0.8\nval loss: 9\n":          "0.8",
 		"val loss: 9\n[test] 4 loss: 9\nloss: 1\nbest loss=9": "1",
 		"1 | val acc: 9 | loss: 0.8\nloss: 0.7":               "0.8 0.7",
+		"val loss: 2\n1 | test acc 9 | val loss: 1":           "2 1",
 		"Test set: Average loss: 0.5\n":                       "0.5",
 	} {
 		found, picker := scan("loss", output)
@@ -167,6 +168,8 @@ func TestAMissingMetricGetsPatternsThatWorkOrTheNamesSeen(t *testing.T) {
 	_, picker = scan("accuracy", nanoGPT)
 	hint, near = picker.Hint("accuracy", nil)
 	assert.Equal(t, []any{"it does report acc", true}, []any{hint, near})
+	hint, near = picker.Hint("f1", []string{"eval_f1"})
+	assert.Equal(t, []any{"it does report eval_f1", true}, []any{hint, near})
 	hint, near = picker.Hint("val_lr", []string{"f1"})
 	assert.Equal(t, []any{"the names seen include acc, f1, loss, lr", false}, []any{hint, near})
 }

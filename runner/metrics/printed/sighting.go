@@ -127,7 +127,9 @@ func formAt(text []byte, start int, name string) (f form) {
 	first, _ := utf8.DecodeRune(word)
 	isValue := bytes.HasSuffix(earlier, []byte("=")) || bytes.HasSuffix(word, []byte("."))
 	if unicode.IsLetter(first) && !isValue && !isOneOf(word, unqualifying) {
-		f.word, before = string(word), earlier
+		if f.word, before = string(word), earlier; isOneOf(word, phases) {
+			return f
+		}
 	}
 	for at, word := range words(before) {
 		if !isOneOf(word, phases) {

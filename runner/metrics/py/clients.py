@@ -1,7 +1,8 @@
 """Makes Kubeflow's two clients report every value, and Hydra say where each of its runs begins.
 
-To spare a cluster's controller, each client drops what comes within five seconds of its last post, and the
-job's final value is often among that. Here they append to a file instead. Only public names are replaced.
+To spare a cluster's controller, each client drops what comes within five seconds of its last post,
+and the job's final value is often among that. Here they append to a file instead. Only public
+names are replaced.
 """
 
 from __future__ import annotations
