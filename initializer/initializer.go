@@ -1,7 +1,8 @@
 // Package initializer turns a URI into a folder of verified files.
 //
-// A source (schemes.go lists their kinds) lists its files. Those that the file store lacks
-// are brought into it, and only then is the job's folder filled from the store. Whenever a process dies:
+// A local source is frozen at submit (freeze.go). A remote one (schemes.go lists their kinds) lists its
+// files. Those that the file store lacks are brought into it, and only then is the job's folder filled
+// from the store. Whenever a process dies:
 //
 //   - A file enters the store only whole and verified. Until then it lies under sources/, where the
 //     next fetch resumes it.

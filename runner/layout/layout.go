@@ -21,7 +21,6 @@ import (
 	"syscall"
 
 	"handcar/runner/mount"
-	"handcar/spec"
 	"handcar/store"
 	"handcar/store/files"
 )
@@ -200,59 +199,6 @@ func (p *placement) write(dir string, file PrivateFile) error {
 	return p.backdate(dir, file.Path, file.Modified)
 }
 
-// restore brings back what Close removed, and mends the copies that a power cut left short.
-func (f *Folder) restore(part *laidPart) (err error) {
-	if part.placement, err = loadPlacement(f.dir, part.Dir); err != nil {
-		return err
-	}
-	dest := f.path(part.Dir)
-	if err := checkFingerprints(part.watched()); err != nil {
-		return err
-	}
-	if err := f.holdLayer(part); err != nil {
-		return err
-	}
-	if err := part.restoreReleased(dest); err != nil {
-		return err
-	}
-	wanted := map[string]bool{}
-	for _, file := range part.Trimmed {
-		wanted[file] = true
-	}
-	walk(dest, func(file string, info fs.FileInfo) {
-		switch {
-		case !part.untouched(file, info):
-		case part.copied:
-			part.stamp(file, info)
-		case part.Stamps[file].Size != info.Size():
-			wanted[file] = true
-		}
-	})
-	part.copied = false
-	// No job has run since, so whatever is at such a path is an unfinished copy.
-	for file := range wanted {
-		if err := files.UnlessMissing(os.Remove(dest + "/" + file)); err != nil {
-			return err
-		}
-	}
-	tree := slices.DeleteFunc(slices.Clone(part.Tree), func(file files.File) bool { return !wanted[file.Path] })
-	stamps, err := f.store.CopyStamped(tree, dest)
-	if err != nil {
-		return err
-	}
-	part.stampAll(tree, stamps)
-	for _, file := range part.Private {
-		if wanted[file.Path] {
-			err = errors.Join(err, part.write(dest, file))
-		}
-	}
-	if err != nil {
-		return err
-	}
-	part.Trimmed = nil
-	return part.saveDurably(f.dir, part.Dir)
-}
-
 // Mount shows the parts' layers and views, if they have any, to the commands that are then given to Enter.
 func (f *Folder) Mount() (err error) {
 	// One overlay over the whole folder lets the job rename a file from one part to another.
@@ -284,29 +230,6 @@ func (f *Folder) Enter(cmd *exec.Cmd) {
 	if f.namespace != nil {
 		f.namespace.Enter(cmd)
 	}
-}
-
-// Outdated returns the originals that the job reads, and that have changed since its submit.
-func (f *Folder) Outdated() (sources []string) {
-	for _, part := range f.parts {
-		sources = append(sources, files.Outdated(part.watched())...)
-	}
-	return sources
-}
-
-func checkFingerprints(references []files.Reference) error {
-	if outdated := files.Outdated(references); len(outdated) > 0 {
-		return OutdatedError(outdated)
-	}
-	return nil
-}
-
-// OutdatedError names the originals whose fingerprints no longer hold.
-type OutdatedError []string
-
-func (e OutdatedError) Error() string {
-	return fmt.Sprintf("files that were over the budget, and so not stored, have changed or gone since the submit: %s; "+
-		"use `handcar run` to take them as they are now", spec.Some(e))
 }
 
 // Close ends the mounts, and frees the room of the bulk that the job has left unchanged. Bulk that one of

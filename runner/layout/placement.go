@@ -167,31 +167,3 @@ func (f *Folder) Restamp(paths []string) error {
 	}
 	return part.saveDurably(f.dir, part.Dir)
 }
-
-// releasedPlacement is the record of a working copy made by commit 0826563.
-type releasedPlacement struct {
-	Stamps map[string]files.Stamp
-	// Trimmed are large files that are copied from the project again for each attempt.
-	Trimmed []struct {
-		Path, Source string
-		Stamp        files.Stamp
-	}
-}
-
-func releasedFile(dir store.JobDir) string { return dir.Private("project-placed") }
-
-func (p *placement) restoreReleased(dest string) error {
-	if p.released == nil {
-		return nil
-	}
-	for _, file := range p.released.Trimmed {
-		err := errors.Join(os.RemoveAll(dest+"/"+file.Path), files.CopyFile(file.Source, dest+"/"+file.Path, 0o644))
-		if err == nil {
-			err = p.backdate(dest, file.Path, file.Stamp.Modified)
-		}
-		if files.UnlessMissing(err) != nil {
-			return err
-		}
-	}
-	return nil
-}

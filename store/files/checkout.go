@@ -53,8 +53,10 @@ func Backdate(path string, modified int64) error {
 }
 
 func (s *Store) copyOut(file File, dest string) error {
-	if file.Size <= 64<<10 {
-		if data := make([]byte, file.Size); s.readSealed(file.Content, data) {
+	buffer := copyBuffers.Get().(*[64 << 10]byte)
+	defer copyBuffers.Put(buffer)
+	if file.Size <= int64(len(buffer)) {
+		if data := buffer[:file.Size]; s.readSealed(file.Content, data) {
 			return WriteNew(dest, data, file.mode())
 		}
 	}
