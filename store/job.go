@@ -57,6 +57,12 @@ type Detail struct {
 	After  []spec.ID `json:"after,omitempty"`
 	// Confinement stands for the niceness, CPU affinity and resource limits of the command that queued the job.
 	Confinement string `json:"confinement,omitempty"`
+	// Threads is how many threads each node's numerical libraries are told to use; 0 leaves that to them.
+	Threads int `json:"threads,omitempty"`
+	// Unprepared is set while the job's environment or downloads are still to be made ready before its turn.
+	Unprepared bool `json:"unprepared,omitempty"`
+	// Start says how the latest attempt's trainer started.
+	Start Start `json:"start,omitzero"`
 	// Attempt counts admissions.
 	Attempt int `json:"attempt"`
 	// Retries is the number allowed; Retried, the number used since the job was submitted or resumed.
@@ -87,6 +93,28 @@ type Detail struct {
 	Reported
 	Provenance
 }
+
+// Start is the kind of start that a trainer had: ColdStart or ImportedAhead.
+type Start struct {
+	Kind string `json:"kind,omitempty"`
+	// Why says what kept an interpreter that was waiting for the job from being used.
+	Why string `json:"why,omitempty"`
+}
+
+// The kinds of start.
+const (
+	ColdStart     = "Cold"
+	ImportedAhead = "ImportedAhead"
+)
+
+// Preparation says why a supervisor only prepares its job, and then returns it to the queue.
+type Preparation string
+
+// The reasons for that.
+const (
+	AheadOfTurn Preparation = "AheadOfTurn"
+	BeforeGPUs  Preparation = "BeforeGPUs"
+)
 
 // Input is another job's outputs, or the part of them under Path.
 type Input struct {
@@ -168,6 +196,8 @@ type Control struct {
 	// MilliCPU and Memory are what admission set aside.
 	MilliCPU int64 `json:"milliCpu"`
 	Memory   int64 `json:"memory"`
+	// Preparation is set when nothing was set aside, since the job will not train yet.
+	Preparation Preparation `json:"preparation,omitempty"`
 	// Processes are those that the supervisor started.
 	Processes []Process `json:"processes,omitempty"`
 	// EndAs is Stopped or Suspended once the user has asked for that. Grace, if set, replaces the job's own.

@@ -18,6 +18,21 @@ func (r Reader) NextInLanes() ([]Job, error) {
 	if err != nil {
 		return nil, err
 	}
+	return r.bySerial(serials)
+}
+
+// UnpreparedDependants returns the first few queued jobs that wait for other jobs and are Unprepared.
+func (r Reader) UnpreparedDependants() ([]Job, error) {
+	serials, err := collect(r, whole[int64], `
+		SELECT id FROM (SELECT DISTINCT job_id FROM dependencies) CROSS JOIN jobs ON id = job_id
+		WHERE status = ? AND detail ->> 'unprepared' ORDER BY priority DESC, id LIMIT 16`, Queued)
+	if err != nil {
+		return nil, err
+	}
+	return r.bySerial(serials)
+}
+
+func (r Reader) bySerial(serials []int64) ([]Job, error) {
 	var jobs []Job
 	for _, serial := range serials {
 		found, err := r.Jobs(Filter{serial: serial})

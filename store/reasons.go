@@ -4,6 +4,7 @@ package store
 const (
 	ReasonCreated          = "Created"
 	ReasonAdmitted         = "Admitted"
+	ReasonPreparingFirst   = "PreparingFirst"
 	ReasonRetrying         = "Retrying"
 	ReasonResumed          = "Resumed"
 	ReasonSuspended        = "Suspended"

@@ -67,6 +67,10 @@ func (j *Job) changingColumns() ([]any, error) {
 			sweep = spec.ID{Namespace: j.Namespace, Name: name}
 		}
 		lane = j.Runtime.Class + text(j.Demand) + sweep.String()
+		// A job that must wait for its downloads holds up none that are ready.
+		if j.Unprepared {
+			lane = fmt.Sprint(lane, " unprepared")
+		}
 	}
 	if j.Status.Active() {
 		control = text(j.Control)

@@ -106,6 +106,8 @@ func describeJob(ctx context.Context, ios *streams, conn *connection, job store.
 		t.add("Attempt:", strconv.Itoa(job.Attempt))
 	}
 	t.add("Resources:", describeDemand(job.Demand))
+	t.addIf("Threads:", when(job.Threads > 0, strconv.Itoa(job.Threads)))
+	t.addIf("Start:", listed(job.Start.Kind, job.Start.Why))
 	t.addIf("GPUs:", runner.DescribeGPUs(job.GPUs))
 	t.addIf("Peak use:", describeUsage(job.Peak))
 	t.add("Code:", describeCode(pinned.Code))

@@ -6,6 +6,7 @@
 package attempt
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"handcar/initializer"
+	"handcar/runner/launch"
 	"handcar/runner/layout"
 	"handcar/runner/metrics"
 	"handcar/runner/outputs"
@@ -59,6 +61,10 @@ type Attempt struct {
 	// releaseFiles lets gc run again, once the record pins all that was stored for the job.
 	releaseFiles func()
 	folder       *layout.Folder
+	// buildDir stands in for the job's folder while the job only prepares, if a build reads the project.
+	buildDir store.JobDir
+	// leastFree is the disk space that a preparation ahead of the job's turn leaves free.
+	leastFree int64
 	// laidOut is set once no step works on the folder any longer.
 	laidOut    bool
 	codePlaced bool
@@ -101,6 +107,9 @@ func Begin(s *store.Store, id spec.ID, attemptID string) (*Attempt, error) {
 	}
 	a.config.Job.ID = id // a generated name is chosen after the configuration is written
 	a.folder = layout.Open(layout.NewHost(s.Files, !a.config.NoMounts), a.dir)
+	if launch.SetsThreads(a.config.Job, a.config.Environ) {
+		a.job.Threads = 0
+	}
 	a.redactor = spec.NewRedactor(a.config.Job, a.config.Environ)
 	a.check(errors.Join(setupErr, configErr, proc.AdoptOrphans()))
 	return a, nil
@@ -113,7 +122,8 @@ func (a *Attempt) Run() Outcome {
 	a.startMonitor()
 	var err error
 	if a.releaseFiles, err = a.store.Home.HoldFiles(); a.check(err) {
-		a.runSteps(planSteps(a.config, a.job.Attempt))
+		a.keepRoom()
+		a.runSteps(a.plan())
 	}
 	a.end(Outcome{store.Complete, store.ReasonCompleted, "every step exited with code 0"}, promptGrace)
 	a.clearProcesses()
@@ -286,4 +296,4 @@ func (a *Attempt) catchSignals() {
 	}()
 }
 
-func (a *Attempt) codeDir() string { return outputs.CodeDir(a.dir, a.config.Code) }
+func (a *Attempt) codeDir() string { return outputs.CodeDir(cmp.Or(a.buildDir, a.dir), a.config.Code) }

@@ -56,6 +56,7 @@ func (a *Attempt) start(name string, cmd *exec.Cmd, exited func(exit)) {
 	}
 	pid := cmd.Process.Pid
 	a.children[pid] = name
+	a.yieldToRunningJobs(pid)
 	if identity, err := proc.Identify(pid); err == nil {
 		a.family.Known = append(a.family.Known, identity)
 	}

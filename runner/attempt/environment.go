@@ -57,12 +57,16 @@ func (a *Attempt) useEnvironment(env venv.Env, plan venv.Plan, done func()) {
 			a.notice(notice)
 		}
 	}
-	if len(a.job.GPUs) > 0 {
+	if a.job.Demand.MilliGPU > 0 {
 		if err := venv.CheckGPU(env); err != nil {
 			a.failStep(spec.StepVenv, err)
 		}
 	}
 	if a.outcome != nil {
+		return
+	}
+	if a.preparesOnly() {
+		done()
 		return
 	}
 	overlay, err := a.environments().Overlay(env, plan, a.dir.Venv(), a.codeDir())

@@ -86,6 +86,7 @@ func (a *Attempt) sample() {
 	m := &a.monitor
 	m.samples++
 	defer a.scheduleSample()
+	a.keepRoom()
 	members, err := a.family.Sample()
 	if err != nil {
 		return

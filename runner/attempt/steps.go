@@ -21,6 +21,13 @@ type plannedStep struct {
 	started, done bool
 }
 
+func (a *Attempt) plan() []*plannedStep {
+	if a.preparesOnly() {
+		return planPreparation(a.config)
+	}
+	return planSteps(a.config, a.job.Attempt)
+}
+
 // planSteps lists what the job takes. The virtualenv needs the job's local files; an initializer's own command
 // needs the virtualenv; training needs all.
 func planSteps(config prepare.RunConfig, attempt int) (steps []*plannedStep) {

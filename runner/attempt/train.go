@@ -24,7 +24,7 @@ func (a *Attempt) site() launch.Site {
 		Environ: append(slices.Clone(a.config.Environ), "HANDCAR_HOME="+a.store.Home.Root()),
 		Project: a.config.Code.Root, Code: a.codeDir(), Dir: a.job.WorkDir,
 		Workspace: a.dir.Workspace(""), Scratch: a.dir.Private(""), Metrics: a.dir.Metrics(),
-		Attempt: a.job.Attempt, HostCPUs: runtime.NumCPU(),
+		Attempt: a.job.Attempt, HostCPUs: runtime.NumCPU(), Threads: a.job.Threads,
 		SitePackages: a.overlay.Site,
 		Path:         a.overlay.Path, Env: append(slices.Clone(a.overlay.Env), a.marker()),
 	}

@@ -43,6 +43,8 @@ type Site struct {
 	// GPUs holds each node's CUDA_VISIBLE_DEVICES entries. It is nil when the host has no GPUs.
 	GPUs     [][]string
 	HostCPUs int
+	// Threads is each node's share of the cores, or 0 for a job that has the whole host.
+	Threads int
 }
 
 // Process is one process to start. Args begins with the program as the job names it.
@@ -170,17 +172,6 @@ func (p *planner) grid(command []string, perNode int) []member {
 		}
 	}
 	return members
-}
-
-// threadDefaults keeps processes that share the host from each starting a thread for every core.
-func (p *planner) threadDefaults(perNode int) variables {
-	switch {
-	case perNode > 1:
-		return variables{"OMP_NUM_THREADS": "1"}
-	case p.job.Nodes > 1:
-		return variables{"OMP_NUM_THREADS": strconv.Itoa(max(1, min(p.cpus(), p.site.HostCPUs/p.job.Nodes)))}
-	}
-	return variables{}
 }
 
 // cpus is a node's CPU request in whole cores, within what the host has.

@@ -41,6 +41,8 @@ type admission struct {
 	gpuFault     error
 	gpuObstacles []string
 	waiting      []wait
+	// preparing counts the supervisors that only prepare their jobs.
+	preparing map[store.Preparation]int
 	// yielded is set once the next job to start is another process's to start.
 	yielded bool
 }
@@ -58,15 +60,25 @@ func activeFilter() store.Filter {
 // admit starts every queued job that may start, and says of the rest what they wait for.
 func (c *queueTx) admit(config host.Config) error {
 	next, err := c.NextInLanes()
-	if err != nil || len(next) == 0 {
+	if err != nil {
 		return err
+	}
+	if len(next) == 0 {
+		if queued, err := c.AnyQueued(); err != nil || !queued {
+			return err
+		}
 	}
 	active, err := c.Jobs(activeFilter())
 	if err != nil {
 		return err
 	}
 	a := admission{queueTx: c, config: config, round: queue.Round{Host: queue.Host{MilliCPU: config.MilliCPU, Memory: config.Memory}}}
+	a.preparing = map[store.Preparation]int{}
 	for _, job := range active {
+		if when := job.Control.Preparation; when != "" {
+			a.preparing[when]++
+			continue
+		}
 		running := inQueue(job)
 		running.MilliCPU, running.Memory, running.Given = job.Control.MilliCPU, job.Control.Memory, make([][]int, job.Demand.Nodes)
 		for _, device := range job.GPUs {
@@ -79,11 +91,17 @@ func (c *queueTx) admit(config host.Config) error {
 	for !c.needsSurvey {
 		i := slices.IndexFunc(next, func(job store.Job) bool { return !considered[job.Serial] })
 		if i < 0 || a.yielded {
-			return a.explain()
+			if err := a.explain(); err != nil {
+				return err
+			}
+			return a.prepareAhead()
 		}
-		considered[next[i].Serial] = true
-		started, err := a.consider(next[i])
-		if started && err == nil {
+		leftLane, err := a.clearIfPrepared(next[i])
+		if !leftLane && err == nil {
+			considered[next[i].Serial] = true
+			leftLane, err = a.consider(next[i])
+		}
+		if leftLane && err == nil {
 			next, err = c.NextInLanes()
 		}
 		if err != nil {
@@ -161,6 +179,12 @@ func (a *admission) consider(job store.Job) (started bool, err error) {
 		if a.yielded = a.hasOwnWatcher(job); a.yielded {
 			return hold(store.ReasonWaitingForRoom, "a supervisor with its submitter's niceness and limits to start")
 		}
+		if job.Unprepared && wanted.MilliGPU > 0 {
+			if a.preparing[store.BeforeGPUs] >= a.mostBeforeGPUs() {
+				return hold(store.ReasonWaitingForRoom, "the jobs ahead of it to prepare")
+			}
+			return a.prepare(&job, store.BeforeGPUs)
+		}
 		claims, all, err := a.claim(placed)
 		if err == nil && all {
 			err = a.launch(&job, placed, claims)
@@ -234,23 +258,18 @@ func (a *admission) claim(placed queue.Job) (claims []*os.File, all bool, err er
 // a job is admitted but has no supervisor; one whose admission is never committed finds that and exits.
 func (a *admission) launch(job *store.Job, placed queue.Job, claims []*os.File) error {
 	_ = a.Home.KeepReserve() // a full disk may have spent it; the job can run without
+	if err := a.shareCores(job); err != nil {
+		return err
+	}
 	supervisor, err := a.supervisorFor(job.ID, claims)
 	if err != nil {
 		return &startError{err}
 	}
 	a.round.Running = append(a.round.Running, placed)
 
-	job.Control = &store.Control{AttemptID: supervisor.attemptID, MilliCPU: placed.MilliCPU, Memory: placed.Memory}
+	a.handOver(job, supervisor)
+	job.Control.MilliCPU, job.Control.Memory, job.Unprepared = placed.MilliCPU, placed.Memory, false
 	job.Attempt++
-	job.SupervisorPID, job.FailedStep, job.GPUs = supervisor.process.Pid, "", nil
-	if job.DeadlineSeconds > 0 && job.DeadlineAt == 0 {
-		job.DeadlineAt = a.Now.Add(time.Duration(job.DeadlineSeconds * float64(time.Second)))
-	}
-	for i, step := range job.Steps {
-		if step.Status != store.StepSucceeded || step.Name != spec.StepDataset && step.Name != spec.StepModel {
-			job.Steps[i] = store.Step{Name: step.Name, Status: store.StepPending}
-		}
-	}
 	message := fmt.Sprintf("attempt %d admitted", job.Attempt)
 	for node, indexes := range placed.Given {
 		for _, index := range indexes {
@@ -262,6 +281,20 @@ func (a *admission) launch(job *store.Job, placed queue.Job, claims []*os.File) 
 		message += " on " + runner.DescribeGPUs(job.GPUs)
 	}
 	return a.Move(job, store.Preparing, store.ReasonAdmitted, message)
+}
+
+// handOver makes the record say that the supervisor has the job.
+func (a *admission) handOver(job *store.Job, supervisor *idleSupervisor) {
+	job.Control, job.Start = &store.Control{AttemptID: supervisor.attemptID}, store.Start{}
+	job.SupervisorPID, job.FailedStep, job.GPUs = supervisor.process.Pid, "", nil
+	if job.DeadlineSeconds > 0 && job.DeadlineAt == 0 {
+		job.DeadlineAt = a.Now.Add(time.Duration(job.DeadlineSeconds * float64(time.Second)))
+	}
+	for i, step := range job.Steps {
+		if step.Status != store.StepSucceeded || step.Name != spec.StepDataset && step.Name != spec.StepModel {
+			job.Steps[i] = store.Step{Name: step.Name, Status: store.StepPending}
+		}
+	}
 }
 
 // supervisorFor gives the job to the supervisor that stands by, or failing that to a new one.

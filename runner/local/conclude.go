@@ -36,6 +36,13 @@ func afterAttempt(job store.Job, outcome attempt.Outcome) transition {
 
 // conclude records the end of an attempt, whether its supervisor saw it or was lost.
 func (c *queueTx) conclude(job *store.Job, outcome attempt.Outcome) error {
+	if job.Control.Preparation != "" {
+		return c.concludePreparation(job, outcome)
+	}
+	return c.retryOrEnd(job, outcome)
+}
+
+func (c *queueTx) retryOrEnd(job *store.Job, outcome attempt.Outcome) error {
 	next := afterAttempt(*job, outcome)
 	if next.to == store.Queued {
 		job.Retried++

@@ -78,7 +78,7 @@ func (c *queueTx) reviewDependencies(job *store.Job) error {
 		}
 	}
 	switch {
-	case job.Status.Finished():
+	case job.Status.Finished() || job.Status.Active():
 		return nil
 	case len(state.broken) > 0:
 		return c.leave(job, transition{store.Failed, store.ReasonDependencyFailed, "it was to run after another job, but " + state.broken[0]})
