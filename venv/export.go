@@ -62,6 +62,7 @@ func (b *build) exportPoetry(ctx context.Context, f foreign) (set declaration.Se
 	}
 	question, _ := json.Marshal(declaration.PoetryQuestion{ // plain data always encodes
 		Dir: filepath.Join(b.work.root, filepath.Dir(f.File)), Python: b.plan.Python.Version, Extras: f.Extras, Groups: f.Groups,
+		ForLinux: slices.Contains(b.work.flags, "--python-platform"),
 	})
 	script := filepath.Join(b.work.dir, "poetry_export.py")
 	if err := os.WriteFile(script, []byte(declaration.PoetryExporter), 0o600); err != nil {
@@ -75,7 +76,7 @@ func (b *build) exportPoetry(ctx context.Context, f foreign) (set declaration.Se
 		tool := b.newBuildDir(b.work.dir, Plan{Settings: source, Offline: b.plan.Offline}, b.environ, b.log)
 		tool.vars["UV_CACHE_DIR"], tool.vars["PYTHONDONTWRITEBYTECODE"] = b.work.vars["UV_CACHE_DIR"], ""
 		tool.uv, tool.cwd = b.work.uv, b.work.dir
-		args := append([]string{"tool", "run", "--quiet", "--python", python.Path, "--from", declaration.PoetryPackages[0], "--with", declaration.PoetryPackages[1]}, tool.flags...)
+		args := append([]string{"tool", "run", "--quiet", "--python", python.Path, "--from", declaration.PoetryRelease}, tool.flags...)
 		tool.vars["UV_TOOL_DIR"] = filepath.Join(b.work.dir, "tools") // not the user's own Poetry, which may be any version
 		if _, err = tool.run(ctx, b.log, append(args, "python", "-c", "")...); err != nil {
 			continue

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"handcar/venv/indextest"
+
 	"github.com/stretchr/testify/assert"
 )
 
@@ -59,4 +61,20 @@ func (w *world) baseWith(packages ...string) string {
 
 func (w *world) installInto(base string, packages ...string) {
 	w.run(w.TempDir(), append([]string{"uv", "pip", "install", "--link-mode", "copy", "--python", base}, packages...)...)
+}
+
+func TestALockedSourcePackageIsBuiltAgainstTheLockedTorch(t *testing.T) {
+	w, pytorch := newWorld(t), indextest.Start(t)
+	w.index.Add(kernels, pkg{Name: "torch", Version: "3.0"})
+	pytorch.Add(pkg{Name: "torch", Version: "1.0"})
+	w.write(texts{"pyproject.toml": "[project]\nname = 'p'\nversion = '1'\ndependencies = ['torch', 'kernels']\n" +
+		"[tool.uv.extra-build-dependencies]\nkernels = [{requirement = 'torch', match-runtime = true}]\n" +
+		"[[tool.uv.dependency-metadata]]\nname = 'kernels'\nversion = '1.0'\nrequires-dist = ['torch']\n" +
+		"[tool.uv.sources]\ntorch = {index = 'pytorch'}\n[[tool.uv.index]]\nname = 'pytorch'\nexplicit = true\nurl = '" + pytorch.URL + "'\n"})
+	w.run(w.project, "uv", "lock")
+	for _, base := range []string{"", w.baseWith("--default-index", pytorch.URL, "torch")} {
+		j := w.start(python{BaseEnv: base})
+		assert.Equal(t, "1.0 1.0", j.python(builtAgainst))
+		assert.Empty(t, j.env.Notices)
+	}
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // PoetryExporter is a Python program. Its argument is a PoetryQuestion and its output a Set, both
-// as JSON. It needs PoetryPackages, which need PoetryPython.
+// as JSON. It needs PoetryRelease, which needs PoetryPython.
 //
 //go:embed poetry_export.py
 var PoetryExporter string
@@ -16,15 +16,17 @@ var PoetryExporter string
 // PoetryPython is the range of Pythons that Poetry runs on.
 const PoetryPython = ">=3.10"
 
-// PoetryPackages read the files of Poetry 1 too.
-var PoetryPackages = []string{"poetry>=2.2,<3", "poetry-plugin-export>=1.9,<2"}
+// PoetryRelease reads the files of Poetry 1 too.
+const PoetryRelease = "poetry>=2.2,<3"
 
 // PoetryQuestion says what to export.
 type PoetryQuestion struct {
-	Dir    string   `json:"dir"`
-	Python string   `json:"python"`
-	Extras []string `json:"extras"`
-	Groups []string `json:"groups"`
+	Dir    string `json:"dir"`
+	Python string `json:"python"`
+	// ForLinux asks for the packages of a cluster's nodes, not of this machine.
+	ForLinux bool     `json:"forLinux"`
+	Extras   []string `json:"extras"`
+	Groups   []string `json:"groups"`
 }
 
 // PoetryPythonRange writes Poetry's python = "^3.10" as a requires-python. That cannot say "or", so

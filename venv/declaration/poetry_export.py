@@ -11,13 +11,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from cleo.io.null_io import NullIO
 from packaging.utils import canonicalize_name
 from poetry.core.constraints.version import Version
-from poetry.core.packages.utils.utils import create_nested_marker
-from poetry.core.version.markers import parse_marker
 from poetry.factory import Factory
+from poetry.installation.executor import Executor
+from poetry.installation.installer import Installer
+from poetry.repositories.installed_repository import InstalledRepository
+from poetry.utils.env import NullEnv
 from poetry.utils.password_manager import PasswordManager
-from poetry_plugin_export import walker
 
 
 def describe(dependency: Any) -> dict[str, Any]:
@@ -34,23 +36,56 @@ def describe(dependency: Any) -> dict[str, Any]:
     return {**entry, "marker": marker}
 
 
-def locked(poetry: Any, groups: set[str], extras: set[Any]) -> Iterator[dict[str, Any]]:
-    if poetry.locker.is_locked_groups_and_markers():
-        found = walker.get_project_dependency_packages2(
-            poetry.locker, groups=groups, extras=extras
-        )
-    else:
-        root = poetry.package.with_dependency_groups(groups, only=True)
-        pythons = create_nested_marker("python_version", root.python_constraint)
-        found = walker.get_project_dependency_packages(
-            poetry.locker,
-            project_requires=root.all_requires,
-            root_package_name=root.name,
-            project_python_marker=parse_marker(pythons),
-            extras=extras,
-        )
-    for item in found:
-        entry, package = describe(item.dependency), item.package
+class Target(NullEnv):
+    """The job's Python, as markers see it."""
+
+    def __init__(self, python: str, for_linux: bool) -> None:
+        super().__init__()
+        self.differences: dict[str, Any] = {
+            "python_full_version": python,
+            "implementation_version": python,
+            "python_version": python.rpartition(".")[0],
+            "version_info": tuple(map(int, python.split("."))),
+        }
+        if for_linux:
+            self.differences.update(
+                sys_platform="linux", platform_system="Linux", platform_machine="x86_64"
+            )
+
+    def get_marker_env(self) -> Any:
+        return {**super().get_marker_env(), **self.differences}
+
+
+class Recorder(Executor):
+    """Notes what `poetry install` would install."""
+
+    def execute(self, operations: list[Any]) -> int:
+        self.packages = [
+            operation.package
+            for operation in operations
+            if operation.job_type == "install" and not operation.skipped
+        ]
+        return 0
+
+
+def locked(
+    poetry: Any, target: Target, groups: set[Any], extras: set[Any]
+) -> Iterator[dict[str, Any]]:
+    recorder = Recorder(
+        target, poetry.pool, poetry.config, NullIO(), disable_cache=True
+    )
+    Installer(
+        NullIO(),
+        target,
+        poetry.package,
+        poetry.locker,
+        poetry.pool,
+        poetry.config,
+        installed=InstalledRepository(),
+        executor=recorder,
+    ).only_groups(groups).extras(list(extras)).run()
+    for package in recorder.packages:
+        entry = {**describe(package.to_dependency()), "marker": "", "extras": []}
         if "specifier" in entry:
             entry["specifier"] = f"=={package.version}"
             entry["index"] = package.source_reference
@@ -112,10 +147,11 @@ def export(question: dict[str, Any]) -> dict[str, Any]:
                 f"{flag} {min(asked - known)} is not in pyproject.toml, which has: {', '.join(sorted(known)) or 'none'}"
             )
     groups |= package.dependency_group_names(include_optional=False) - {"dev"}
+    target = Target(question["python"], question["forLinux"])
     return {
         "locked": is_locked,
         "requirements": list(
-            locked(poetry, groups, extras)
+            locked(poetry, target, groups, extras)
             if is_locked
             else declared(poetry, groups, extras)
         ),
