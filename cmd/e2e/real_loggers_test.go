@@ -86,10 +86,12 @@ func TestRealLoggersGiveTheSamePointsAsTheirOwnReaders(t *testing.T) {
 	assert.Equal(t, map[string]string{"lr": "0.01", "opt.name": "adam"}, exactly("wandb", nil, "with_wandb.py").Hyperparameters)
 	s.assertOneImage("wandb", 1000, 4)
 
-	// The bar also shows the sanity check's value, and each epoch's many times.
+	// The bar shows each epoch's value many times.
 	job := exactly("csv", []string{"--metric", "val/acc"}, "with_lightning.py", "csv")
 	assert.Equal(t, map[string]string{"lr": "0.01", "opt.name": "sgd"}, job.Hyperparameters)
 	assert.Len(t, strings.Fields(s.curveOf("csv", "val/acc")), 2)
+	s.ok("run", "--name", "bar", "--base-env", frameworksEnv(t), "--metric", "val/acc", "with_lightning.py")
+	assert.Len(t, strings.Fields(s.curveOf("bar", "val/acc")), 2)
 	assert.Len(t, exactly("three", nil, "with_lightning.py", "csv", "tensorboard", "wandb").Hyperparameters, 2)
 
 	assert.Contains(t, exactly("keras", nil, "with_keras.py").Doubts["epoch_loss"], "validation/epoch_loss")

@@ -33,9 +33,11 @@ kinds = {
 }
 chosen = [kinds[name]() for name in sys.argv[2:]]
 rows = torch.utils.data.DataLoader(torch.rand(32, 4), batch_size=4)
-trainer = lightning.Trainer(max_epochs=2, log_every_n_steps=1, logger=chosen)
+trainer = lightning.Trainer(max_epochs=2, log_every_n_steps=1, logger=chosen or False)
 trainer.fit(Model(0.01, {"name": "sgd"}), rows, rows)
 
+if not chosen:
+    sys.exit()
 if sys.argv[2:] == ["csv"]:
     curves = own_readers.table(chosen[0].log_dir + "/metrics.csv")
 else:

@@ -12,6 +12,9 @@ import (
 
 const ellipsis = "…"
 
+// thinSpaces part the thousands in some locales.
+const thinSpaces = "\u00a0\u2009\u202f"
+
 func isDigit(b byte) bool { return b >= '0' && b <= '9' }
 
 func isLetter(b byte) bool { return b|0x20 >= 'a' && b|0x20 <= 'z' }
@@ -54,6 +57,10 @@ func skipInteger(text []byte) []byte {
 
 // cutNumber reads the number that text begins with, and returns what follows it.
 func cutNumber(text []byte) (value float64, rest []byte, found bool) {
+	if magnitude, negative := bytes.CutPrefix(text, []byte("−")); negative && startsWith(magnitude, isDigit) { // as typeset
+		value, rest, found = cutNumber(magnitude)
+		return -value, rest, found
+	}
 	unsigned := skipOne(text, "+-")
 	if rest = skipInteger(unsigned); startsWith(unsigned, isLetter) {
 		rest = skip(unsigned, isLetter) // nan and inf
@@ -80,8 +87,13 @@ func endsToken(rest []byte) bool {
 		return false
 	case strings.ContainsRune(".,/:-^*'", next) && startsWith(rest[size:], isDigit), next == '.' && startsWith(rest[size:], isLetter):
 		return false
-	case bytes.HasPrefix(rest, []byte(" / ")):
-		return !startsWith(rest[len(" / "):], isDigit)
+	case strings.ContainsRune(thinSpaces, next) && startsWith(rest[size:], isDigit):
+		return false
+	}
+	for _, operator := range [...]string{" / ", " x ", " × ", " * "} {
+		if operand, found := bytes.CutPrefix(rest, []byte(operator)); found && startsWith(operand, isDigit) {
+			return false
+		}
 	}
 	return !isMagnitude(skipOne(rest, " "))
 }
@@ -89,6 +101,9 @@ func endsToken(rest []byte) bool {
 // isMagnitude reports whether text begins with such as the M of 1.2M.
 func isMagnitude(text []byte) bool {
 	rest := skipOne(text, "kKMBGT")
+	if word := text[:len(text)-len(skip(text, isLetter))]; isOneOf(word, []string{"thousand", "million", "billion"}) {
+		rest = text[len(word):]
+	}
 	return len(rest) < len(text) && !startsWith(rest, isInName) && len(skipOne(rest, ":=")) == len(rest)
 }
 

@@ -65,6 +65,7 @@ func TestAMetricIsPickedByItsWholeName(t *testing.T) {
 		"val loss: 9\n[test] 4 loss: 9\nloss: 1\nbest loss=9": "1",
 		"1 | val acc: 9 | loss: 0.8\nloss: 0.7":               "0.8 0.7",
 		"val loss: 2\n1 | test acc 9 | val loss: 1":           "2 1",
+		"[E1] loss=−2\n[INFO] loss=1\n(ema) loss=9":           "-2 1",
 		"Test set: Average loss: 0.5\n":                       "0.5",
 	} {
 		found, picker := scan("loss", output)
@@ -113,7 +114,7 @@ func TestAValueThatWasCutOffIsInDoubtUntilAWholeOneComes(t *testing.T) {
 }
 
 func TestATokenThatOnlyBeginsWithANumberIsNotRead(t *testing.T) {
-	for _, token := range strings.Split("950K|1.2M|1.2 M params|9839/10000 (98%)|3 / 4|0,41|1,23,456|1.2.3|12:30|2027-01-02|1_000|0x1F|5ms|3×10^-4|1e|0.3.pt|tensor([1, 2])", "|") {
+	for _, token := range strings.Split("950K|1.2M|1.2 M params|9839/10000 (98%)|3 / 4|0,41|1,23,456|1.2.3|12:30|2027-01-02|1_000|0x1F|5ms|3×10^-4|1e|0.3.pt|1.2 million|2.5 x 10^-3|1\u202f234|tensor([1, 2])", "|") {
 		found, picker := scan("n", "n=7\nn="+token)
 		assert.Equal(t, "7", found["n"], token)
 		assert.Contains(t, picker.Findings()[0].Doubt, "is more than a number", token)
@@ -146,6 +147,9 @@ func TestANameThatFitsTwoSeriesGivesNothingButPatternsThatChoose(t *testing.T) {
 		"phase=train m=1\nphase=eval m=2",
 		"{'train': {'m': 1}, 'val': {'m': 2}}",
 		"A | m=1 | B | m=2",
+		"Training: 9it [00:01, m=1]\nEvaluating: 9it [00:01, m=2]",
+		"DEBUG [G] m=1\nDEBUG [D] m=2",
+		"student: m=1\nteacher: m=2",
 		"Test: [ 9/9]  m:   1.000 (  2.000)  n: 4 (5)",
 		"m: 1% (avg 2%)",
 		"m: 1 -> 2",

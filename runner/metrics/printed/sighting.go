@@ -12,7 +12,7 @@ import (
 
 // form is how a name is qualified on a line. Each form is a series of its own, and the zero form is the bare name.
 type form struct {
-	// phase is such as the val of "[val] epoch 3 loss=0.4".
+	// phase is such as the val of "[val] epoch 3 loss=0.4", or else a tag right before the name, as in "[G] loss=0.4".
 	phase string
 	// word stands right before the name, as in "aux loss".
 	word string
@@ -110,7 +110,7 @@ func matchOf(l line, pattern *regexp.Regexp) (s sighting, matched bool) {
 }
 
 // These words say which part of the data a line is about. They only ever keep series apart.
-var phases = []string{"train", "training", "val", "valid", "validation", "validating", "dev", "eval", "evaluation", "test", "testing"}
+var phases = []string{"train", "training", "val", "valid", "validation", "validate", "validating", "dev", "eval", "evaluate", "evaluation", "evaluating", "test", "testing"}
 
 // These stand before a name without qualifying it.
 var unqualifying = []string{"nan", "inf", "info", "debug", "warning"}
@@ -144,7 +144,21 @@ func formAt(text []byte, start int, name string) (f form) {
 			f.phase = string(word)
 		}
 	}
+	if f == (form{}) {
+		f.phase = tagAtEnd(before)
+	}
 	return f
+}
+
+// tagAtEnd returns a closing "[G]", "(ema)" or "teacher:". One with a digit, such as E3, is a count.
+func tagAtEnd(text []byte) string {
+	untagged := bytes.TrimRight(text, "]):")
+	earlier := bytes.TrimRightFunc(untagged, unicode.IsLetter)
+	word, standsAlone := untagged[len(earlier):], len(earlier) == 0 || bytes.ContainsAny(earlier[len(earlier)-1:], " [(")
+	if len(untagged) == len(text) || len(word) == 0 || !standsAlone || isOneOf(word, unqualifying) {
+		return ""
+	}
+	return string(text[len(bytes.TrimRight(earlier, "[(")):])
 }
 
 // words yields each whole name in the text that begins with a letter, and its place.
@@ -164,7 +178,7 @@ func words(text []byte) iter.Seq2[int, []byte] {
 func (s sighting) prefix() string {
 	start, pattern := s.nameStart, ""
 	if s.phase != "" {
-		pattern = s.phase + ".*?"
+		pattern = regexp.QuoteMeta(s.phase) + ".*?"
 	}
 	if s.word != "" {
 		start = bytes.LastIndex(s.line[:start], []byte(s.word))

@@ -1,4 +1,5 @@
-"""Makes Kubeflow's two clients report every value, and Hydra say where each of its runs begins.
+"""Makes Kubeflow's two clients report every value, Hydra say where each of its runs begins, and
+Lightning's bar leave out the values of its sanity check.
 
 To spare a cluster's controller, each client drops what comes within five seconds of its last post,
 and the job's final value is often among that. Here they append to a file instead. Only public
@@ -88,6 +89,20 @@ def amend_hydra(module: Any) -> None:
     module.run_job = mark_and_run
 
 
+def amend_lightning(module: Any) -> None:
+    """Lightning's loggers and its tqdm bar drop the sanity check's values. This bar shows them as epoch 0's."""
+    show_values = module.RichProgressBar.on_validation_end
+
+    @functools.wraps(show_values)
+    def on_validation_end(self: Any, trainer: Any, pl_module: object) -> None:
+        if trainer.sanity_checking:
+            self.reset_dataloader_idx_tracker()
+        else:
+            show_values(self, trainer, pl_module)
+
+    module.RichProgressBar.on_validation_end = on_validation_end
+
+
 def find_and_amend(name: str, path: Any, watcher: object) -> ModuleSpec | None:
     """Find the module as Python would, and have it amended once it has run."""
     if not os.environ.get(FILE_VARIABLE):
@@ -109,6 +124,10 @@ def find_and_amend(name: str, path: Any, watcher: object) -> ModuleSpec | None:
             amend_transformers(module)
         if hasattr(module, "run_job"):
             amend_hydra(module)
+        if hasattr(
+            getattr(module, "RichProgressBar", None), "reset_dataloader_idx_tracker"
+        ):
+            amend_lightning(module)
 
     loader.exec_module = execute_and_amend
     return spec
