@@ -76,5 +76,10 @@ func Positionals(words []string) (positionals []string) {
 	return append(positionals, words[next:]...)
 }
 
-// IsParameterVariable reports whether a variable carries a parameter of a sweep's trial.
-func IsParameterVariable(name string) bool { return strings.HasPrefix(name, parameterPrefix) }
+// ParameterOfVariable returns, in lower case, the parameter of a sweep's trial that a variable carries, if it carries one.
+func ParameterOfVariable(name string) (parameter string, carries bool) {
+	if parameter, carries = strings.CutPrefix(name, parameterPrefix); !carries {
+		return "", false
+	}
+	return strings.ToLower(parameter), true
+}

@@ -32,7 +32,7 @@ func (f ResumeFlags) For(job Job) (added Additions, err error) {
 		return added, err
 	}
 	for _, v := range env {
-		if IsParameterVariable(v.Name) {
+		if _, isParameter := ParameterOfVariable(v.Name); isParameter {
 			return added, errChangesTrial(v.Name)
 		}
 		added.Env = append(added.Env, EnvVar{Name: v.Name, Value: v.Value})

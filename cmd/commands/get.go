@@ -144,7 +144,7 @@ func describeJob(ctx context.Context, ios *streams, conn *connection, job store.
 
 func describeMetrics(job store.Job) string {
 	const shown = 8
-	names := metricsOf([]store.Job{job})
+	names := metricsOf(job.Metrics)
 	var parts []string
 	for _, name := range names[:min(len(names), shown)] {
 		parts = append(parts, name+"="+figure(job.Metrics[name]))

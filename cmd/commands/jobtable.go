@@ -35,6 +35,9 @@ const (
 	widestParameter               = 24
 )
 
+// ownHeadings are a sheet's own. A parameter or metric of such a name gets its prefix, so that no two columns are called alike.
+var ownHeadings = []string{"namespace", "name", "status", "project", "created", "seconds", "bytes", "jobs", "labels", "note"}
+
 func (j jobTable) table(header bool) *table {
 	sheet, t := j.opts.format.isSheet(), newTable()
 	columns := slices.Concat(j.leadingColumns(), j.parameterColumns(), j.metricColumns(), j.trailingColumns())
@@ -59,7 +62,7 @@ func (j jobTable) own(heading string, cell func(store.Job) string) tableColumn {
 	if j.opts.format.isSheet() {
 		heading = strings.ToLower(heading)
 	}
-	return tableColumn{heading, func(row results.Row) string { return cell(row.Job) }}
+	return tableColumn{heading, func(row results.Row) string { return cell(*row.Job) }}
 }
 
 // ifAny returns the column only if some row has something under it.
@@ -96,11 +99,20 @@ func secondsOf(job store.Job) string {
 }
 
 func (j jobTable) parameterNames() []string {
-	if len(j.opts.parameters) > 0 {
-		return j.opts.parameters
+	var asked []string
+	for _, name := range j.opts.parameters {
+		asked = append(asked, strings.TrimPrefix(name, "param:"))
+	}
+	for _, column := range j.opts.query.Columns {
+		if name, isParameter := j.ParameterOf(column); isParameter {
+			asked = append(asked, name)
+		}
+	}
+	if len(asked) > 0 {
+		return asked
 	}
 	names := j.Parameters
-	if sortBy := spec.ArgumentKey(strings.TrimPrefix(j.opts.query.SortBy, "param:")); slices.Contains(names, sortBy) {
+	if sortBy, _ := j.ParameterOf(j.opts.query.SortBy); slices.Contains(names, sortBy) {
 		names = append([]string{sortBy}, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == sortBy })...)
 	}
 	if j.opts.format.isSheet() || j.grouped() {
@@ -112,7 +124,8 @@ func (j jobTable) parameterNames() []string {
 func (j jobTable) parameterColumns() (columns []tableColumn) {
 	metrics := j.metricNames()
 	for _, name := range j.parameterNames() {
-		columns = append(columns, tableColumn{when(slices.Contains(metrics, name), "param:") + name, func(row results.Row) string {
+		taken := slices.Contains(metrics, name) || j.opts.format.isSheet() && slices.Contains(ownHeadings, name)
+		columns = append(columns, tableColumn{when(taken, "param:") + name, func(row results.Row) string {
 			value := row.Parameters[spec.ArgumentKey(name)]
 			if j.opts.format.isSheet() {
 				return value
@@ -126,19 +139,27 @@ func (j jobTable) parameterColumns() (columns []tableColumn) {
 
 func (j jobTable) jobs() (jobs []store.Job) {
 	for _, row := range j.Rows {
-		jobs = append(jobs, row.Job)
+		jobs = append(jobs, *row.Job)
 	}
 	return jobs
 }
 
 func (j jobTable) metricNames() []string {
-	names := j.opts.query.Columns
+	names := slices.DeleteFunc(slices.Clone(j.opts.query.Columns), func(column string) bool {
+		_, isParameter := j.ParameterOf(column)
+		return isParameter || column == results.SizeColumn
+	})
 	if len(names) == 0 && !j.fixed {
-		if names = metricsOf(j.jobs()); !j.opts.format.isSheet() {
+		values := make([]map[string]store.Value, len(j.Rows))
+		for i, row := range j.Rows {
+			values[i] = row.Values
+		}
+		// A lowest or highest value is among them only for a condition or the order.
+		if names = slices.DeleteFunc(metricsOf(values...), func(name string) bool { return results.MetricOf(name) != name }); !j.opts.format.isSheet() {
 			names = names[:min(len(names), metricsShown)]
 		}
 	}
-	if sortBy := j.opts.query.SortBy; (j.hasMetric(sortBy) || j.fixed && sortBy != "") && !slices.Contains(names, sortBy) {
+	if sortBy := strings.TrimPrefix(j.opts.query.SortBy, "metric:"); (j.hasMetric(sortBy) || j.fixed && sortBy != "") && !slices.Contains(names, sortBy) {
 		names = append([]string{sortBy}, names...)
 	}
 	return names
@@ -152,13 +173,15 @@ func (j jobTable) metricColumns() (columns []tableColumn) {
 	sheet := j.opts.format.isSheet()
 	for _, name := range j.metricNames() {
 		key := strings.TrimPrefix(name, "metric:")
-		columns = append(columns, tableColumn{name, func(row results.Row) string {
+		columns = append(columns, tableColumn{when(sheet && slices.Contains(ownHeadings, name), "metric:") + name, func(row results.Row) string {
 			value, known := row.Value(name)
 			switch doubtful := row.Job.Doubts[results.MetricOf(name)] != ""; {
 			case !known || sheet && doubtful:
 				return ""
 			case sheet:
 				return value.String()
+			case row.Group != nil && row.Group.Counts[key] == 1:
+				return figure(value) + " (1)"
 			case row.Group != nil:
 				return fmt.Sprintf("%s ± %s (%d)", figure(value), figureWith(row.Group.Spread[key], 2), row.Group.Counts[key])
 			default:

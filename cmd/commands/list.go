@@ -29,6 +29,8 @@ type listOptions struct {
 	format     format
 }
 
+func (o *listOptions) isTable() bool { return o.format == "" || o.format == "table" }
+
 func listCommand(ios *streams) *cli.Command {
 	opts := &listOptions{}
 	return &cli.Command{
@@ -67,7 +69,7 @@ func runList(ctx context.Context, ios *streams, conn *connection, opts *listOpti
 			query.Project = root // a project that has gone can still be named as it was
 		}
 	}
-	if (opts.format == "" || opts.format == "table") && !opts.all {
+	if opts.isTable() && !opts.all {
 		query.Limit = tableLimit
 	}
 	if opts.watch {
@@ -109,23 +111,28 @@ func printJobsJSON(ctx context.Context, ios *streams, conn *connection, filter s
 	return err
 }
 
-func printJobs(ios *streams, found jobTable) error {
+func printJobs(ios *streams, found jobTable) (err error) {
 	switch as := found.opts.format; {
 	case as == formatJSON && found.grouped():
-		return ios.printJSON(found.Rows)
+		err = ios.printJSON(found.Rows)
 	case as == formatJSON:
-		return ios.jsonEncoder().Encode(append([]store.Job{}, found.jobs()...))
+		err = ios.jsonEncoder().Encode(append([]store.Job{}, found.jobs()...))
 	case as.isSheet():
-		return ios.printSheet(as, found.table(true))
+		err = ios.printSheet(as, found.table(true))
 	case len(found.Rows) == 0:
 		ios.remark("no jobs match")
-		return nil
+	default:
+		printRows(ios, found, true)
 	}
-	printRows(ios, found, true)
+	if err != nil {
+		return err
+	}
 	if err := ios.out.Flush(); err != nil { // so that the remarks come last
 		return err
 	}
-	ios.remarkEach(found.remarks())
+	for _, remark := range found.remarks() {
+		ios.remark("%s", logs.Printable(remark))
+	}
 	return nil
 }
 
@@ -146,23 +153,19 @@ func printRows(ios *streams, found jobTable, header bool) {
 }
 
 // remarks says what the table lacks.
-func (j jobTable) remarks() (remarks []string) {
-	query, reported := j.opts.query, metricsOf(j.jobs())
-	isParameter := func(name string) bool {
-		key := spec.ArgumentKey(strings.TrimPrefix(name, "param:"))
-		return slices.ContainsFunc(j.Rows, func(row results.Row) bool { return row.Parameters[key] != "" })
+func (j jobTable) remarks() []string {
+	query, remarks := j.opts.query, j.Remarks
+	asked := append([]string{query.SortBy}, query.Columns...)
+	for _, name := range j.opts.parameters {
+		asked = append(asked, "param:"+strings.TrimPrefix(name, "param:"))
 	}
-	asked := query.Columns
-	if sortBy := query.SortBy; sortBy != "" && sortBy != results.SizeColumn && !isParameter(sortBy) && !slices.Contains(asked, sortBy) {
-		asked = append([]string{sortBy}, asked...)
-	}
-	for _, name := range asked {
-		if name = results.MetricOf(name); !slices.Contains(reported, name) {
-			remarks = append(remarks, fmt.Sprintf("none of these jobs has reported %q%s", name, when(len(reported) > 0, "; "+logs.Printable(spec.Suggest(name, slices.Clone(reported))))))
+	for _, name := range slices.DeleteFunc(asked, func(name string) bool { return name == "" }) {
+		if remark := results.Lacking(name, j.Rows); remark != "" && !slices.Contains(remarks, remark) {
+			remarks = append(remarks, remark)
 		}
 	}
-	if hidden := len(j.Parameters) - len(j.parameterNames()); hidden > 0 && len(j.opts.parameters) == 0 && j.opts.format != formatName {
-		remarks = append(remarks, fmt.Sprintf("%s differ too; -p NAME chooses the columns, and -o csv has them all", english.Plural(hidden, "more parameter", "")))
+	if hidden := len(j.Parameters) - len(j.parameterNames()); hidden > 0 && len(j.opts.parameters) == 0 && j.opts.isTable() {
+		remarks = append(remarks, fmt.Sprintf("%s too; -p NAME chooses the columns, and -o csv has them all", english.Plural(hidden, "more parameter differs", "more parameters differ")))
 	}
 	if len(j.Rows) < j.Total {
 		remarks = append(remarks, fmt.Sprintf("these are the %s %d; --all shows the rest", cmp.Or(when(query.SortBy != "", "first"), "newest"), len(j.Rows)))

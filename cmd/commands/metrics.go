@@ -73,7 +73,7 @@ func runMetrics(ctx context.Context, ios *streams, conn *connection, opts *metri
 	}
 	charts := len(names)
 	if charts == 0 && !opts.system {
-		names, charts = metricsOf([]store.Job{job}), unaskedCharts
+		names, charts = metricsOf(job.Metrics), unaskedCharts
 	}
 	for _, name := range slices.Sorted(maps.Keys(job.Doubts)) {
 		if slices.Contains(names, name) || len(names) == 0 {
@@ -161,11 +161,11 @@ func printCharts(ctx context.Context, ios *streams, conn *connection, opts *metr
 	return nil
 }
 
-// metricsOf lists the jobs' metrics, those likeliest to matter first.
-func metricsOf(jobs []store.Job) []string {
+// metricsOf lists the metrics among some jobs' values, those likeliest to matter first.
+func metricsOf(jobs ...map[string]store.Value) []string {
 	counts := map[string]int{}
-	for _, job := range jobs {
-		for name := range job.Metrics {
+	for _, values := range jobs {
+		for name := range values {
 			counts[name]++
 		}
 	}

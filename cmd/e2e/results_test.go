@@ -91,3 +91,17 @@ func TestLabelsAndNotesOutlastTheRunningJob(t *testing.T) {
 	s.exits(3, "note", "nosuch", "text")
 	assert.Equal(t, "keep=best\n", s.ok("label", "train"))
 }
+
+func TestEveryKindOfColumnCanBeAskedForAndHasItsOwnHeading(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.write("train.py", reportsItsArguments)
+	s.ok("run", "--name", "a", "train.py", "--lr", "1", "--seed", "1", "--name", "first")
+	s.exits(2, "run", "--name", "b", "train.py", "--lr", "1", "--seed", "none", "--name", "second")
+
+	assert.Equal(t, []string{"b second", "a first"}, s.sheet("name,param:name", "list"))
+	assert.Equal(t, []string{"1 none ", "1 1 2"}, s.sheet("lr,seed,loss", "list", "-m", "lr", "-p", "param:seed", "-m", "disk:size"))
+	// The group's newest job has no metrics, and one value has no spread.
+	assert.Regexp(t, `loss +JOBS\n2 \(1\) +b a\n`, s.ok("list", "--group", "seed", "--group", "name"))
+	assert.Contains(t, s.exits(0, "list", "-p", "sed", "-o", "csv").stderr, `did you mean "seed"?`)
+}

@@ -60,7 +60,7 @@ func (s *Server) listJobs(r *http.Request) (any, error) {
 	})
 	var jobs []store.Job
 	for _, row := range table.Rows {
-		jobs = append(jobs, row.Job)
+		jobs = append(jobs, *row.Job)
 	}
 	return object{"table": table, "causes": s.causes(r, jobs), "pageSize": pageSize}, err
 }

@@ -1,6 +1,7 @@
 package results
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,6 +74,41 @@ func resolve(name string, rows []Row) (c column, ambiguous bool) {
 		return column{key, true}, false
 	}
 	return column{name: name}, isParameter
+}
+
+// ParameterOf returns the parameter that a column's name stands for in this table, if it stands for one.
+func (t Table) ParameterOf(name string) (parameter string, found bool) {
+	c, _ := resolve(name, t.Rows)
+	return c.name, c.isParameter
+}
+
+// Lacking says that none of the rows has the column, and what may have been meant. It is empty if one has.
+func Lacking(name string, rows []Row) string {
+	c, _ := resolve(name, rows)
+	has := func(r Row) bool {
+		if c.isParameter {
+			_, found := r.Parameters[c.name]
+			return found
+		}
+		_, reported := r.Job.Metrics[MetricOf(name)]
+		_, averaged := r.Value(name)
+		return reported || averaged
+	}
+	if name == SizeColumn || len(rows) == 0 || slices.ContainsFunc(rows, has) {
+		return ""
+	}
+	names := namesOf(rows)
+	wanted, remark, choices := MetricOf(name), "none of these jobs has reported %q", slices.Concat(names.Metrics, names.Parameters)
+	if c.isParameter {
+		wanted, remark, choices = c.name, "none of these jobs has a parameter %q", names.Parameters
+	}
+	if remark = fmt.Sprintf(remark, wanted); len(choices) == 0 {
+		return remark
+	}
+	if nearest := spec.Nearest(wanted, choices); nearest != "" {
+		return fmt.Sprintf("%s; did you mean %q?", remark, nearest)
+	}
+	return remark + "; they have " + spec.Some(choices)
 }
 
 // condition is one such as lr<0.01 or optimizer=adam.

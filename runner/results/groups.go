@@ -22,9 +22,15 @@ type Group struct {
 
 // MeanAndSpread returns the mean of one or more values, and their sample standard deviation, or 0 for one.
 func MeanAndSpread(values []store.Value) (mean, spread store.Value) {
-	for _, value := range values {
-		mean += value / store.Value(len(values))
+	// Summing the distances from one of the values keeps the mean of equal values exact.
+	var origin store.Value
+	if values[0].Finite() {
+		origin = values[0]
 	}
+	for _, value := range values {
+		mean += (value - origin) / store.Value(len(values))
+	}
+	mean += origin
 	var squares float64
 	for _, value := range values {
 		squares += float64((value - mean) * (value - mean))
@@ -71,8 +77,7 @@ func settingOf(row Row) string {
 		settings[name] = canonical(value)
 	}
 	for name, value := range job.Env {
-		// A trial's variables repeat its parameters.
-		if !spec.IsParameterVariable(name) {
+		if _, isParameter := spec.ParameterOfVariable(name); !isParameter {
 			settings["$"+name] = value
 		}
 	}
@@ -85,7 +90,8 @@ func settingOf(row Row) string {
 // diverged makes the mean NaN, which is the truth about that setting.
 func summarise(members []Row) Row {
 	group := members[0]
-	group.Job.Doubts, group.Values = nil, map[string]store.Value{}
+	group.Job, group.Values = new(*group.Job), map[string]store.Value{}
+	group.Job.Doubts = nil
 	group.Group = &Group{Spread: map[string]store.Value{}, Counts: map[string]int{}}
 	values, bytes := map[string][]store.Value{}, int64(0)
 	for _, member := range members {

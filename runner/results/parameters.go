@@ -3,20 +3,24 @@ package results
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"math"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"handcar/spec"
 	"handcar/store"
+	"handcar/store/files"
 )
 
-// ParametersOf returns a job's parameters: its named arguments, over the hyperparameters that it logged.
+// ParametersOf returns a job's parameters: its named arguments, over the hyperparameters that it logged,
+// and those of its sweep that reached it in some other way.
 func ParametersOf(job store.Job) map[string]string {
 	parameters := make(map[string]string, len(job.Hyperparameters))
 	for name, value := range job.Hyperparameters {
-		parameters[spec.ArgumentKey(name)] = value
+		parameters[spec.ArgumentKey(name)] = withoutOwnFolders(job, value)
 	}
 	for _, argument := range spec.ParseArguments(job.Command) {
 		parameters[argument.Key] = "true"
@@ -24,7 +28,40 @@ func ParametersOf(job store.Job) map[string]string {
 			parameters[argument.Key] = strings.Join(argument.Values, " ")
 		}
 	}
+	unnamed := map[string]string{}
+	for variable, value := range job.Env {
+		if name, carries := spec.ParameterOfVariable(variable); carries && !repeats(name, value, parameters) {
+			unnamed[name] = value
+		}
+	}
+	maps.Copy(parameters, unnamed)
 	return parameters
+}
+
+// repeats reports whether a sweep's parameter is among these already, perhaps by a longer name, as with optim.lr={lr}.
+func repeats(name, value string, parameters map[string]string) bool {
+	for key, given := range parameters {
+		plain := strings.ToLower(strings.ReplaceAll(key, ".", "_"))
+		if plain == name || strings.HasSuffix(plain, "_"+name) && canonical(given) == canonical(value) {
+			return true
+		}
+	}
+	return false
+}
+
+// withoutOwnFolders words a path as a command would. Each job has folders of its own, so a logged
+// output_dir would otherwise differ between any two jobs.
+func withoutOwnFolders(job store.Job, value string) string {
+	if !filepath.IsAbs(value) {
+		return value
+	}
+	if rel, inside := files.Within(job.WorkDir, value); inside {
+		return rel
+	}
+	if rel, inside := files.Within(filepath.Dir(job.OutputDir), value); inside {
+		return filepath.Join("/workspace", rel)
+	}
+	return value
 }
 
 // ProjectOf returns the folder that the job's code came from.

@@ -39,6 +39,8 @@ type Table struct {
 	// Parameters names those that differ between these rows.
 	Parameters []string `json:"parameters"`
 	Names      Names    `json:"names"`
+	// Remarks tell of conditions on a column that no job has.
+	Remarks []string `json:"remarks,omitempty"`
 }
 
 // Names are what a user could filter and sort by. They come from the newest namesFrom matching jobs at least.
@@ -52,7 +54,7 @@ const namesFrom = 2000
 
 // Row is a job, or a group of jobs. A group has the record of its first.
 type Row struct {
-	Job        store.Job         `json:"job"`
+	Job        *store.Job        `json:"job"`
 	Project    string            `json:"project"`
 	Parameters map[string]string `json:"parameters"`
 	// Values has the metrics by column.
@@ -117,7 +119,14 @@ func Of(jobs []store.Job, groupOver []string) Table {
 
 // fromStore leaves sorting and paging to the store, which sorts by a metric's last value alone.
 func (b builder) fromStore(ctx context.Context) (table Table, answered bool, err error) {
-	if table.Rows, err = b.read(ctx, b.Filter); err != nil {
+	filter := b.Filter
+	// A doubtful value on an earlier page shifts this one too.
+	if b.SortBy != "" && b.Offset > 0 {
+		if filter.Offset = 0; b.Limit > 0 {
+			filter.Limit += b.Offset
+		}
+	}
+	if table.Rows, err = b.read(ctx, filter); err != nil {
 		return table, false, err
 	}
 	if b.SortBy != "" {
@@ -125,6 +134,7 @@ func (b builder) fromStore(ctx context.Context) (table Table, answered bool, err
 		if !slices.ContainsFunc(table.Rows, reported) || slices.ContainsFunc(table.Rows, func(r Row) bool { return r.Job.Doubts[b.SortBy] != "" }) {
 			return table, false, nil
 		}
+		table.Rows = table.Rows[min(b.Offset, len(table.Rows)):]
 	}
 	if table.Total = len(table.Rows); b.Offset > 0 || table.Total == b.Limit {
 		if table.Total, err = b.source.Count(ctx, b.Filter); err != nil {
@@ -170,6 +180,11 @@ func (b builder) fromAllJobs(ctx context.Context) (table Table, err error) {
 		return table, err
 	}
 	for _, c := range b.conditions {
+		if remark := Lacking(c.column, rows); remark != "" {
+			table.Remarks = append(table.Remarks, remark)
+		}
+	}
+	for _, c := range b.conditions {
 		if rows, err = c.keep(rows); err != nil {
 			return table, err
 		}
@@ -200,7 +215,7 @@ func (b builder) read(ctx context.Context, filter store.Filter) ([]Row, error) {
 
 // RowOf returns what a job's record alone says.
 func RowOf(job store.Job) Row {
-	return Row{Job: job, Project: ProjectOf(job), Parameters: ParametersOf(job), Values: job.Metrics}
+	return Row{Job: &job, Project: ProjectOf(job), Parameters: ParametersOf(job), Values: job.Metrics}
 }
 
 // complete adds to the rows what these columns need beyond a record.
@@ -210,7 +225,7 @@ func (b builder) complete(ctx context.Context, rows []Row, columns []string, siz
 	for i := range rows {
 		row := &rows[i]
 		if sizes && row.Bytes == nil {
-			bytes, err := b.source.DiskUsage(ctx, row.Job)
+			bytes, err := b.source.DiskUsage(ctx, *row.Job)
 			if err != nil {
 				return err
 			}
@@ -219,7 +234,7 @@ func (b builder) complete(ctx context.Context, rows []Row, columns []string, siz
 		if len(bounds) == 0 || len(row.Values) == 0 {
 			continue
 		}
-		metrics, err := b.source.Metrics(ctx, row.Job)
+		metrics, err := b.source.Metrics(ctx, *row.Job)
 		if err != nil {
 			return err
 		}

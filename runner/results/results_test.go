@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -156,4 +157,43 @@ func TestTheStoreAndTheFullScanAgree(t *testing.T) {
 		query.Project = "vision"
 		assert.Equal(t, byStore, h.names(t, query))
 	})
+}
+
+func TestADoubtfulValueOnAnEarlierPageHidesNoJob(t *testing.T) {
+	h := newHome(t)
+	h.add(t, "doubtful", "", []store.Value{0}, func(job *store.Job) { job.Doubts = map[string]string{"loss": "it was cut"} })
+	h.add(t, "a", "", []store.Value{1})
+	h.add(t, "b", "", []store.Value{2})
+	for offset, want := range []string{"a", "b", "doubtful"} {
+		assert.Equal(t, want, h.names(t, Query{Filter: store.Filter{SortBy: "loss", Offset: offset, Limit: 1}}))
+	}
+}
+
+func TestTheMeanOfEqualValuesIsThatValue(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		value := store.Value(rapid.Float64().Draw(t, "value"))
+		mean, spread := MeanAndSpread(slices.Repeat([]store.Value{value}, rapid.IntRange(1, 20).Draw(t, "count")))
+		assert.Equal(t, []store.Value{value, 0}, []store.Value{mean, spread})
+	})
+}
+
+func TestASweepsParameterCountsHoweverItReachedTheTrial(t *testing.T) {
+	job := store.Job{}
+	job.Command = strings.Fields("python train.py optim.lr=0.1 --min-depth 1")
+	job.Env = map[string]string{"KUBEFLOW_TRAINER_OPT_LR": "0.1", "KUBEFLOW_TRAINER_OPT_DEPTH": "8", "OTHER": "1"}
+	assert.Equal(t, map[string]string{"optim.lr": "0.1", "min_depth": "1", "depth": "8"}, ParametersOf(job))
+}
+
+func TestAJobsOwnFoldersDoNotSetItApart(t *testing.T) {
+	job := store.Job{WorkDir: "/home/jobs/a/code", OutputDir: "/home/jobs/a/workspace/output"}
+	job.Hyperparameters = map[string]string{"out": job.OutputDir, "model": "/home/jobs/a/workspace/model", "logs": job.WorkDir + "/runs", "data": "/data"}
+	assert.Equal(t, map[string]string{"out": "/workspace/output", "model": "/workspace/model", "logs": "runs", "data": "/data"}, ParametersOf(job))
+}
+
+func TestAConditionOnAColumnThatNoJobHasGetsARemark(t *testing.T) {
+	h := newHome(t)
+	h.add(t, "a", "--depth 1", []store.Value{1})
+	table, err := Build(t.Context(), h, Query{Where: []string{"depth=2", "min:loss<1", "depht!=1"}})
+	require.NoError(t, err)
+	assert.Equal(t, []string{`none of these jobs has reported "depht"; did you mean "depth"?`}, table.Remarks)
 }
