@@ -41,6 +41,7 @@ const (
 	noteRefresh       = notePrefix + "refresh"
 	noteFrom          = notePrefix + "from"
 	notePrepareOnly   = notePrefix + "prepare-only"
+	noteSlurm         = notePrefix + "slurm"
 	noteGPUIfAny      = notePrefix + "gpu-if-any"
 
 	noteProcs     = notePrefix + "procs"     // on a job or a runtime
@@ -118,6 +119,7 @@ func (r *resolver) readAnnotations() error {
 		noteRefresh:       into(&job.Refresh, parseBool),
 		noteFrom:          into(&job.From, job.parseFrom),
 		notePrepareOnly:   into(&job.PrepareOnly, parseBool),
+		noteSlurm:         into(&job.Slurm, parseLines),
 		noteProcs:         into(new(string), parseProcs),
 		noteGPUIfAny:      into(&job.Resources.GPUIfAny, parseBool),
 	}.read(r.m.origin, r.m.Annotations)

@@ -21,7 +21,7 @@ type Flags struct {
 	Deadline, Grace, Retries, Priority, ResumeArgs, Project                  string
 
 	With, Requirements, IndexURLs, FindLinks, Extras, Groups []string
-	From, Exclude, Share                                     []string
+	From, Exclude, Share, Slurm                              []string
 	Ignore, Env, Labels, After, Metrics                      []string
 
 	Offline, Refresh, InPlace, Suspend, PrepareOnly bool
@@ -93,6 +93,7 @@ func (w *flagWriter) annotations(f Flags) {
 	w.list(noteAfter, f.After, whole)
 	w.list(noteExclude, f.Exclude, whole)
 	w.list(noteShare, f.Share, whole)
+	w.list(noteSlurm, f.Slurm, SettingName)
 	if w.defaultsFile == "" || w.m.Spec.Initializer != nil {
 		w.list(noteIgnore, f.Ignore, whole)
 	}

@@ -81,6 +81,9 @@ type Job struct {
 	Offline bool     `json:"offline,omitempty"`
 	Refresh bool     `json:"refresh,omitempty"`
 
+	// Slurm holds options for sbatch, each NAME or NAME=VALUE.
+	Slurm []string `json:"slurm,omitempty"`
+
 	// ClusterOnly names the fields that were given but mean nothing on one machine.
 	ClusterOnly []string `json:"clusterOnly,omitempty"`
 }

@@ -30,7 +30,7 @@ func (f Flags) WithProjectDefaults(pyprojectPath string) (Flags, error) {
 		"with": &d.With, "requirements": &d.Requirements, "index-url": &d.IndexURLs, "find-links": &d.FindLinks,
 		"extra": &d.Extras, "group": &d.Groups, "ignore": &d.Ignore, "env": &d.Env, "label": &d.Labels, "metric": &d.Metrics,
 		"on":      new(string), // see DefaultDestination
-		"offline": &d.Offline, "in-place": &d.InPlace, "exclude": &d.Exclude, "share": &d.Share,
+		"offline": &d.Offline, "in-place": &d.InPlace, "exclude": &d.Exclude, "share": &d.Share, "slurm": &d.Slurm,
 	}
 	for _, key := range slices.Sorted(maps.Keys(table)) {
 		target, known := targets[key]

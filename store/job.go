@@ -90,6 +90,8 @@ type Detail struct {
 	ResumedWith []spec.Additions `json:"resumedWith,omitempty"`
 	// PrunedAt is when prune last removed some of its outputs.
 	PrunedAt Time `json:"prunedAt,omitempty"`
+	// Slurm is set for a job that trains on a Slurm cluster.
+	Slurm *Slurm `json:"slurm,omitempty"`
 	Reported
 	Provenance
 }

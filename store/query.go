@@ -22,6 +22,8 @@ type Filter struct {
 	Runtime string
 	Class   string
 	Labels  map[string]string
+	// InSlurm selects the jobs that Slurm has.
+	InSlurm bool
 	// Search is plain text to find in a job's name, its NAMESPACE/NAME, its command or a label's KEY=VALUE.
 	// The case of ASCII letters does not matter.
 	Search string
@@ -59,6 +61,9 @@ func (f Filter) where() (string, []any) {
 			statuses[i] = status
 		}
 		add("jobs.status IN (?"+strings.Repeat(", ?", len(statuses)-1)+")", statuses...)
+	}
+	if f.InSlurm {
+		add("jobs.status IN (?, ?, ?) AND "+isInSlurm, Queued, Preparing, Running)
 	}
 	for key, value := range f.Labels {
 		add("jobs.id IN (SELECT job_id FROM labels WHERE key = ? AND value = ?)", key, value)

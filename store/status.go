@@ -51,7 +51,7 @@ func (s Status) leadsTo(next Status) bool {
 	var successors []Status
 	switch s {
 	case Queued:
-		successors = []Status{Preparing, Suspended, Failed, Stopped}
+		successors = []Status{Queued, Preparing, Suspended, Failed, Stopped}
 	case Preparing:
 		successors = []Status{Running, Complete, Queued, Suspended, Failed, Stopped}
 	case Running:

@@ -141,7 +141,7 @@ func (tx *Tx) Unlabel(job Job) error {
 
 // ActiveTrials counts the sweep's jobs that a supervisor has.
 func (r Reader) ActiveTrials(sweep Sweep) (count int, err error) {
-	err = r.sql.QueryRow(`SELECT count(*) FROM jobs CROSS JOIN trials ON job_id = id WHERE status IN (?, ?) AND sweep_id = ?`,
-		Preparing, Running, sweep.serial).Scan(&count)
+	err = r.sql.QueryRow(`SELECT count(*) FROM jobs CROSS JOIN trials ON job_id = id WHERE status IN (?, ?, ?) AND sweep_id = ? AND (status != ? OR lane IS NULL AND `+isInSlurm+`)`,
+		Queued, Preparing, Running, sweep.serial, Queued).Scan(&count)
 	return count, err
 }

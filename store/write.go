@@ -71,6 +71,9 @@ func (j *Job) changingColumns() ([]any, error) {
 		if j.Unprepared {
 			lane = fmt.Sprint(lane, " unprepared")
 		}
+		if j.Slurm != nil {
+			lane = fmt.Sprint(lane, " slurm")
+		}
 	}
 	if j.Status.Active() {
 		control = text(j.Control)
@@ -100,6 +103,12 @@ func (tx *Tx) Move(job *Job, to Status, reason, message string) error {
 	}
 	if to.Finished() {
 		job.FinishedAt = tx.Now
+	}
+	if slurm := job.Slurm; slurm != nil && slurm.EndedAt != 0 {
+		if to.Finished() {
+			job.FinishedAt = min(slurm.EndedAt, tx.Now)
+		}
+		slurm.EndedAt = 0
 	}
 	if to == Preparing && job.StartedAt == 0 {
 		job.StartedAt = tx.Now

@@ -12,6 +12,7 @@ import (
 	"handcar/runner"
 	"handcar/runner/kube"
 	"handcar/runner/local"
+	"handcar/runner/slurm"
 	"handcar/runner/ssh"
 	"handcar/spec"
 	"handcar/store"
@@ -88,6 +89,9 @@ func (o *connectOptions) connectWith(ios *streams, open func(store.Home) (*local
 
 // openBackend chooses the backend that the flags name. A dry run can do without a kubeconfig.
 func (o *connectOptions) openBackend(ios *streams, conn *connection, dryRun bool) (_ runner.Backend, err error) {
+	if o.on == slurm.Scheme {
+		return local.SlurmBackend{Runner: conn.local}, nil
+	}
 	if o.on != "" {
 		conn.remote, err = ssh.Open(ssh.Options{Destination: o.on, Version: Version, Log: ios.stderr})
 		return conn.remote, err

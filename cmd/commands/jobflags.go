@@ -61,6 +61,7 @@ func (o *submitOptions) jobFlags() []cli.Flag {
 		textFlag(&f.GPUs, "gpus", "give each node `N` GPUs, or a share such as 0.5 (default: 1, where there are any)"),
 		textFlag(&f.CPUs, "cpus", "count `N` CPUs for each node"),
 		textFlag(&f.Memory, "memory", "give each node `SIZE` of memory, such as 8Gi, and no more"),
+		listFlag(&f.Slurm, "slurm", "on Slurm, give sbatch the `OPTION`, such as partition=gpu"),
 
 		textFlag(&f.Priority, "priority", "start before jobs whose priority is below `N`"),
 		listFlag(&f.After, "after", "start once the job `NAME` is Complete"),

@@ -23,7 +23,7 @@ const thisMachine = "local"
 // onFlag also lets the command follow the project's default.
 func (o *connectOptions) onFlag() cli.Flag {
 	o.takesOn = true
-	return textFlag(&o.on, "on", "work on the machine that ssh reaches as `DESTINATION`, or with local on this one")
+	return textFlag(&o.on, "on", "work on the machine that ssh reaches as `DESTINATION`, on the cluster of slurm://LOGIN or slurm://, or with local here")
 }
 
 // findDestination settles on, which is then empty for this machine.
@@ -47,9 +47,10 @@ func (o *connectOptions) findDestination() error {
 
 // serveCommand is what a command with --on starts on the far side.
 func serveCommand(ios *streams) *cli.Command {
+	opts := &connectOptions{}
 	return &cli.Command{
-		Name: ssh.ServeCommand, Hidden: true,
-		Action: action(ios, &connectOptions{}, func(_ context.Context, ios *streams, conn *connection, _ *connectOptions) error {
+		Name: ssh.ServeCommand, Hidden: true, Flags: []cli.Flag{textFlag(&opts.on, "on", "serve this backend")},
+		Action: action(ios, opts, func(_ context.Context, ios *streams, conn *connection, _ *connectOptions) error {
 			return ssh.Serve(ios.stdin, ios.stdout, conn.local.Store, conn.backend, Version)
 		}),
 	}

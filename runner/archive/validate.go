@@ -33,6 +33,9 @@ func (a *importer) settleRecord() (err error) {
 	a.pinned.Code.History = files.Content{} // its hash would take files from this machine's store
 	a.id.Name = cmp.Or(a.id.Name, job.Name)
 	job.ID, job.WorkDir, job.SupervisorPID, job.After = a.id, cmp.Or(a.pinned.Code.Rel, "."), 0, nil
+	if job.Slurm != nil {
+		job.Slurm = &store.Slurm{ID: job.Slurm.ID, Nodes: job.Slurm.Nodes} // an archive must not name programs to run
+	}
 	for i := range job.Steps {
 		job.Steps[i].PID = 0
 	}

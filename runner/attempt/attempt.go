@@ -21,6 +21,7 @@ import (
 	"handcar/runner/outputs"
 	"handcar/runner/prepare"
 	"handcar/runner/proc"
+	"handcar/runner/slurm"
 	"handcar/runner/terminal"
 	"handcar/spec"
 	"handcar/store"
@@ -76,6 +77,12 @@ type Attempt struct {
 	monitor    monitor
 	metrics    *metrics.Collector
 	reporting  reporting
+	// node is set on a compute node of Slurm's, where there is no store.
+	node *computeNode
+	// spent is the handover of a job that has left Slurm.
+	spent slurm.Handover
+	// asked are the processes that have been sent SIGTERM.
+	asked []store.Process
 	// closers run once every process is gone.
 	closers []func()
 }
@@ -130,8 +137,10 @@ func (a *Attempt) Run() Outcome {
 	for _, release := range a.closers {
 		release()
 	}
-	a.finishMetrics()
-	a.review()
+	if !a.job.InSlurm() {
+		a.finishMetrics()
+		a.review()
+	}
 	return *a.outcome
 }
 
@@ -182,6 +191,10 @@ func (a *Attempt) background(work func() error, then func()) {
 // save shows progress to others. A failure is not fatal: what is unsaved stays for the next try.
 func (a *Attempt) save() {
 	if !a.dirty {
+		return
+	}
+	if a.node != nil {
+		_ = a.node.sendReport()
 		return
 	}
 	err := a.store.Update(store.Unsynced, func(tx *store.Tx) error {

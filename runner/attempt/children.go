@@ -97,7 +97,6 @@ func (a *Attempt) failStep(name string, cause error) {
 // clearProcesses asks every process of the attempt to end, kills those that outlast the grace
 // period, and returns when none is left.
 func (a *Attempt) clearProcesses() {
-	var asked []store.Process
 	killing := false
 	for pause := time.Millisecond; len(a.children) > 0 || !proc.Childless(); pause = min(2*pause, 50*time.Millisecond) {
 		members, err := a.family.Members()
@@ -108,17 +107,17 @@ func (a *Attempt) clearProcesses() {
 		}
 		switch {
 		case live == 0:
-		case len(asked) > 0 && time.Now().After(a.killAt):
+		case len(a.asked) > 0 && time.Now().After(a.killAt):
 			if !killing {
 				a.event(store.EventKilled, "the grace period ended with %d still running; sent SIGKILL", live)
 			}
 			killing = true
 			proc.Signal(members, syscall.SIGKILL)
 		// What a process starts while it saves its work is left alone until that process is gone.
-		case !slices.ContainsFunc(members, func(p proc.Info) bool { return !p.Zombie && slices.Contains(asked, p.Identity()) }):
+		case !slices.ContainsFunc(members, func(p proc.Info) bool { return !p.Zombie && slices.Contains(a.asked, p.Identity()) }):
 			first := withoutDataLoaders(members)
 			for _, member := range first {
-				asked = append(asked, member.Identity())
+				a.asked = append(a.asked, member.Identity())
 			}
 			proc.Signal(first, syscall.SIGTERM)
 			proc.Signal(members, syscall.SIGCONT)

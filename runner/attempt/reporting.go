@@ -64,19 +64,12 @@ func (a *Attempt) collectMetrics() (env []string, err error) {
 	if err = errors.Join(err, touch(a.dir.Metrics()), os.WriteFile(startFile(a.dir), fmt.Append(nil, a.job.Attempt, int64(store.Now())), 0o600)); err != nil {
 		return nil, err
 	}
-	config, err := metricsConfig(a.dir, a.job, a.redactor)
+	config, err := a.collectorConfig()
 	if err != nil {
 		return nil, err
 	}
-	config.Picks, config.Update = a.config.Job.Metrics, a.updater()
 	if log, err := os.Stat(a.dir.Log(spec.NodeStep(0))); err == nil {
 		config.LogStart = log.Size()
-	}
-	if root := a.config.Code.Root; a.config.Code.InPlace {
-		config.Folders = append(config.Folders, metrics.Folder{Path: root, Skip: []string{a.store.Home.Root()}, Rival: func(since time.Time) string {
-			name, _ := a.store.RivalInPlace(config.Job, root, store.Time(since.UnixMicro())) // a database that cannot be read takes no points either
-			return name
-		}})
 	}
 	if a.metrics, err = metrics.New(a.store.Reader, config); err != nil {
 		return nil, err
@@ -87,8 +80,21 @@ func (a *Attempt) collectMetrics() (env []string, err error) {
 		default:
 		}
 	})
-	env, err = a.serveStatus()
+	env, err = a.serveStatus(a.metrics, a.dir.Private("status-token"))
 	return append(env, variable), err
+}
+
+// collectorConfig is that of the attempt's collector, once the start of training has been written down.
+func (a *Attempt) collectorConfig() (metrics.Config, error) {
+	config, err := metricsConfig(a.dir, a.job, a.redactor)
+	config.Picks, config.Update = a.config.Job.Metrics, a.updater()
+	if root := a.config.Code.Root; a.config.Code.InPlace {
+		config.Folders = append(config.Folders, metrics.Folder{Path: root, Skip: []string{a.store.Home.Root()}, Rival: func(since time.Time) string {
+			name, _ := a.store.RivalInPlace(config.Job, root, store.Time(since.UnixMicro())) // a database that cannot be read takes no points either
+			return name
+		}})
+	}
+	return config, err
 }
 
 // updater returns how the collector changes the record, from its own goroutine.
@@ -169,8 +175,8 @@ func SalvageMetrics(tx *store.Tx, job *store.Job) error {
 	return metrics.Salvage(tx, job, config)
 }
 
-func (a *Attempt) serveStatus() (env []string, err error) {
-	token, tokenFile := rand.Text(), a.dir.Private("status-token")
+func (a *Attempt) serveStatus(collector *metrics.Collector, tokenFile string) (env []string, err error) {
+	token := rand.Text()
 	if err := os.WriteFile(tokenFile, []byte(token), 0o600); err != nil {
 		return nil, err
 	}
@@ -180,7 +186,7 @@ func (a *Attempt) serveStatus() (env []string, err error) {
 	if err != nil {
 		return nil, nil // with no loopback, as in a bare network namespace, the job trains without this
 	}
-	server := &http.Server{Handler: a.metrics.StatusHandler(a.job.ID, token), ReadTimeout: time.Minute}
+	server := &http.Server{Handler: collector.StatusHandler(a.job.ID, token), ReadTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }() // it serves until the supervisor exits
 	env = []string{
 		"KUBEFLOW_TRAINER_SERVER_URL=http://" + listener.Addr().String() + metrics.StatusPath(a.job.ID),

@@ -52,6 +52,10 @@ func (trainingStep) start(a *Attempt, done func()) {
 		a.end(Outcome{store.Complete, store.ReasonPrepared, "the environment and files are ready; training was not asked for"}, promptGrace)
 		return
 	}
+	if a.job.Slurm != nil {
+		a.handOver()
+		return
+	}
 	site := a.site()
 	reporting, err := a.collectMetrics()
 	if !a.check(err) {
@@ -77,14 +81,23 @@ func (trainingStep) start(a *Attempt, done func()) {
 		a.failStep(spec.NodeStep(0), err)
 		return
 	}
+	if a.startProcesses(processes, done); a.outcome == nil {
+		a.job.Status, a.job.Reason, a.job.Message = store.Running, store.EventTraining, "training started"
+		a.monitor.trainingStarted()
+		a.serveInput()
+	}
+}
+
+// startProcesses calls done when the last has ended.
+func (a *Attempt) startProcesses(processes []launch.Process, done func()) {
 	a.monitor.oomKills.note(time.Now(), proc.KernelOOMKills)
-	for i, process := range processes {
+	for _, process := range processes {
 		step, who := spec.NodeStep(process.Node), spec.NodeStep(process.Node)
-		if len(processes) > launch.NodeCount(a.config.Job) {
+		if len(processes) > 1 && processes[1].Node == processes[0].Node {
 			who += fmt.Sprintf(" (rank %d)", process.Rank)
 		}
 		cmd := command(process)
-		if !a.check(a.connect(cmd, step, i)) {
+		if !a.check(a.connect(cmd, step, process.Rank)) {
 			return
 		}
 		a.start(step, cmd, func(ended exit) {
@@ -92,11 +105,6 @@ func (trainingStep) start(a *Attempt, done func()) {
 				done()
 			}
 		})
-	}
-	if a.outcome == nil {
-		a.job.Status, a.job.Reason, a.job.Message = store.Running, store.EventTraining, "training started"
-		a.monitor.trainingStarted()
-		a.serveInput()
 	}
 }
 
@@ -121,11 +129,14 @@ func (a *Attempt) connect(cmd *exec.Cmd, step string, place int) error {
 		return fmt.Errorf("open a terminal: %w", err)
 	}
 	a.terminals = append(a.terminals, tty)
+	scanner, flush, err := a.scanner(place, tty)
+	if err != nil {
+		return err
+	}
 	drained := make(chan error, 1)
 	go func() {
-		scanner := a.metrics.Scanner(place, func() int { return int(terminal.SizeOf(tty.Device).Columns) })
 		err := tty.CopyTo(io.MultiWriter(log, scanner))
-		scanner.Flush()
+		flush()
 		drained <- err
 		if err != nil {
 			a.post(func() { a.fail(step, store.ReasonSetupFailed, err.Error()) })
@@ -143,7 +154,7 @@ func (a *Attempt) connect(cmd *exec.Cmd, step string, place int) error {
 		}
 	})
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = tty.Device, tty.Device, &syscall.SysProcAttr{Setsid: true}
-	if place > 0 {
+	if place > 0 || a.node != nil {
 		return nil
 	}
 	if cmd.SysProcAttr, err = tty.Control(); err != nil {
@@ -151,6 +162,15 @@ func (a *Attempt) connect(cmd *exec.Cmd, step string, place int) error {
 	}
 	cmd.Stdin, err = a.input(tty)
 	return err
+}
+
+// scanner gets a process's output, for the metrics in it.
+func (a *Attempt) scanner(rank int, tty *terminal.Terminal) (scanner io.Writer, flush func(), err error) {
+	if a.node != nil {
+		return a.node.outputCopy(rank)
+	}
+	printed := a.metrics.Scanner(rank, func() int { return int(terminal.SizeOf(tty.Device).Columns) })
+	return printed, printed.Flush, nil
 }
 
 // rankExited ends the node's step at its first failure, or else with its last process.

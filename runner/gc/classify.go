@@ -158,7 +158,7 @@ func (u *diskUsage) classifyEnvironments() {
 				u.keep(item{kind: usePackages, retention: untouchable}, sumsOf(needs)...)
 			}
 		case venv.Retired:
-			if slices.ContainsFunc(users[entry.Record.Key], func(job *Job) bool { return job.Status.Active() }) {
+			if slices.ContainsFunc(users[entry.Record.Key], func(job *Job) bool { return job.Status.Active() || job.InSlurm() }) {
 				environment.retention = untouchable
 			}
 		}

@@ -1,7 +1,7 @@
 // Package launch decides which processes a job's steps consist of: program, arguments, variables
 // and working directory. It starts none of them.
 //
-// All of a job's nodes run on this host. They meet on one loopback port, so that jobs work side by
+// Unless the Site has a Master, all of a job's nodes run on this host. They meet on one loopback port, so that jobs work side by
 // side and without a host name that resolves. Nothing that an outer job or launcher left in the
 // submitter's shell reaches them, and nothing they declare gives them another job's GPU.
 package launch
@@ -45,6 +45,9 @@ type Site struct {
 	HostCPUs int
 	// Threads is each node's share of the cores, or 0 for a job that has the whole host.
 	Threads int
+	// Master is the first node's address, if each node has a host of its own. Node is then this host's.
+	Master string
+	Node   int
 }
 
 // Process is one process to start. Args begins with the program as the job names it.
@@ -69,7 +72,7 @@ func NeedsPort(job spec.Job) bool {
 	return job.Runtime.Policy != spec.PolicyNone || mayCallTorchLauncher(job)
 }
 
-// Trainer returns every process of the training step, in node order.
+// Trainer returns every process of the training step that runs on this host, in node order.
 func Trainer(job spec.Job, site Site) ([]Process, error) {
 	p := &planner{job: job, site: site, paths: newClusterPaths(job, site.Workspace)}
 	command := slices.Clone(job.Command)
@@ -88,21 +91,28 @@ func Trainer(job spec.Job, site Site) ([]Process, error) {
 	if err != nil {
 		return nil, err
 	}
+	first := 0
+	if site.Master != "" {
+		perNode := len(members) / job.Nodes
+		first = site.Node * perNode
+		members = members[first : first+perNode]
+	}
 	devices := slices.Compact(slices.Sorted(slices.Values(slices.Concat(site.GPUs...))))
 	p.crowded = len(devices) > 0 && len(members) > len(devices)
 	processes := make([]Process, len(members))
-	for rank, m := range members {
+	for i, m := range members {
+		rank := first + i
 		if p.crowded {
 			// NCCL refuses two ranks on one device, unless it takes them for different hosts.
 			m.defaults["NCCL_HOSTID"] = "handcar-" + strconv.Itoa(rank)
-			m.defaults["NCCL_SOCKET_IFNAME"] = loopbackInterface
+			p.keepOnLoopback(m, "NCCL_SOCKET_IFNAME")
 		}
 		m.declared = job.Env
 		m.fixed["JOB_COMPLETION_INDEX"] = strconv.Itoa(m.node)
-		if processes[rank], err = p.process(m); err != nil {
+		if processes[i], err = p.process(m); err != nil {
 			return nil, err
 		}
-		processes[rank].Rank = rank
+		processes[i].Rank = rank
 	}
 	return processes, nil
 }

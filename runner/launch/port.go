@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -46,4 +47,17 @@ func reserve(port int) (release func(), err error) {
 
 func loopbackAddress(port int) string { return loopback + ":" + strconv.Itoa(port) }
 
-func (p *planner) endpoint() string { return loopbackAddress(p.site.Port) }
+// master is the address at which the job's processes meet.
+func (p *planner) master() string { return cmp.Or(p.site.Master, loopback) }
+
+func (p *planner) endpoint() string { return net.JoinHostPort(p.master(), strconv.Itoa(p.site.Port)) }
+
+// keepOnLoopback sets the variables that choose a network interface, unless the nodes have hosts of their own.
+func (p *planner) keepOnLoopback(m member, names ...string) {
+	if p.master() != loopback {
+		return
+	}
+	for _, name := range names {
+		m.defaults[name] = loopbackInterface
+	}
+}

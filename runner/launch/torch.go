@@ -141,24 +141,25 @@ func (p *planner) addRendezvous(m member, procs int) {
 		"PET_NNODES":         strconv.Itoa(p.job.Nodes),
 		"PET_NPROC_PER_NODE": strconv.Itoa(procs),
 		"PET_NODE_RANK":      strconv.Itoa(m.node),
-		"PET_MASTER_ADDR":    loopback,
+		"PET_MASTER_ADDR":    p.master(),
 		"PET_MASTER_PORT":    strconv.Itoa(p.site.Port),
 		"NODE_RANK":          strconv.Itoa(m.node),
 	})
 	// Without it, torchrun --standalone advertises the host's name.
-	m.defaults["PET_LOCAL_ADDR"] = loopback
+	if m.node == 0 || p.master() == loopback {
+		m.defaults["PET_LOCAL_ADDR"] = p.master()
+	}
 	if p.job.Nodes*procs > 1 && p.onCPU(m) {
 		// Without it, each rank on a CPU takes itself for the only one.
 		m.defaults["ACCELERATE_USE_CPU"] = "true"
 	}
 }
 
-// addMaster tells torch.distributed where to meet, and keeps its traffic on loopback.
+// addMaster tells torch.distributed where to meet.
 func (p *planner) addMaster(m member) {
-	m.fixed["MASTER_ADDR"] = loopback
+	m.fixed["MASTER_ADDR"] = p.master()
 	m.fixed["MASTER_PORT"] = strconv.Itoa(p.site.Port)
-	m.defaults["GLOO_SOCKET_IFNAME"] = loopbackInterface
-	m.defaults["NCCL_SOCKET_IFNAME"] = loopbackInterface
+	p.keepOnLoopback(m, "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
 }
 
 func isSubcommand(command []string, program, subcommand string) bool {
@@ -179,7 +180,7 @@ func (p *planner) accelerateLaunch(m member, procs int) []string {
 	})
 	own, script := slices.Clone(rest[:max(0, end)]), rest[max(0, end):]
 
-	flags := []string{"--main_process_ip", loopback, "--main_process_port", strconv.Itoa(p.site.Port)}
+	flags := []string{"--main_process_ip", p.master(), "--main_process_port", strconv.Itoa(p.site.Port)}
 	if len(m.gpus) > 0 {
 		// A config file's list would replace CUDA_VISIBLE_DEVICES.
 		flags = append(flags, "--gpu_ids", "all")

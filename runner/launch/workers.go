@@ -22,12 +22,12 @@ func (p *planner) jax(command []string) []member {
 		maps.DeleteFunc(m.fixed, func(name, _ string) bool {
 			return slices.ContainsFunc(p.job.Env, func(v spec.EnvVar) bool { return v.Name == name })
 		})
-		if address, ours := m.fixed["JAX_COORDINATOR_ADDRESS"]; ours {
+		if address, ours := m.fixed["JAX_COORDINATOR_ADDRESS"]; ours && p.master() == loopback {
 			m.defaults["JAX_COORDINATOR_BIND_ADDRESS"] = address
 		}
 		// gRPC would send even loopback traffic to the shell's proxy.
 		if cmp.Or(shell["grpc_proxy"], shell["https_proxy"], shell["http_proxy"]) != "" {
-			m.defaults["no_grpc_proxy"] = loopback + "," + cmp.Or(shell["no_proxy"], "localhost")
+			m.defaults["no_grpc_proxy"] = p.master() + "," + cmp.Or(shell["no_proxy"], "localhost")
 		}
 	}
 	return members
@@ -42,7 +42,7 @@ func (p *planner) xgboost(command []string) []member {
 	}
 	for rank, m := range members {
 		maps.Copy(m.fixed, variables{
-			"DMLC_TRACKER_URI":  loopback,
+			"DMLC_TRACKER_URI":  p.master(),
 			"DMLC_TRACKER_PORT": strconv.Itoa(p.site.Port),
 			"DMLC_TASK_ID":      strconv.Itoa(rank),
 			"DMLC_NUM_WORKER":   strconv.Itoa(count),

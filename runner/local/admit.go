@@ -43,6 +43,8 @@ type admission struct {
 	waiting      []wait
 	// preparing counts the supervisors that only prepare their jobs.
 	preparing map[store.Preparation]int
+	// forSlurm counts the jobs that are being prepared for Slurm.
+	forSlurm int
 	// yielded is set once the next job to start is another process's to start.
 	yielded bool
 }
@@ -75,6 +77,12 @@ func (c *queueTx) admit(config host.Config) error {
 	a := admission{queueTx: c, config: config, round: queue.Round{Host: queue.Host{MilliCPU: config.MilliCPU, Memory: config.Memory}}}
 	a.preparing = map[store.Preparation]int{}
 	for _, job := range active {
+		if job.Slurm != nil {
+			if !job.InSlurm() {
+				a.forSlurm++
+			}
+			continue
+		}
 		if when := job.Control.Preparation; when != "" {
 			a.preparing[when]++
 			continue
@@ -139,6 +147,9 @@ func (a *admission) consider(job store.Job) (started bool, err error) {
 	// Each job in turn would only fail.
 	if a.Home.DiskFull() {
 		return hold(store.ReasonWaitingForRoom, "room on the disk that holds %s", a.Home)
+	}
+	if job.Slurm != nil {
+		return a.considerForSlurm(job)
 	}
 	wanted := inQueue(job)
 	if name := job.Runtime.Class; name != "" {
@@ -287,7 +298,7 @@ func (a *admission) launch(job *store.Job, placed queue.Job, claims []*os.File) 
 func (a *admission) handOver(job *store.Job, supervisor *idleSupervisor) {
 	job.Control, job.Start = &store.Control{AttemptID: supervisor.attemptID}, store.Start{}
 	job.SupervisorPID, job.FailedStep, job.GPUs = supervisor.process.Pid, "", nil
-	if job.DeadlineSeconds > 0 && job.DeadlineAt == 0 {
+	if job.DeadlineSeconds > 0 && job.DeadlineAt == 0 && job.Slurm == nil {
 		job.DeadlineAt = a.Now.Add(time.Duration(job.DeadlineSeconds * float64(time.Second)))
 	}
 	for i, step := range job.Steps {

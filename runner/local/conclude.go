@@ -21,7 +21,7 @@ func halted(to store.Status) transition {
 	return transition{to, store.ReasonStopped, "stopped on request"}
 }
 
-// afterAttempt decides what follows the end of an active job's attempt. Queued means a retry.
+// afterAttempt decides what follows the end of an active job's attempt. Queued means a retry, or a wait in Slurm.
 func afterAttempt(job store.Job, outcome attempt.Outcome) transition {
 	retriable := outcome.Reason == store.ReasonStepFailed || outcome.Reason == store.ReasonOOM
 	switch asked := job.Control.EndAs; {
@@ -44,9 +44,12 @@ func (c *queueTx) conclude(job *store.Job, outcome attempt.Outcome) error {
 
 func (c *queueTx) retryOrEnd(job *store.Job, outcome attempt.Outcome) error {
 	next := afterAttempt(*job, outcome)
-	if next.to == store.Queued {
+	if job.Ready = next.to == store.Queued && !job.InSlurm(); next.reason == store.ReasonRetrying {
 		job.Retried++
-		job.Ready = true
 	}
-	return c.leave(job, next)
+	if err := c.leave(job, next); err != nil || job.Slurm == nil || len(job.After) == 0 {
+		return err
+	}
+	// A job for Slurm is prepared while those that it follows still run, and they may have ended meanwhile.
+	return c.reviewDependencies(job)
 }

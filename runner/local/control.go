@@ -21,6 +21,9 @@ func (r *Runner) Halt(ctx context.Context, ids []spec.ID, to store.Status, grace
 	err := r.updateQueue(func(c *queueTx) error {
 		for _, id := range ids {
 			job, err := c.Job(id)
+			if err == nil {
+				err = c.stopInSlurm(&job, grace)
+			}
 			switch {
 			case err != nil:
 			case job.Status.Active():

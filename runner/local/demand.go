@@ -13,13 +13,21 @@ import (
 	"handcar/runner/gpu"
 	"handcar/runner/prepare"
 	"handcar/runner/queue"
+	"handcar/runner/slurm"
 	"handcar/spec"
 	"handcar/store"
 )
 
 // Admit implements prepare.Target.
-func (r *Runner) Admit(_ context.Context, j *prepare.Job) error {
+func (r *Runner) Admit(ctx context.Context, j *prepare.Job) error {
+	// A sweep's further trials train where its others do.
+	if again := j.Batch.Rerun; again != nil && again.Parent.Slurm != nil && again.Parent.Slurm.Cluster.Bin != "" && again.Retry != nil {
+		return slurm.Admit(ctx, again.Parent.Slurm.Cluster, j)
+	}
 	job := j.Config.Job
+	if len(job.Slurm) > 0 {
+		j.Notice("the job's Slurm options have no effect here; they need --on " + slurm.Scheme)
+	}
 	if len(job.ClusterOnly) > 0 {
 		j.Notice("these have a meaning only on a cluster, and no effect here: " + strings.Join(job.ClusterOnly, ", "))
 	}

@@ -40,6 +40,10 @@ func judgeDependencies(job store.Job, awaited []awaitedJob) (state dependencySta
 	return state
 }
 
+func waitingFor(names []string) string {
+	return "waiting for " + strings.Join(names, ", ") + " to complete"
+}
+
 func relativeName(id, from spec.ID) string {
 	if id.Namespace == from.Namespace {
 		return id.Name
@@ -85,9 +89,19 @@ func (c *queueTx) reviewDependencies(job *store.Job) error {
 	case job.Status != store.Queued:
 		return nil
 	}
-	job.Ready = len(state.unfinished) == 0
+	job.Ready = len(state.unfinished) == 0 || slurmCanWait(*job, awaited)
+	if job.InSlurm() {
+		if job.Ready {
+			return nil
+		}
+		// Slurm would wait for ever for a job that has left it. So would the jobs that follow this one.
+		if err := c.withdraw(job); err != nil {
+			return err
+		}
+		return c.leave(job, transition{store.Queued, store.ReasonWaitingForJob, waitingFor(state.unfinished)})
+	}
 	if !job.Ready {
-		job.Reason, job.Message = store.ReasonWaitingForJob, "waiting for "+strings.Join(state.unfinished, ", ")+" to complete"
+		job.Reason, job.Message = store.ReasonWaitingForJob, waitingFor(state.unfinished)
 	}
 	return c.Save(*job)
 }

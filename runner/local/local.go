@@ -23,6 +23,7 @@ type Runner struct {
 	Store      *store.Store
 	watches    filewatch.Hub
 	prestarted <-chan *idleSupervisor
+	slurm      slurmSync
 }
 
 // Open opens a home. A command calls Recover next, so that it answers with the truth.

@@ -2,6 +2,7 @@ package local
 
 import (
 	"handcar/runner/host"
+	"handcar/runner/slurm"
 	"handcar/store"
 )
 
@@ -15,6 +16,9 @@ type queueTx struct {
 	// closeQueue leaves admission to others.
 	closeQueue bool
 	ended      []store.Job
+	// withdrawn are to be cancelled after the commit, and the folders in leftSlurm removed.
+	withdrawn []store.Slurm
+	leftSlurm []slurm.Handover
 }
 
 // updateQueue applies do, moves the queue on, and announces the jobs that ended.
@@ -46,6 +50,9 @@ func (r *Runner) commit(c *queueTx, do func(*queueTx) error) error {
 		}
 		return c.keepWatcher()
 	})
+	if err == nil {
+		c.tidySlurm()
+	}
 	if err == nil && config.Notify != "" && len(c.ended) > 0 {
 		_ = r.notify(config.Notify, c.ended) // a notification must not change how the job ended
 	}
@@ -62,10 +69,18 @@ func (c *queueTx) leave(job *store.Job, next transition) error {
 			step.Status = store.StepSkipped
 		}
 	}
-	if err := c.Move(job, next.to, next.reason, next.message); err != nil || !next.to.Finished() {
+	if job.InSlurm() && next.to != store.Queued {
+		if err := c.withdraw(job); err != nil {
+			return err
+		}
+	}
+	// On Slurm, dependants also follow a job into its queue and out of it.
+	if err := c.Move(job, next.to, next.reason, next.message); err != nil || !next.to.Finished() && job.Slurm == nil {
 		return err
 	}
-	c.ended = append(c.ended, *job)
+	if next.to.Finished() {
+		c.ended = append(c.ended, *job)
+	}
 	dependants, err := c.Dependants(job.ID)
 	if err != nil {
 		return err

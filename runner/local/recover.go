@@ -20,6 +20,13 @@ const killTimeout = 3 * time.Second
 // Recover fails the jobs whose supervisor has died, clears what they left running, and makes sure
 // that the queue is moving. When nothing is amiss it only reads.
 func (r *Runner) Recover() error {
+	if err := r.recoverSupervisors(); err != nil {
+		return err
+	}
+	return r.syncSlurm()
+}
+
+func (r *Runner) recoverSupervisors() error {
 	lost, err := r.clearLost()
 	if err != nil {
 		return err
@@ -68,8 +75,10 @@ func (r *Runner) clearLost() (lost []store.Job, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if gone {
+		if gone && now.Slurm == nil {
 			attempt.CloseLost(r.Store.Reader, now)
+		}
+		if gone {
 			lost = append(lost, now)
 		}
 	}
@@ -90,6 +99,11 @@ func (c *queueTx) markLost(seen store.Job) error {
 	}
 	if err := os.RemoveAll(locks.Attempt(c.Home, job.Control.AttemptID)); err != nil {
 		return err
+	}
+	if job.Slurm != nil {
+		if kept, err := c.keepInSlurm(&job); kept || err != nil {
+			return err
+		}
 	}
 	if err := attempt.SalvageMetrics(c.Tx, &job); err != nil {
 		return err

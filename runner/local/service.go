@@ -14,6 +14,7 @@ import (
 
 	"handcar/runner/attempt"
 	"handcar/runner/proc"
+	"handcar/runner/slurm"
 	"handcar/store"
 )
 
@@ -29,7 +30,7 @@ const (
 
 // RunInternal runs this process as a service or a step, if that is what args ask for.
 func RunInternal(args []string) (exitCode int, internal bool) {
-	if len(args) < 2 || !slices.Contains([]string{attempt.TaskCommand, superviseCommand, watchCommand, notifyCommand}, args[1]) {
+	if len(args) < 2 || !slices.Contains([]string{attempt.TaskCommand, slurm.BatchCommand, slurm.NodeCommand, superviseCommand, watchCommand, notifyCommand}, args[1]) {
 		return 0, false
 	}
 	proc.NameSelf("handcar")
@@ -44,7 +45,12 @@ func RunInternal(args []string) (exitCode int, internal bool) {
 }
 
 func serve(command string, args []string) error {
-	if len(args) < 2 || command != notifyCommand && len(args) != 3 {
+	switch {
+	case command == slurm.BatchCommand && len(args) == 1:
+		return slurm.RunBatch(slurm.Handover(args[0]))
+	case command == slurm.NodeCommand && len(args) == 1:
+		return attempt.RunNode(slurm.Handover(args[0]))
+	case len(args) < 2 || command != notifyCommand && len(args) != 3:
 		return errors.New("only Handcar itself starts this command")
 	}
 	locks, err := strconv.Atoi(args[1])

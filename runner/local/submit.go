@@ -32,7 +32,9 @@ func (r *Runner) Submit(_ context.Context, batch *prepare.Batch, console runner.
 	}()
 	for _, j := range batch.Jobs {
 		j.Config.Window = console.Window
-		j.Record.Threads, j.Record.Unprepared = statedThreads(j), r.isUnprepared(j.Config)
+		if j.Record.Slurm == nil {
+			j.Record.Threads, j.Record.Unprepared = statedThreads(j), r.isUnprepared(j.Config)
+		}
 		flushed, err := j.Config.Write(j.Dir)
 		if err != nil {
 			return nil, err

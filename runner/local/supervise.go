@@ -38,7 +38,12 @@ func (r *Runner) runAttempt(id spec.ID, attemptID string, gpuClaims []int) error
 	if err != nil {
 		return err
 	}
-	outcome := run.Run()
+	var outcome attempt.Outcome
+	if !run.Follows() {
+		outcome = run.Run()
+	} else if outcome, err = run.Follow(); err != nil {
+		return err
+	}
 	release(gpuClaims...) // no process uses those devices any longer
 	finish := func(c *queueTx) error {
 		job, err := c.Job(id)
@@ -58,6 +63,9 @@ func (r *Runner) runAttempt(id spec.ID, attemptID string, gpuClaims []int) error
 	// Only this process knows how the job ended, so it waits for room, or for a repair, to write that down.
 	for spareTries := 3; ; time.Sleep(pollInterval) {
 		err := r.updateQueue(finish)
+		if err == nil {
+			run.Recorded()
+		}
 		if !r.Store.Home.DiskFull() && !store.IsDamage(err) {
 			spareTries--
 		}

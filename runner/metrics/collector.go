@@ -38,6 +38,8 @@ type Config struct {
 	// Folders are searched for loggers' files that were written after Start.
 	Folders []Folder
 	Start   Start
+	// End is set if a later attempt has begun already.
+	End *End
 	// LogStart is where the attempt begins in the first node's log.
 	LogStart int64
 	// PrintedAt is the time of printed values, where that is not the present.
@@ -53,6 +55,13 @@ type Config struct {
 type Start struct {
 	Time     store.Time
 	FileTime time.Time
+}
+
+// End is where an attempt's reports give way to those of the next.
+type End struct {
+	FileTime time.Time
+	// Sizes are those that the files of lines had then, by path.
+	Sizes map[string]int64
 }
 
 // Collector is safe for concurrent use.
@@ -87,6 +96,8 @@ type Collector struct {
 	}
 	// postsRepeat is set once the poster is known to send old values along with new ones.
 	postsRepeat bool
+	// relayTo is the file that takes the posts of a Relay.
+	relayTo string
 	complaints
 }
 

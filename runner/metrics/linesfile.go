@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"hash/crc32"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,9 +44,15 @@ func (f *linesFile) read(final bool) (changed bool, err error) {
 	if err != nil || !info.Mode().IsRegular() {
 		return false, nil
 	}
-	before, resized := f.cursor, info.Size() != f.size
+	size := info.Size()
+	if end := f.collector.config.End; end != nil {
+		if size = min(size, end.Sizes[f.path]); size <= f.cursor.Offset {
+			return false, nil
+		}
+	}
+	before, resized := f.cursor, size != f.size
 	// A job that writes its whole history anew each time is given time to get as far as before.
-	if f.size = info.Size(); f.size == 0 || f.size < f.cursor.Offset && resized && !final {
+	if f.size = size; f.size == 0 || f.size < f.cursor.Offset && resized && !final {
 		return resized, nil
 	}
 	file, err := os.Open(f.path)
@@ -53,12 +60,16 @@ func (f *linesFile) read(final bool) (changed bool, err error) {
 		return false, nil
 	}
 	defer file.Close()
-	err = f.collector.drain(func() bool { return f.readChunk(file, final) && f.cursor.Offset < f.size })
+	var own io.ReaderAt = file
+	if f.collector.config.End != nil {
+		own = io.NewSectionReader(file, 0, size)
+	}
+	err = f.collector.drain(func() bool { return f.readChunk(own, final) && f.cursor.Offset < f.size })
 	return resized || f.cursor != before, err
 }
 
 // readChunk reads new lines together with the bytes before them, which show whether it is still the same file.
-func (f *linesFile) readChunk(file *os.File, final bool) (more bool) {
+func (f *linesFile) readChunk(file io.ReaderAt, final bool) (more bool) {
 	if f.buffer == nil {
 		f.buffer = make([]byte, readBytes)
 	}

@@ -158,6 +158,9 @@ func (c *Collector) loggerFileAt(folder *Folder, path string) *loggerFile {
 	if since := c.config.Start.FileTime; err != nil || info.ModTime().Before(since) || files.StampOf(info).Changed < since.UnixNano() {
 		return nil
 	}
+	if end := c.config.End; end != nil && !info.ModTime().Before(end.FileTime) {
+		return nil
+	}
 	return &loggerFile{Collector: c, format: &formats[i], folder: folder, path: path, modified: info.ModTime()}
 }
 

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"strings"
 	"time"
 
 	trainer "github.com/kubeflow/trainer/v2/pkg/apis/trainer/v1alpha1"
@@ -94,8 +96,33 @@ func (c *Collector) takeStatus(body []byte) error {
 	if remaining != nil {
 		readings = append(readings, reading{[]byte("remaining_seconds"), *remaining})
 	}
+	if c.relayTo != "" {
+		return appendLine(c.relayTo, readings)
+	}
 	c.addReadings("", readings, store.Now())
 	return nil
+}
+
+// Relay returns a collector that is good only for StatusHandler, on a host that cannot open the database. It adds
+// what is posted to an existing file of lines.
+func Relay(path string) *Collector { return &Collector{relayTo: path} }
+
+func appendLine(path string, readings []reading) error {
+	var fields []string
+	for _, r := range readings {
+		name, _ := json.Marshal(string(r.name)) // every string has an encoding
+		value := strings.NewReplacer("+Inf", "Infinity", "-Inf", "-Infinity").Replace(fmt.Sprint(r.value))
+		fields = append(fields, string(name)+":"+value)
+	}
+	if len(fields) == 0 {
+		return nil
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString("{" + strings.Join(fields, ",") + "}\n")
+	return errors.Join(err, file.Close())
 }
 
 // postedReadings knows the Transformers callback, which first posts total_steps alone, and then with

@@ -1,8 +1,9 @@
-# Finds Handcar on the host, or takes a copy from standard input, and starts it. $1 names the copy.
+# Finds Handcar on the host, or takes a copy from standard input, and starts it. $1 names the copy, and $2 any backend.
 # It is sent as one line inside single quotes, through whichever login shell the user has. So each line
 # ends a command, and none holds a single quote, a backslash or an exclamation mark.
 copy="$HOME/.local/lib/handcar/$1";
-serve() { echo "handcar-found $1"; exec "$1" _serve; };
+backend="${2:+--on=$2}";
+serve() { echo "handcar-found $1"; exec "$1" _serve $backend; };
 for program in "$(command -v handcar)" "$HOME/.local/bin/handcar" "$copy"; do
     if [ -x "$program" ]; then serve "$program"; fi;
 done;

@@ -104,7 +104,8 @@ func (h *Host) startSSH(copyName string, interactive bool) (p *sshProcess, err e
 	if !interactive {
 		args = append(args, "-o", "BatchMode=yes", "-o", "ConnectTimeout=20")
 	}
-	p = &sshProcess{cmd: exec.Command("/bin/sh", append(args, "--", h.Destination, "sh -c '"+strings.Join(script, " ")+"' sh "+copyName)...)}
+	login, backend := h.split()
+	p = &sshProcess{cmd: exec.Command("/bin/sh", append(args, "--", login, "sh -c '"+strings.Join(script, " ")+"' sh "+copyName+" "+backend)...)}
 	// A proxy command may keep standard error open after ssh has gone.
 	p.cmd.Stderr, p.cmd.WaitDelay = &p.stderr, time.Second
 	if interactive {

@@ -17,6 +17,7 @@ import (
 
 	"handcar/runner"
 	"handcar/runner/rpc"
+	"handcar/runner/slurm"
 	"handcar/spec"
 )
 
@@ -25,12 +26,25 @@ const reconnectFor = 2 * time.Minute
 
 // Options say which host to use.
 type Options struct {
-	// Destination is anything that ssh takes for one.
+	// Destination is anything that ssh takes for one, or a cluster, as slurm://LOGIN.
 	Destination string
 	// Version is this program's.
 	Version string
 	// Log is told of connections and transfers, and gets what ssh says.
 	Log io.Writer
+}
+
+// split returns what ssh connects to, and the backend that is to be served there unless that is the host's own.
+func (o Options) split() (login, backend string) {
+	login, isCluster := strings.CutPrefix(o.Destination, slurm.Scheme)
+	if !isCluster {
+		return login, ""
+	}
+	// Only in a URI does ssh take a port.
+	if login = strings.TrimSuffix(login, "/"); strings.Contains(login, ":") {
+		login = "ssh://" + login
+	}
+	return login, slurm.Scheme
 }
 
 // Host is a machine that is reached by SSH. It is a runner.Backend, and safe for concurrent use.
@@ -54,8 +68,8 @@ type link struct {
 
 // Open starts to connect and returns at once, so that the handshake and the reading of a project go side by side.
 func Open(options Options) (*Host, error) {
-	if d := options.Destination; d == "" || strings.HasPrefix(d, "-") || strings.ContainsFunc(d, unicode.IsSpace) {
-		return nil, spec.Invalid("--on %q is no SSH destination; write HOST, USER@HOST or ssh://USER@HOST:PORT", d)
+	if d, _ := options.split(); d == "" || strings.HasPrefix(d, "-") || strings.ContainsFunc(d, unicode.IsSpace) {
+		return nil, spec.Invalid("--on %q is no SSH destination; write HOST, USER@HOST or ssh://USER@HOST:PORT", options.Destination)
 	}
 	h := &Host{Options: options}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
@@ -84,7 +98,8 @@ func (h *Host) Close() error {
 
 // Info implements runner.Backend.
 func (h *Host) Info() runner.Info {
-	return runner.Info{Namespace: spec.DefaultNamespace, Flags: "--on " + h.Destination, Terminal: true}
+	_, backend := h.split()
+	return runner.Info{Namespace: spec.DefaultNamespace, Flags: "--on " + h.Destination, Terminal: backend == ""}
 }
 
 func (h *Host) remark(format string, args ...any) {
