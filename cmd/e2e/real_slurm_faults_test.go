@@ -144,8 +144,10 @@ func continuesAfterTheTimeLimit(t *testing.T, cluster *slurmtest.Cluster) {
 
 func failsWhenKilledOnTheNode(t *testing.T, cluster *slurmtest.Cluster) {
 	u := onLoginNode(newSandbox(t), cluster)
-	u.submitToSlurm("fit", "--nodes", "2", "--", "sh", "-c", `[ "$JOB_COMPLETION_INDEX" = 1 ] && exec kill -9 $PPID; exec sleep 600`)
+	u.submitToSlurm("fit", "--nodes", "2", "--", "sh", "-c", `[ "$JOB_COMPLETION_INDEX" = 0 ] || { echo $$ > "$0"; kill -9 $PPID; }; exec sleep 600`, u.outside("orphan"))
 	u.assertEnded(store.Failed, store.ReasonSupervisorLost)
+	arguments, _ := os.ReadFile("/proc/" + strings.TrimSpace(u.read(u.outside("orphan"))) + "/cmdline")
+	assert.Empty(t, string(arguments), "the trainer outlived its job")
 
 	u.do(0, "delete", "fit")
 	u.submitToSlurm("fit", "--deadline", "1s", "--", "sleep", "600")

@@ -112,7 +112,8 @@ if e["RANK"] == "0":
         {"Authorization": "Bearer " + open(e["KUBEFLOW_TRAINER_SERVER_TOKEN"]).read()}))
 print("loss=" + str(int(e["RANK"]) + 1))
 `)
-	l.do(0, "run", "--name", "fit", "--runtime", "torch-distributed", "--nodes", "2", "--cpus", "2", "--memory", "1Gi", "--gpus", "1", "--deadline", "2h",
+	l.do(0, "run", "--name", "fit", "--runtime", "torch-distributed", "--base-env", frameworksEnv(t), "--nodes", "2",
+		"--cpus", "2", "--memory", "1Gi", "--gpus", "1", "--deadline", "2h",
 		"--slurm", "partition=main", "--slurm", "comment="+comment, "--dataset", l.outside("data"), "--metric", "loss", "-e", "HF_TOKEN="+token, "train.py")
 
 	job := l.record("fit")

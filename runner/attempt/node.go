@@ -53,7 +53,7 @@ func RunNode(handover slurm.Handover) (err error) {
 	syscall.Umask(n.config.Umask)
 	n.dir, n.node = n.plan.Home.Job(n.plan.ID), n
 	n.job = store.Job{ID: n.plan.ID, Control: &store.Control{}, Steps: []store.Step{{Name: spec.NodeStep(n.index), Status: store.StepPending}}}
-	n.family = proc.Family{AttemptID: fmt.Sprintf("slurm-%s-%d-%d", os.Getenv("SLURM_JOB_ID"), n.first.Run, n.index), Supervised: true}
+	n.family = proc.Family{AttemptID: n.first.Marker, Supervised: true}
 	n.folder, n.redactor = layout.Open(layout.NewHost(n.plan.Home.Files(), false), n.dir), spec.NewRedactor(n.config.Job, n.config.Environ)
 	go n.obeyOrders(orders)
 	go func() {

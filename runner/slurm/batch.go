@@ -122,6 +122,11 @@ func (b *batch) conclude() error {
 	if interrupted {
 		ending, running = b.whyInterrupted()
 		run.FailedStep = ""
+	} else if interrupted = ending.Reason == store.ReasonSupervisorLost; interrupted {
+		// srun may hear of a failed node before this process is signalled.
+		if why, _ := b.whyInterrupted(); why.Reason == store.ReasonNodeFailure {
+			ending = why
+		}
 	}
 	again := running && !asked && b.wantsRequeue(ending.Reason)
 	run.Ending, run.EndedAt, run.Final = &ending, store.Now(), !again && !interrupted

@@ -20,6 +20,8 @@ const (
 type Order struct {
 	Run, Attempt int
 	Trained      bool
+	// Marker stands for the run in its processes' environment, as an attempt's ID does.
+	Marker string
 	// Master is the first node's address, for a job that has several.
 	Master string
 	Port   int

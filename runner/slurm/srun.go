@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"handcar/runner/launch"
+	"handcar/runner/proc"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -35,7 +37,10 @@ func (b *batch) train() error {
 		return err
 	}
 	job := b.config.Job
-	first := Order{Run: b.run.Index, Attempt: b.attempt(), Trained: b.plan.Trained || slices.ContainsFunc(b.earlier, func(run Run) bool { return run.Training })}
+	first := Order{
+		Run: b.run.Index, Attempt: b.attempt(), Marker: rand.Text(),
+		Trained: b.plan.Trained || slices.ContainsFunc(b.earlier, func(run Run) bool { return run.Training }),
+	}
 	if launch.NeedsPort(job) {
 		port, release, err := launch.ReservePort()
 		if err != nil {
@@ -51,9 +56,10 @@ func (b *batch) train() error {
 	if err != nil {
 		return err
 	}
-	// A site's defaults must not end the other nodes before their grace period, or pin a node's processes to one core.
+	// A node's process exits with 0 whatever became of the trainer, so a bad exit means that it was killed.
+	// A site's defaults must not end the other nodes early, or pin a node's processes to one core.
 	srun := tool(context.Background(), b.plan.Cluster, os.Environ(), "srun", fmt.Sprint("--nodes=", job.Nodes), fmt.Sprint("--ntasks=", job.Nodes),
-		fmt.Sprint("--cpus-per-task=", CPUsPerNode(job)), "--kill-on-bad-exit=0", "--wait=0", "--cpu-bind=none", "--mpi=none", "--export=ALL", "--input=all",
+		fmt.Sprint("--cpus-per-task=", CPUsPerNode(job)), "--kill-on-bad-exit=1", "--wait=0", "--cpu-bind=none", "--mpi=none", "--export=ALL", "--input=all",
 		program, NodeCommand, string(b.Handover))
 	srun.Stderr = os.Stderr
 	input, err := srun.StdinPipe()
@@ -70,7 +76,10 @@ func (b *batch) train() error {
 	n := &nodes{batch: b, orders: json.NewEncoder(input), reports: make([]NodeReport, job.Nodes)}
 	n.order(first)
 	n.direct(output)
-	n.settle(srun.Wait())
+	_ = srun.Wait() // the reports say more, and srun has written its own complaints to the log
+	n.settle()
+	// Without cgroups, Slurm loses sight of the trainer of a node whose own process was killed.
+	_, _ = (&proc.Family{AttemptID: first.Marker}).Kill(promptGrace)
 	return nil
 }
 
@@ -164,15 +173,15 @@ func (n *nodes) react() {
 }
 
 // settle is called when srun has gone. The run is Complete only if every node has said so.
-func (n *nodes) settle(srunErr error) {
+func (n *nodes) settle() {
 	for node := range n.reports {
 		n.read(node)
 	}
 	n.react()
-	for node, report := range n.reports {
+	for _, report := range n.reports {
 		if !report.Done || report.Ending.Status != store.Complete {
 			n.end(Ending{store.Failed, store.ReasonSupervisorLost,
-				fmt.Sprintf("Handcar's own process for %s was killed or could not start (srun: %v); see %s", spec.NodeStep(node), srunErr, Log(n.dir))})
+				fmt.Sprintf("Handcar's own process on a node was killed or could not start; see %s", Log(n.dir))})
 		}
 	}
 	n.end(Ending{store.Complete, store.ReasonCompleted, "every step exited with code 0"})

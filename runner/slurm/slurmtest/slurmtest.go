@@ -1,6 +1,6 @@
 // Package slurmtest runs a real Slurm on loopback: a controller and two nodes, n1 and n2, with no accounting.
 //
-// Each node claims 16 CPUs, 8000 MB and two GPUs, which are plain files. Jobs in the partition urgent preempt
+// Each node claims 16 CPUs, 8000 MB and two GPUs, for which /dev/null and /dev/zero stand in. Jobs in the partition urgent preempt
 // those in main.
 package slurmtest
 
@@ -47,9 +47,9 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
 GresTypes=gpu
-NodeName=DEFAULT NodeHostname={host} NodeAddr=localhost CPUs=16 RealMemory=8000 Gres=gpu:2
-NodeName=n1 Port={port1}
-NodeName=n2 Port={port2}
+NodeName=DEFAULT CPUs=16 RealMemory=8000 Gres=gpu:2
+NodeName=n1 NodeHostname={host} NodeAddr=localhost Port={port1}
+NodeName=n2 NodeHostname={host} NodeAddr=localhost Port={port2}
 PartitionName=main Nodes=ALL Default=YES GraceTime=60
 PartitionName=urgent Nodes=ALL PriorityTier=2
 `
@@ -78,10 +78,11 @@ func Start(t *testing.T, more ...string) *Cluster {
 		require.NoError(t, err)
 		listeners, fields = append(listeners, listener), append(fields, fmt.Sprintf("{port%d}", i), fmt.Sprint(listener.Addr().(*net.TCPAddr).Port))
 	}
-	for name, text := range map[string]string{"slurm.conf": settings + strings.Join(more, "\n"), "gres.conf": "Name=gpu File={dir}/gpu[0-1]", "gpu0": "", "gpu1": ""} {
+	for name, text := range map[string]string{"slurm.conf": settings + strings.Join(more, "\n"), "gres.conf": "Name=gpu File=/dev/null\nName=gpu File=/dev/zero"} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(strings.NewReplacer(fields...).Replace(text)+"\n"), 0o644))
 	}
 	c := &Cluster{Conf: filepath.Join(dir, "slurm.conf"), t: t}
+	c.Run("sinfo", "--version") // it reads the settings, and says what is wrong with them
 	for i, args := range [][]string{{"/usr/sbin/slurmctld", "-D"}, {"/usr/sbin/slurmd", "-D", "-N", "n1"}, {"/usr/sbin/slurmd", "-D", "-N", "n2"}} {
 		daemon := c.command(args...)
 		require.NoError(t, listeners[i].Close())
