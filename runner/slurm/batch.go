@@ -118,14 +118,13 @@ func (b *batch) conclude() error {
 	}
 	_, asked := b.StopAsked()
 	// A trainer that exits with 0 on SIGTERM has saved its work, not finished it.
-	interrupted, running := (b.signalled || len(b.terminated) > 0) && !asked, true
+	lost := ending.Reason == store.ReasonSupervisorLost
+	interrupted, running := (b.signalled || len(b.terminated) > 0 || lost) && !asked, true
 	if interrupted {
-		ending, running = b.whyInterrupted()
-		run.FailedStep = ""
-	} else if interrupted = ending.Reason == store.ReasonSupervisorLost; interrupted {
-		// srun may hear of a failed node before this process is signalled.
-		if why, _ := b.whyInterrupted(); why.Reason == store.ReasonNodeFailure {
-			ending = why
+		var why Ending
+		// When one node's process is killed, it is srun that signals the others.
+		if why, running = b.whyInterrupted(); !lost || !running || why.Reason != store.ReasonCancelled {
+			ending, run.FailedStep = why, ""
 		}
 	}
 	again := running && !asked && b.wantsRequeue(ending.Reason)
