@@ -198,7 +198,9 @@ func (a *admission) consider(job store.Job) (started bool, err error) {
 		}
 		claims, all, err := a.claim(placed)
 		if err == nil && all {
-			err = a.launch(&job, placed, claims)
+			if err = a.launch(&job, placed, claims); err == nil {
+				a.round.Running = append(a.round.Running, placed)
+			}
 		}
 		for _, claim := range claims {
 			_ = claim.Close() // the supervisor has its own copies
@@ -276,8 +278,6 @@ func (a *admission) launch(job *store.Job, placed queue.Job, claims []*os.File) 
 	if err != nil {
 		return &startError{err}
 	}
-	a.round.Running = append(a.round.Running, placed)
-
 	a.handOver(job, supervisor)
 	job.Control.MilliCPU, job.Control.Memory, job.Unprepared = placed.MilliCPU, placed.Memory, false
 	job.Attempt++
