@@ -101,19 +101,18 @@ func getsWhatItAskedFor(t *testing.T, cluster *slurmtest.Cluster) {
 	l.write("train.py", `
 import glob, json, os, urllib.request
 e = os.environ
-print(*(e[name] for name in "SLURMD_NODENAME RANK WORLD_SIZE MASTER_ADDR CUDA_VISIBLE_DEVICES".split()), len(e["HF_TOKEN"]))
+print(*(e[name] for name in "SLURMD_NODENAME JOB_COMPLETION_INDEX OMP_NUM_THREADS CUDA_VISIBLE_DEVICES".split()), len(e["HF_TOKEN"]))
 opened = [os.readlink(fd) for fd in glob.glob(f"/proc/{os.getppid()}/fd/*")]
 assert not any("handcar.db" in path for path in opened), opened
-if e["RANK"] == "0":
+if e["JOB_COMPLETION_INDEX"] == "0":
     open(e["HANDCAR_OUTPUT"] + "/size.txt", "w").write(str(os.path.getsize(e["HANDCAR_DATASET"] + "/big.bin")))
     open(e["HANDCAR_METRICS"], "a").write('{"acc": 0.5}\n')
     status = {"lastUpdatedTime": "2026-01-01T00:00:00Z", "metrics": [{"name": "posted", "value": "3"}]}
     urllib.request.urlopen(urllib.request.Request(e["KUBEFLOW_TRAINER_SERVER_URL"], json.dumps({"trainerStatus": status}).encode(),
         {"Authorization": "Bearer " + open(e["KUBEFLOW_TRAINER_SERVER_TOKEN"]).read()}))
-print("loss=" + str(int(e["RANK"]) + 1))
+print("loss=" + str(int(e["JOB_COMPLETION_INDEX"]) + 1))
 `)
-	l.do(0, "run", "--name", "fit", "--runtime", "torch-distributed", "--base-env", frameworksEnv(t), "--nodes", "2",
-		"--cpus", "2", "--memory", "1Gi", "--gpus", "1", "--deadline", "2h",
+	l.do(0, "run", "--name", "fit", "--nodes", "2", "--cpus", "2", "--memory", "1Gi", "--gpus", "1", "--deadline", "2h",
 		"--slurm", "partition=main", "--slurm", "comment="+comment, "--dataset", l.outside("data"), "--metric", "loss", "-e", "HF_TOKEN="+token, "train.py")
 
 	job := l.record("fit")
@@ -124,7 +123,7 @@ print("loss=" + str(int(e["RANK"]) + 1))
 		assert.Equal(t, value, strings.Replace(cluster.Field(job.Slurm.ID, field), "gres/", "gres:", 1), field)
 	}
 	for node := range 2 {
-		assert.Contains(t, l.do(0, "logs", "fit", "--step", fmt.Sprint("node-", node)).stdout, fmt.Sprintf("n%d %d 2 localhost 0 %d\n", node+1, node, len(token)))
+		assert.Contains(t, l.do(0, "logs", "fit", "--step", fmt.Sprint("node-", node)).stdout, fmt.Sprintf("n%d %d 2 0 %d\n", node+1, node, len(token)))
 	}
 	assert.Equal(t, map[string]store.Value{"acc": 0.5, "loss": 1, "posted": 3}, job.Metrics)
 	assert.NoFileExists(t, filepath.Join(filepath.Dir(job.OutputDir), "dataset", "big.bin"), "the job's copy of its input is removed")
