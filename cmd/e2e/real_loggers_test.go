@@ -94,6 +94,9 @@ func TestRealLoggersGiveTheSamePointsAsTheirOwnReaders(t *testing.T) {
 	assert.Len(t, strings.Fields(s.curveOf("bar", "val/acc")), 2)
 	assert.Len(t, exactly("three", nil, "with_lightning.py", "csv", "tensorboard", "wandb").Hyperparameters, 2)
 
+	s.ok("run", "--name", "elsewhere", "--base-env", frameworksEnv(t), "elsewhere.py", s.outside("scratch"))
+	assert.Equal(t, map[string]store.Value{"torch": 1, "x": 2, "table": 3, "wandb": 4}, s.get("elsewhere").Metrics)
+
 	assert.Contains(t, exactly("keras", nil, "with_keras.py").Doubts["epoch_loss"], "validation/epoch_loss")
 
 	job, _ = s.runLogged("transformers", nil, "with_transformers.py")

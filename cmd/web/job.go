@@ -86,7 +86,7 @@ func (s *Server) causes(r *http.Request, jobs []store.Job) map[string]string {
 	logs, _ := askEach(failed, func(job store.Job) ([]string, error) { return s.lastLines(r, job, 200), nil })
 	causes := map[string]string{}
 	for i, job := range failed {
-		causes[job.ID.String()] = causeIn(logs[i])
+		causes[job.String()] = causeIn(logs[i])
 	}
 	return causes
 }

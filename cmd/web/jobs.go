@@ -77,7 +77,7 @@ func (s *Server) measureJobs(r *http.Request) (any, error) {
 	sizes := map[string]*int64{}
 	for _, table := range tables {
 		for _, row := range table.Rows {
-			sizes[row.Job.ID.String()] = row.Bytes
+			sizes[row.Job.String()] = row.Bytes
 		}
 	}
 	return sizes, err

@@ -113,10 +113,12 @@ func isSubsequence(part, whole iter.Seq[[]uint32]) bool {
 	for row := range part {
 		for _, value := range row {
 			i := slices.Index(rest, value)
-			for more := true; i < 0; i = slices.Index(rest, value) {
-				if rest, more = nextRow(); !more {
+			for i < 0 {
+				next, more := nextRow()
+				if !more {
 					return false
 				}
+				rest, i = next, slices.Index(next, value)
 			}
 			rest = rest[i+1:]
 		}

@@ -52,6 +52,7 @@ type loggerFiles struct {
 	// known holds the paths of those, and of any that are passed over for good.
 	known      map[string]bool
 	searchedAt time.Time
+	announced  announcements
 }
 
 // loggerFile is one file, and the sink for what its reader finds.
@@ -71,6 +72,7 @@ func (c *Collector) findLoggerFiles() {
 	if l.known == nil {
 		l.known, l.searchedAt = map[string]bool{}, c.config.Start.Time.Time()
 	}
+	c.openAll(c.announcedFiles())
 	for i := range c.config.Folders {
 		folder := &c.config.Folders[i]
 		found := c.search(folder)
@@ -78,14 +80,7 @@ func (c *Collector) findLoggerFiles() {
 		slices.SortFunc(found, func(a, b *loggerFile) int {
 			return cmp.Or(a.modified.Compare(b.modified), len(a.path)-len(b.path), strings.Compare(a.path, b.path))
 		})
-		if room := maxLoggerFiles - len(l.known); len(found) > room {
-			found = found[:room]
-			c.remark(fmt.Sprintf("only the first %d of the loggers' files were read", maxLoggerFiles))
-		}
-		for _, file := range found {
-			l.known[file.path], file.reader = true, file.format.Open(file.path, c.config.Start.Time)
-		}
-		l.open = append(l.open, found...)
+		c.openAll(found)
 		if folder.Rival == nil || len(l.open) == 0 {
 			continue
 		}
@@ -100,6 +95,20 @@ func (c *Collector) findLoggerFiles() {
 		}
 	}
 	l.searchedAt = began
+}
+
+func (c *Collector) openAll(found []*loggerFile) {
+	l := &c.loggers
+	for _, file := range found {
+		if len(l.known) >= maxLoggerFiles {
+			c.remark(fmt.Sprintf("only the first %d of the loggers' files were read", maxLoggerFiles))
+			return
+		}
+		if !l.known[file.path] {
+			l.known[file.path], file.reader = true, file.format.Open(file.path, c.config.Start.Time)
+			l.open = append(l.open, file)
+		}
+	}
 }
 
 // search looks at the shallowest entries first, and follows no link.

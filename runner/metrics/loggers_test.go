@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -196,4 +198,27 @@ func TestHyperparametersAreMergedAndHoldNoCredential(t *testing.T) {
 	j.write("mlruns/0/0123456789abcdef0123456789abcdef/params/opt/name", []byte("adam"))
 	j.finish(c)
 	assert.Equal(t, map[string]string{"lr": "0.1,0.2", "opt/name": "adam", "wandb.api_key": secret.Withheld, "note": "uses " + secret.Withheld}, j.record().Hyperparameters)
+}
+
+func TestAnAnnouncedFileIsReadOnceWhereverItLies(t *testing.T) {
+	j, shared, project := newJob(t), t.TempDir(), t.TempDir()
+	link := t.TempDir() + "/link"
+	require.NoError(t, os.Symlink(project, link))
+	project, err := filepath.EvalSymlinks(project)
+	require.NoError(t, err)
+	config := j.config()
+	config.Announcements = j.path("announced")
+	config.Folders = append(config.Folders, Folder{Path: link, Rival: func(time.Time) string { return "other" }})
+	c, err := New(j.Reader, config)
+	require.NoError(t, err)
+
+	own := []string{shared + "/version_0/metrics.csv", project + "/version_0/metrics.csv"}
+	j.write("announced", []byte(strings.Join(slices.Concat(own, own), "\n")+"\n"))
+	assert.Empty(t, j.saved(c))
+	for i, path := range append(own, shared+"/version_1/metrics.csv") {
+		st.Write(t, path, fmt.Appendf(nil, "step,m%d\n1,0.5\n", i))
+	}
+	curves, notices := j.finish(c)
+	assert.Equal(t, map[string]string{"m0": "1:0.5", "m1": "1:0.5"}, curves)
+	assert.Empty(t, notices)
 }

@@ -69,9 +69,9 @@ func (d *database) currentVersion() (version string) {
 		return ""
 	}
 	if log, err := os.Stat(d.path + "-wal"); err == nil {
-		return fmt.Sprint(counter, log.Size(), log.ModTime().UnixNano())
+		return fmt.Sprintf("%x %d %d", counter, log.Size(), log.ModTime().UnixNano())
 	}
-	return fmt.Sprint(counter)
+	return string(counter)
 }
 
 func (d *database) Read(to source.Sink, final bool) (more bool, err error) {

@@ -1,9 +1,10 @@
-"""Makes Kubeflow's two clients report every value, Hydra say where each of its runs begins, and
-Lightning's bar leave out the values of its sanity check.
+"""Amends a few libraries as the job imports them, so that Handcar gets the right numbers.
 
-To spare a cluster's controller, each client drops what comes within five seconds of its last post,
-and the job's final value is often among that. Here they append to a file instead. Only public
-names are replaced.
+- Kubeflow's two clients drop what comes within five seconds of their last post, to spare a cluster's
+  controller, and the job's final value is often among that. Here they append to a file instead.
+- Hydra says where each of its runs begins.
+- Lightning's bar leaves out the values of its sanity check.
+- Loggers say which files they write, so that those are read wherever they lie.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import functools
 import json
 import os
 import sys
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from typing import Any
 
@@ -103,6 +105,42 @@ def amend_lightning(module: Any) -> None:
     module.RichProgressBar.on_validation_end = on_validation_end
 
 
+def announce_files(writer: Any, files_of: Callable[[Any], list[str]]) -> None:
+    """Have each new writer add its files to a list. One whose attributes have changed is left to the search."""
+    initialise = writer.__init__
+
+    @functools.wraps(initialise)
+    def initialise_and_announce(self: Any, *args: Any, **options: Any) -> None:
+        initialise(self, *args, **options)
+        with contextlib.suppress(Exception):
+            lines = b"".join(
+                os.fsencode(os.path.realpath(p)) + b"\n" for p in files_of(self)
+            )
+            with open(
+                os.environ[FILE_VARIABLE] + ".loggers", "ab", buffering=0
+            ) as file:
+                file.write(lines)
+
+    writer.__init__ = initialise_and_announce
+
+
+def tables_of(writer: Any) -> list[str]:
+    return [writer.metrics_file_path, os.path.join(writer.log_dir, "hparams.yaml")]
+
+
+# The class in each module that writes a logger's files.
+WRITERS: dict[str, tuple[str, Callable[[Any], list[str]]]] = {
+    "tensorboard.summary.writer.event_file_writer": (
+        "EventFileWriter",
+        lambda w: [w._file_name],
+    ),
+    "tensorboardX.event_file_writer": ("EventsWriter", lambda w: [w._file_name]),
+    "lightning.fabric.loggers.csv_logs": ("_ExperimentWriter", tables_of),
+    "lightning_fabric.loggers.csv_logs": ("_ExperimentWriter", tables_of),
+    "wandb.sdk.wandb_run": ("Run", lambda run: [run._settings.sync_file]),
+}
+
+
 def find_and_amend(name: str, path: Any, watcher: object) -> ModuleSpec | None:
     """Find the module as Python would, and have it amended once it has run."""
     if not os.environ.get(FILE_VARIABLE):
@@ -128,6 +166,8 @@ def find_and_amend(name: str, path: Any, watcher: object) -> ModuleSpec | None:
             getattr(module, "RichProgressBar", None), "reset_dataloader_idx_tracker"
         ):
             amend_lightning(module)
+        if name in WRITERS and hasattr(module, WRITERS[name][0]):
+            announce_files(getattr(module, WRITERS[name][0]), WRITERS[name][1])
 
     loader.exec_module = execute_and_amend
     return spec
