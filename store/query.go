@@ -68,10 +68,11 @@ func (f Filter) where() (string, []any) {
 	for key, value := range f.Labels {
 		add("jobs.id IN (SELECT job_id FROM labels WHERE key = ? AND value = ?)", key, value)
 	}
-	if f.Search != "" {
-		// Without the slash, a word such as "default" would find nearly every job.
-		add("(jobs.id IN (SELECT job_id FROM searchable WHERE instr(text, lower(?))) OR ? AND instr(jobs.namespace || '/' || jobs.name, lower(?)))",
-			f.Search, strings.Contains(f.Search, "/"), f.Search)
+	// Without the slash, a word such as "default" would find nearly every job.
+	if found := "SELECT job_id FROM searchable WHERE instr(text, lower(?))"; strings.Contains(f.Search, "/") {
+		add("jobs.id IN ("+found+" UNION ALL SELECT id FROM jobs WHERE instr(namespace || '/' || name, lower(?)))", f.Search, f.Search)
+	} else if f.Search != "" {
+		add("jobs.id IN ("+found+")", f.Search)
 	}
 	return strings.Join(terms, " AND "), args
 }
@@ -96,7 +97,11 @@ const jobsWithRuntimes = "jobs CROSS JOIN resolved_runtimes AS runtime ON runtim
 // Count returns the number of matching jobs, whatever the filter's offset and limit.
 func (r Reader) Count(filter Filter) (count int, err error) {
 	where, args := filter.where()
-	err = r.sql.QueryRow(`SELECT count(*) FROM `+jobsWithRuntimes+` WHERE `+where, args...).Scan(&count)
+	from := "jobs" // an index alone then gives the count
+	if filter.Runtime != "" || filter.Class != "" {
+		from = jobsWithRuntimes
+	}
+	err = r.sql.QueryRow(`SELECT count(*) FROM `+from+` WHERE `+where, args...).Scan(&count)
 	return count, err
 }
 
