@@ -27,7 +27,7 @@ func (p picked) Add(run, name string, point store.Point) {
 
 func (p picked) Drop(name string) { delete(p, name) }
 
-const columns = 50
+const columns = 70
 
 func width() int { return columns }
 
@@ -80,6 +80,7 @@ func TestABarGivesEachValueOnce(t *testing.T) {
 		"\r[00:01, loss=2]\n\rval 1/2\x1b[A\r[00:02, loss=2]\n\r2/2\x1b[A":   "2",
 		"bar\n loss: nan\n\r\x1b[2K\x1b[1A\x1b[2Kbar\n loss: nan\nloss: nan": "NaN NaN",
 		"1/9 - loss: 3\b\b\b2/9 - loss: 3\b\b\b3/9 - loss: 2":                "3 2",
+		"\r 9%|#   | loss=2\r99%|####| loss=1":                               "2 1",
 		"\rstep 1 loss=2\rstep 2 loss=2":                                     "1:2 2:2",
 	} {
 		found, _ := scan("loss", output)
@@ -102,6 +103,7 @@ func TestAValueThatWasCutOffIsInDoubtUntilAWholeOneComes(t *testing.T) {
 	for _, cut := range []string{
 		"\r99%|#| [00:09<00:00, acc=0.9, loss=0.2", "\r99%|#| [00:09<00:00, acc=0.9, loss=2.5e-", "\r99%|#| [00:09<00:00, acc=0.9, lo",
 		"\n━━ loss: 0.2…", "\n━━ los…\n   0.25", fmt.Sprintf("\r%*s", columns, "9 loss=0.2"),
+		"\r99%|#| 9/10, loss=0.2", fmt.Sprintf("\r%*s", len(whole)-1, "9 loss=0.2"),
 	} {
 		for _, pick := range []string{"loss", `loss=loss[=:] ?([\d.]+)`} {
 			found, picker := scan(pick, whole, cut)
@@ -211,4 +213,13 @@ func FuzzOutputGivesTheSamePointsWhereverItIsCut(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestALongWordThatWasBrokenInsideItsNumberIsJoined(t *testing.T) {
+	const value = "2.75e-10"
+	for cut := range len(value) + 1 {
+		first := ",loss=" + value[:cut]
+		found, _ := scan("loss", strings.Repeat("w", columns-len(first))+first+"\r\n"+value[cut:]+"\r\nloss=1\r\n")
+		assert.Equal(t, "2.75e-10 1", found["loss"], cut)
+	}
 }

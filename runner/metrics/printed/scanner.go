@@ -30,8 +30,10 @@ type Scanner struct {
 	// returned is set while the cursor has gone back over a line. linesUp counts the lines above that are being drawn again.
 	returned bool
 	linesUp  int
-	// held is a line that ends in a name, whose value may have been wrapped onto the next.
+	// held is a line whose last value, or the end of it, may have been wrapped onto the next.
 	held line
+	// barColumns is the width of tqdm's latest bar, which a script may set.
+	barColumns int
 }
 
 // Scanner returns a writer for the output of the job's process of this rank. columns gives its terminal's width.
@@ -81,18 +83,31 @@ func (s *Scanner) endLine() {
 		}
 		next.text = []byte(logs.StripEscapes(string(next.text)))
 	}
-	next.cut = isUnclosedBar(next.text) || s.returned && !inBlock && s.fillsTerminal(next.text)
-	if len(s.held.text) > 0 && !s.returned && continues(s.held.text, next.text) {
+	next.cut = isUnclosedBar(next.text) || s.returned && (s.fillsBar(next.text) || !inBlock && s.fillsTerminal(next.text))
+	switch {
+	case len(s.held.text) == 0 || s.returned:
+	case s.isFolded(s.held.text) && (startsWith(skipOne(next.text, "+-"), isDigit) || continuesNumber(next.text)):
+		next.text, s.held.text = append(s.held.text, next.text...), nil
+	case endsInSeparator(s.held.text) && continues(s.held.text, next.text):
 		next.text, next.redrawn = append(append(s.held.text, ' '), skipSpaces(next.text)...), s.held.redrawn
 		s.held.text = nil
 	}
 	s.release()
-	if trimmed := bytes.TrimRight(next.text, " "); len(trimmed) <= longestWrapped && (bytes.HasSuffix(trimmed, []byte(":")) || bytes.HasSuffix(trimmed, []byte("="))) {
+	if trimmed := bytes.TrimRight(next.text, " "); len(trimmed) <= longestWrapped && (endsInSeparator(trimmed) || s.isFolded(trimmed)) {
 		next.text = append(s.held.text, trimmed...)
 		s.held = next
 		return
 	}
 	s.picker.take(next, s.rank)
+}
+
+func endsInSeparator(text []byte) bool {
+	return bytes.HasSuffix(text, []byte(":")) || bytes.HasSuffix(text, []byte("="))
+}
+
+// isFolded reports whether the text is one word as wide as the terminal. Rich breaks a longer one anywhere.
+func (s *Scanner) isFolded(text []byte) bool {
+	return len(text) >= shortestWrapped && bytes.IndexByte(text, ' ') < 0 && utf8.RuneCount(text) == s.columns()
 }
 
 // cursorUps counts the lines by which the text moves the cursor up.
@@ -126,6 +141,17 @@ func (s *Scanner) fillsTerminal(text []byte) bool {
 	}
 	spare := s.columns() - utf8.RuneCount(text)
 	return spare == 0 || spare == 1
+}
+
+// fillsBar reports whether tqdm has run out of a width of its own. It shrinks its bar to one column, and then cuts the line.
+func (s *Scanner) fillsBar(text []byte) bool {
+	_, rest, hasBar := bytes.Cut(text, []byte("%|"))
+	if !hasBar {
+		return s.barColumns > 0 && utf8.RuneCount(text) == s.barColumns
+	}
+	s.barColumns = utf8.RuneCount(text)
+	bar, _, _ := bytes.Cut(rest, []byte("|"))
+	return utf8.RuneCount(bar) <= 1 && !bytes.HasSuffix(bytes.TrimRight(text, " "), []byte("]"))
 }
 
 // continues reports whether next begins with the value of the name that ends held.
