@@ -91,7 +91,7 @@ export function shownColumns(route, { rows, parameters: differing }) {
 
 // commonMetrics puts first what most of these jobs report, and of that a loss.
 function commonMetrics(rows) {
-  const uses = Map.groupBy(rows.flatMap(({ job }) => Object.keys(job.metrics ?? {})), (name) => name);
+  const uses = Map.groupBy(rows.flatMap(({ values }) => Object.keys(values ?? {}).map(metricOf)), (name) => name);
   const weight = (name) => uses.get(name).length * (/loss/i.test(name) ? 4 : /acc|score|f1/i.test(name) ? 2 : 1);
   return [...uses.keys()].sort((a, b) => weight(b) - weight(a) || a.localeCompare(b));
 }
