@@ -47,6 +47,7 @@ func (p *planner) addNamed(typed string) (err error) {
 	from := p.typed("-r")
 	path := from.locate(typed)
 	dir, name := filepath.Dir(path), filepath.Base(path)
+	p.named = append(p.named, path)
 	source := name
 	switch {
 	case !exists(path):

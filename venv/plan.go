@@ -27,6 +27,8 @@ type Request struct {
 	// Environ is the submitter's.
 	Environ          []string
 	Offline, Refresh bool
+	// Checkout, if set, is the folder under which another machine's files lie at their absolute paths.
+	Checkout string
 }
 
 // Plan is a request frozen at submit. It may hold index credentials.
@@ -137,6 +139,8 @@ type planner struct {
 	added     map[string]bool
 	notices   []string
 	filesRead int
+	// named are the requirements files and packages that it has met.
+	named []string
 	// selected is set once a declaration has taken --extra and --group.
 	selected bool
 }

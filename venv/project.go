@@ -139,6 +139,7 @@ func (p *planner) addTarget(path string, editable bool, place string) (wired boo
 	if !exists(path) {
 		return false, spec.Invalid("%s: %s does not exist; correct the path", place, p.show(path))
 	}
+	p.named = append(p.named, path)
 	if !isDir(path) {
 		return false, p.freeze(path)
 	}

@@ -83,6 +83,7 @@ func (p *planner) addFile(path string, from origin) error {
 	if err != nil {
 		return spec.Invalid("%s: cannot read the requirements file: %w; correct the path", from.place, err)
 	}
+	p.named = append(p.named, path)
 	inner := origin{dirs: append(slices.Clone(from.dirs), filepath.Dir(path)), into: from.into, open: append(slices.Clone(from.open), path)}
 	var joined strings.Builder
 	for i, line := range strings.Split(text+"\n", "\n") {
@@ -158,7 +159,7 @@ func (p *planner) addOption(line string, from origin) error {
 		index.Extra = append(index.Extra, value)
 	case "-f", "--find-links":
 		if !strings.Contains(value, "://") {
-			value = beside.locate(value)
+			value = p.locate(value, beside)
 		}
 		index.FindLinks = append(index.FindLinks, value)
 	case "--trusted-host":
@@ -182,7 +183,7 @@ func (p *planner) addOption(line string, from origin) error {
 // include adds a file by path or, for uv to fetch when it resolves, by URL.
 func (p *planner) include(target string, near, from origin) error {
 	if path, local := localPath(target); local {
-		return p.addFile(near.locate(path), from)
+		return p.addFile(p.locate(path, near), from)
 	}
 	*from.into = append(*from.into, "-r "+target)
 	return nil
@@ -231,7 +232,7 @@ func (p *planner) addRequirement(line string, editable bool, from origin) error 
 		*from.into = append(*from.into, line)
 		return nil
 	}
-	path = from.locate(path)
+	path = p.locate(path, from)
 	if !exists(path) && strings.HasPrefix(target, "file:") {
 		return spec.Invalid("%s: %q names %s, which does not exist; `pip freeze` writes such lines for conda's packages, and `pip list --format=freeze` does not",
 			from.place, p.vars.hide(line), path)

@@ -33,6 +33,8 @@ type Job struct {
 
 	// repeats is the environment that a Remote rerun asks for.
 	repeats *venv.Record
+	// requirementSources are the files and folders from which the host plans a Remote job's environment.
+	requirementSources []string
 }
 
 // origin is where a job's spec, code, packages and inputs come from: the user's files as they are now, or

@@ -39,11 +39,9 @@ func (w *workingTree) takeProject(j *Job) (err error) {
 	}
 	request := j.Config.VenvRequest()
 	if before := w.previous; before != nil && reflect.DeepEqual(before.Config.VenvRequest(), request) {
-		j.Config.Venv = before.Config.Venv
+		j.Config.Venv, j.requirementSources = before.Config.Venv, before.requirementSources
 	} else if j.Remote != nil {
-		// The host plans for itself, and reports any fault. This plan only finds the code that lies outside the project.
-		request.Python.BaseEnv, request.Python.Version = "", ""
-		j.Config.Venv, _ = j.Environments().Plan(request)
+		j.requirementSources = j.Environments().Sources(request)
 	} else if j.Config.Venv, err = j.Environments().Plan(request); err != nil {
 		return err
 	}
@@ -139,9 +137,14 @@ func (j *Job) hasProjectOf(before *Job) bool {
 		slices.Equal(a.Job.Exclude, b.Job.Exclude) && slices.Equal(a.Job.Share, b.Job.Share) && slices.Equal(j.foldersBeside(), before.foldersBeside())
 }
 
-// foldersBeside lists the folders outside the project from which the job imports code.
+// foldersBeside lists the folders outside the project from which the job imports code, and what a host needs of its requirements.
 func (j *Job) foldersBeside() []string {
 	folders, code := j.Config.Venv.Editables(), j.Config.Code
+	for _, source := range j.requirementSources {
+		if _, inside := files.Within(code.Root, source); !inside {
+			folders = append(folders, source)
+		}
+	}
 	env, _ := spec.Expand(j.Config.Job.Env, nil)
 	for _, entry := range filepath.SplitList(envMap(env)["PYTHONPATH"]) {
 		if !filepath.IsAbs(entry) {

@@ -27,7 +27,7 @@ type Options struct {
 	Overrides files.Overrides
 	// Include lists absolute files of the project that count as code even if ignored, such as the script.
 	Include []string
-	// Beside lists absolute folders outside the project that hold code of the job's, as an editable install
+	// Beside lists absolute files and folders outside the project that hold code of the job's, as an editable install
 	// does. The job has each at the same place relative to its working copy.
 	Beside []string
 	// CodeOnly is for a backend that takes nothing else.

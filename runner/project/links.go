@@ -66,12 +66,17 @@ func (w *walker) followFolder(e entry, in scope) error {
 	return w.subfolder(e, inner)
 }
 
-// addBeside adds folders that lie outside the project, under paths that begin with "../".
+// addBeside adds files and folders that lie outside the project, under paths that begin with "../".
 func (w *walker) addBeside(folders []string) error {
 	for _, folder := range slices.Sorted(slices.Values(folders)) {
 		place, _ := filepath.Rel(w.root, folder) // both are absolute
 		real, err := filepath.EvalSymlinks(folder)
 		if err != nil || filepath.IsLocal(place) || files.Covers(w.beside, folder) || files.Covers(w.overrides.Exclude, real) || files.Covers(w.overrides.Share, real) {
+			continue
+		}
+		if info, err := os.Stat(real); err == nil && !info.IsDir() {
+			w.beside[folder] = true
+			w.file(entry{path: place, source: real, info: info, outside: true})
 			continue
 		}
 		w.beside[folder], w.copies[real] = true, place
