@@ -13,7 +13,6 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
-	"handcar/runner"
 	"handcar/runner/outputs"
 )
 
@@ -92,12 +91,8 @@ func runCopy(ctx context.Context, ios *streams, conn *connection, opts *copyOpti
 		dest = filepath.Join(dest, path.Base("/"+selected.Matches[0]))
 	}
 	open := outputs.Opener(func(file outputs.File) (io.ReadCloser, error) {
-		content, err := conn.backend.OpenOutput(ctx, job, file)
-		// On this machine, what such a link leads to is the user's to read.
-		if errors.Is(err, runner.ErrLinksOutside) && conn.backend == runner.Backend(conn.local) {
-			return os.Open(file.Location)
-		}
-		return content, err
+		file.AnyTarget = true
+		return conn.backend.OpenOutput(ctx, job, file)
 	})
 	if selected.Single {
 		err = open.CopyTo(selected.Files[0], dest)

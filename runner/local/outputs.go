@@ -24,6 +24,9 @@ func (r *Runner) OpenOutput(_ context.Context, job store.Job, output outputs.Fil
 	if err := output.CheckOwn(); err != nil {
 		return nil, err
 	}
+	if output.AnyTarget {
+		return os.Open(output.Location)
+	}
 	pinned, err := provenance.Of(job)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package outputs
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"handcar/spec"
@@ -17,6 +19,9 @@ import (
 
 // Opener gives an output's bytes, wherever the job ran.
 type Opener func(File) (io.ReadCloser, error)
+
+// copiesAtOnce does not go by the processors, since a copy waits for a disk or for another machine.
+const copiesAtOnce = 16
 
 // errProtected is why a file that its owner has write-protected is not replaced. Root respects that too.
 var errProtected = errors.New("write-protected")
@@ -34,16 +39,21 @@ func (open Opener) CopyInto(found []File, dir string) error {
 // copyAll goes on past the files that it must not copy, and names them at the end.
 func (open Opener) copyAll(found []File, destOf func(File) string) error {
 	isProtected := make([]bool, len(found))
-	err := files.InParallel(len(found), func(i int) error {
-		if found[i].Doubt != "" {
-			return nil
+	group, failed := errgroup.WithContext(context.Background())
+	group.SetLimit(copiesAtOnce)
+	for i, file := range found {
+		if file.Doubt != "" || failed.Err() != nil {
+			continue
 		}
-		err := open.copy(found[i], destOf(found[i]))
-		if isProtected[i] = errors.Is(err, errProtected); isProtected[i] {
-			return nil
-		}
-		return err
-	})
+		group.Go(func() error {
+			err := open.copy(file, destOf(file))
+			if isProtected[i] = errors.Is(err, errProtected); isProtected[i] {
+				return nil
+			}
+			return err
+		})
+	}
+	err := group.Wait()
 	var protected []string
 	var doubts []error
 	for i, file := range found {

@@ -40,6 +40,8 @@ type File struct {
 	InProject string `json:"-"`
 	// Doubt says why a file in the user's project may not be what this job wrote. It is then never handed out.
 	Doubt string `json:"doubt,omitempty"`
+	// AnyTarget is set by a reader who may follow a link out of the job, as the user may and the web page may not.
+	AnyTarget bool `json:"-"`
 }
 
 func describe(name, kind, location string, info fs.FileInfo) File {

@@ -123,14 +123,14 @@ func Select(all []File, name string) (selected []File, single bool, err error) {
 	if name == "" {
 		return nil, false, fmt.Errorf("outputs %w", store.ErrNotFound)
 	}
-	if selected = behindLink(all, name); len(selected) > 0 {
-		return selected, false, nil
+	if selected, single = behindLink(all, name); len(selected) > 0 {
+		return selected, single, nil
 	}
 	return nil, false, fmt.Errorf("output %q %w", name, store.ErrNotFound)
 }
 
-// behindLink returns the outputs in the folder that a link such as checkpoints/last leads to.
-func behindLink(all []File, name string) (selected []File) {
+// behindLink returns the output, or the folder of outputs, that a link such as checkpoints/last leads to.
+func behindLink(all []File, name string) (selected []File, single bool) {
 	tried := map[string]bool{}
 	for _, near := range all {
 		root, plain := strings.CutSuffix(near.Location, "/"+near.Path)
@@ -140,11 +140,15 @@ func behindLink(all []File, name string) (selected []File) {
 		tried[root] = true
 		folder, err := filepath.EvalSymlinks(filepath.Join(root, name))
 		for _, file := range all {
+			if file.Location == folder && err == nil {
+				file.Path = path.Base(name)
+				return []File{file}, true
+			}
 			if inside, found := strings.CutPrefix(file.Location, folder+"/"); found && err == nil {
 				file.Path = inside
 				selected = append(selected, file)
 			}
 		}
 	}
-	return selected
+	return selected, false
 }

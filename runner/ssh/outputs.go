@@ -13,11 +13,15 @@ import (
 
 // OpenOutput implements runner.Results. A read goes on at the next byte after a lost connection.
 func (h *Host) OpenOutput(ctx context.Context, job store.Job, output outputs.File) (io.ReadSeekCloser, error) {
-	size, err := ask[int64](ctx, h, "OutputSize", job, output)
+	head, err := ask[outputHead](ctx, h, "OutputHead", job, output)
 	if err != nil {
 		return nil, err
 	}
-	return &outputReader{size: size, fetch: func(offset int64, to io.Writer) error {
+	return &outputReader{size: head.Size, fetch: func(offset int64, to io.Writer) error {
+		if head.Size <= smallOutput {
+			_, err := to.Write(head.Data[min(offset, head.Size):])
+			return err
+		}
 		return h.persist(func() error {
 			return h.call(ctx, "ReadOutput", []any{job, output, offset, func(data []byte) error {
 				offset += int64(len(data))
@@ -28,14 +32,30 @@ func (h *Host) OpenOutput(ctx context.Context, job store.Job, output outputs.Fil
 	}}, nil
 }
 
-// OutputSize also checks that the file can be opened.
-func (s *server) OutputSize(ctx context.Context, job store.Job, output outputs.File) (int64, error) {
+// outputHead is a file's size, and all of a file of at most smallOutput bytes, which spares that a second round trip.
+type outputHead struct {
+	Size int64
+	Data []byte
+}
+
+const smallOutput = 256 << 10
+
+// OutputHead also checks that the file can be opened.
+func (s *server) OutputHead(ctx context.Context, job store.Job, output outputs.File) (head outputHead, err error) {
 	file, err := s.OpenOutput(ctx, job, output)
 	if err != nil {
-		return 0, err
+		return head, err
 	}
 	defer file.Close()
-	return file.Seek(0, io.SeekEnd)
+	if head.Size, err = file.Seek(0, io.SeekEnd); err != nil || head.Size > smallOutput {
+		return head, err
+	}
+	if _, err := file.Seek(0, io.SeekStart); err != nil {
+		return head, err
+	}
+	head.Data, err = io.ReadAll(io.LimitReader(file, head.Size))
+	head.Size = int64(len(head.Data)) // it may have shrunk
+	return head, err
 }
 
 // ReadOutput copies a file from offset on. It refuses to go on with one that has changed since it was listed.
@@ -45,7 +65,11 @@ func (s *server) ReadOutput(ctx context.Context, job store.Job, output outputs.F
 		if err != nil {
 			return err
 		}
-		if !slices.Contains(now, output) {
+		// Its path may be one within the folder that is being copied.
+		unchanged := func(file outputs.File) bool {
+			return file.Location == output.Location && file.Size == output.Size && file.Modified == output.Modified
+		}
+		if !slices.ContainsFunc(now, unchanged) {
 			return fmt.Errorf("%s changed while it was being read; try again", output.Path)
 		}
 	}
