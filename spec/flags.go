@@ -218,7 +218,7 @@ func (w *flagWriter) env(pairs []string) {
 		}
 		w.set("-e", itemPath(trainerEnvPath, i), cmp.Or(pair, "="), stated, func(string) error {
 			if !ok {
-				return fmt.Errorf("%q has no value; write NAME=VALUE, or leave it out, since the job inherits your shell's variables anyway", name)
+				return fmt.Errorf("%q has no value; write %[2]s=VALUE, or %[2]s=\"$%[2]s\" for your shell's, which a job on this machine inherits anyway", name, name)
 			}
 			*env = slices.Replace(*env, i, min(i+1, len(*env)), corev1.EnvVar{Name: name, Value: Literal(value)})
 			return nil

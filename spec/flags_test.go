@@ -74,7 +74,7 @@ func TestBadFlagsAreRefusedByName(t *testing.T) {
 		`--retries: "-1"`:                             {Retries: "-1"},
 		`--priority: "high"`:                          {Priority: "high"},
 		`--resume-args: a ' quote is never closed`:    {ResumeArgs: "'a"},
-		`inherits your shell's variables anyway`:      {Env: []string{"HF_TOKEN"}},
+		`HF_TOKEN="$HF_TOKEN" for your shell's`:       {Env: []string{"HF_TOKEN"}},
 		`-e: "" cannot name a variable`:               {Env: []string{"=x"}},
 		`-e: A: the value holds a NUL or bytes`:       {Env: []string{"A=\xff"}},
 		`-l: "k" has no value`:                        {Labels: []string{"k"}},

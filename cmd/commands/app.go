@@ -103,6 +103,7 @@ func newApp(ios *streams) *cli.App {
 		}
 		app.Commands = append(app.Commands, group.commands...)
 	}
+	ios.hints.commands = app.Commands
 	return app
 }
 

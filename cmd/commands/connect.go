@@ -63,7 +63,7 @@ func (o *connectOptions) connect(ios *streams) (*connection, error) {
 
 // connectWith is the one place that opens the home and the backend.
 func (o *connectOptions) connectWith(ios *streams, open func(store.Home) (*local.Runner, error), dryRun bool) (*connection, error) {
-	if err := o.findDestination(); err != nil {
+	if err := o.findDestination(ios); err != nil {
 		return nil, err
 	}
 	home, err := store.FindHome()
@@ -81,6 +81,7 @@ func (o *connectOptions) connectWith(ios *streams, open func(store.Home) (*local
 	if conn.backend, err = o.openBackend(ios, conn, dryRun); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
+	ios.hints.flags = cmp.Or(conn.backend.Info().Flags, ios.hints.flags)
 	if conn.namespace = cmp.Or(o.namespace, conn.backend.Info().Namespace); !o.allNamespaces {
 		conn.scope = conn.namespace
 	}

@@ -87,7 +87,7 @@ func describeJob(ctx context.Context, ios *streams, conn *connection, job store.
 	t.add("Name:", job.Name)
 	t.add("Namespace:", job.Namespace)
 	t.add("Status:", string(job.Status))
-	t.add("Reason:", job.Reason+": "+job.Message)
+	t.add("Reason:", job.Reason+": "+ios.hints.point(job.Message))
 	t.addIf("Progress:", listed(progressOf(job), when(timeLeft(job) != "", "about "+timeLeft(job)+" left")))
 	t.addIf("Metrics:", describeMetrics(job))
 	t.add("Runtime:", fmt.Sprintf("%s (%s)", job.Runtime.Name, job.Runtime.Kind))

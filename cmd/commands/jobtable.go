@@ -24,7 +24,8 @@ type tableColumn struct {
 // jobTable lays out a results table. A sheet has every column and exact values; a terminal has what fits.
 type jobTable struct {
 	results.Table
-	opts *listOptions
+	opts  *listOptions
+	hints hints
 	// fixed leaves out the columns that depend on the rows, so that later rows fit the first header.
 	fixed bool
 }
@@ -218,13 +219,13 @@ func (j jobTable) trailingColumns() (columns []tableColumn) {
 		return slices.Concat(columns, j.ifAny(j.own("LABELS", func(job store.Job) string { return pairs(job.Labels) })),
 			j.ifAny(j.own("NOTE", func(job store.Job) string { return job.Note })))
 	}
-	return append(columns, j.own("DETAIL", detailOf))
+	return append(columns, j.own("DETAIL", j.detailOf))
 }
 
 // detailOf is what matters most about a job in its present status.
-func detailOf(job store.Job) string {
+func (j jobTable) detailOf(job store.Job) string {
 	if job.Reason == store.ReasonBreakpoint {
-		return job.Message
+		return j.hints.point(job.Message)
 	}
 	switch job.Status {
 	case store.Queued, store.Failed:

@@ -82,7 +82,7 @@ func runList(ctx context.Context, ios *streams, conn *connection, opts *listOpti
 	if err != nil {
 		return err
 	}
-	return printJobs(ios, jobTable{Table: found, opts: opts})
+	return printJobs(ios, jobTable{Table: found, opts: opts, hints: ios.hints})
 }
 
 // printJobsJSON streams one record to a line, so that memory does not grow with the list.
@@ -190,10 +190,10 @@ func watchJobs(ctx context.Context, ios *streams, conn *connection, opts *listOp
 		if redraw {
 			ios.printf("\x1b[H\x1b[J")
 			found.Rows = found.Rows[:min(len(found.Rows), max(1, int(ios.windowSize().Rows)-2))]
-			printRows(ios, jobTable{Table: found, opts: opts}, true)
+			printRows(ios, jobTable{Table: found, opts: opts, hints: ios.hints}, true)
 			return false, ios.out.Flush()
 		}
-		changed := jobTable{opts: opts, fixed: true}
+		changed := jobTable{opts: opts, hints: ios.hints, fixed: true}
 		changed.Rows = slices.DeleteFunc(found.Rows, func(row results.Row) bool {
 			state, before := string(row.Job.Status)+row.Job.Message, shown[row.Job.Serial]
 			shown[row.Job.Serial] = state

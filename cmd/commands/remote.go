@@ -27,7 +27,7 @@ func (o *connectOptions) onFlag() cli.Flag {
 }
 
 // findDestination settles on, which is then empty for this machine.
-func (o *connectOptions) findDestination() error {
+func (o *connectOptions) findDestination(ios *streams) error {
 	if o.on != "" && o.cluster != "" {
 		return spec.Invalid("--on and --cluster each name a place; keep one")
 	}
@@ -40,7 +40,7 @@ func (o *connectOptions) findDestination() error {
 		}
 	}
 	if o.on == thisMachine {
-		o.on = ""
+		o.on, ios.hints.flags = "", "--on "+thisMachine
 	}
 	return nil
 }
@@ -83,6 +83,8 @@ func runPull(ctx context.Context, ios *streams, conn *connection, opts *pullOpti
 	if err != nil {
 		return err
 	}
+	// A name that is taken, or a disk that is full, is this machine's.
+	ios.hints.flags = "--on " + thisMachine
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	pulled, summary, err := conn.remote.Pull(ctx, job, conn.local.Store, spec.ID{Namespace: job.Namespace, Name: opts.name})
@@ -126,8 +128,15 @@ func rerunThere(ctx context.Context, ios *streams, conn *connection, opts *rerun
 		return err == nil
 	}
 	f := again.Flags
-	if opts.dryRun || slices.ContainsFunc(slices.Concat(f.Requirements, f.FindLinks, []string{f.Dataset, f.Model}), isHere) {
-		return spec.Invalid("job %s is rerun where it is, so without --dry-run or files of this machine; add --current to send the project with them", again.Parent.Name)
+	if slices.ContainsFunc(slices.Concat(f.Requirements, f.FindLinks, []string{f.Dataset, f.Model}), isHere) {
+		return spec.Invalid("job %s is rerun where it is, so without files of this machine; add --current to send the project with them", again.Parent.Name)
+	}
+	if opts.dryRun {
+		preview, err := conn.remote.PreviewRerun(ctx, again)
+		if err != nil {
+			return err
+		}
+		return printManifests(ios, opts.format, preview)
 	}
 	jobs, err := conn.backend.Rerun(ctx, again, nil)
 	if err != nil {

@@ -16,7 +16,8 @@ import (
 type streams struct {
 	stdin, stdout, stderr *os.File
 	// out buffers stdout, and is flushed when the command returns.
-	out *bufio.Writer
+	out   *bufio.Writer
+	hints hints
 }
 
 func newStreams(stdin, stdout, stderr *os.File) *streams {
@@ -28,7 +29,7 @@ func (s *streams) printf(format string, args ...any) { fmt.Fprintf(s.out, format
 
 // remark tells the user something that is not a result. An error may quote a token typed in the wrong place.
 func (s *streams) remark(format string, args ...any) {
-	text := fmt.Appendf(nil, "handcar: "+format+"\n", args...)
+	text := []byte(s.hints.point(fmt.Sprintf("handcar: "+format+"\n", args...)))
 	fmt.Fprintf(s.stderr, "%s", secret.Replace(text, new(secret.Set).Find(text, secret.Certain)))
 }
 

@@ -95,6 +95,10 @@ func printPreview(ctx context.Context, ios *streams, conn *connection, as format
 	if err != nil {
 		return err
 	}
+	return printManifests(ios, as, preview)
+}
+
+func printManifests(ios *streams, as format, preview runner.Preview) error {
 	for _, notice := range slices.Compact(preview.Notices) {
 		ios.remark("%s", logs.Printable(notice))
 	}

@@ -173,7 +173,7 @@ func (j *Job) finishFirstHalf() (err error) {
 			continue
 		}
 		if !lineage.HasEnded(producer) {
-			return spec.Invalid("job %s is %s on this machine, where a job on another cannot wait for it; `handcar wait %[1]s` first", input.Job.Name, producer.Status)
+			return spec.Invalid("job %s is %s on this machine, where a job on another cannot wait for it; `handcar wait %[1]s --on local` first", input.Job.Name, producer.Status)
 		}
 		here = append(here, input)
 	}

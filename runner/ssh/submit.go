@@ -29,6 +29,8 @@ type submission struct {
 	DryRun bool
 	Guess  guess
 
+	// Term is the shell's $TERM, which ssh too would pass on to a terminal.
+	Term            string
 	Window          terminal.Size
 	Keyboard, Piped bool
 }
@@ -64,7 +66,7 @@ func (h *Host) Secret(context.Context, *prepare.Job, spec.ID) (spec.Secret, bool
 
 // Submit implements runner.Control.
 func (h *Host) Submit(ctx context.Context, batch *prepare.Batch, console runner.Console) ([]store.Job, error) {
-	s := &submission{Window: console.Window, Keyboard: console.Keyboard, Piped: console.Input != nil}
+	s := &submission{Term: os.Getenv("TERM"), Window: console.Window, Keyboard: console.Keyboard, Piped: console.Input != nil}
 	answer, err := h.deliver(ctx, batch, s)
 	if err == nil && s.Piped {
 		go h.pipeInput(s.ID, console.Input)
@@ -75,8 +77,29 @@ func (h *Host) Submit(ctx context.Context, batch *prepare.Batch, console runner.
 // Preview implements runner.Control. The host plans the environment from the project's files, so they travel.
 func (h *Host) Preview(ctx context.Context, batch *prepare.Batch, _ io.Writer) (runner.Preview, error) {
 	answer, err := h.deliver(ctx, batch, &submission{DryRun: true})
-	preview := runner.Preview{Notices: answer.Notices}
-	for _, text := range answer.Manifests {
+	if err != nil {
+		return runner.Preview{}, err
+	}
+	return answer.preview()
+}
+
+// PreviewRerun is a dry run of Rerun.
+func (h *Host) PreviewRerun(ctx context.Context, again prepare.Rerun) (runner.Preview, error) {
+	answer, err := ask[receipt](ctx, h, "PreviewRerun", again)
+	if err != nil {
+		return runner.Preview{}, err
+	}
+	return answer.preview()
+}
+
+// PreviewRerun is a dry run of Rerun.
+func (s *server) PreviewRerun(ctx context.Context, again prepare.Rerun) (receipt, error) {
+	return s.preview(ctx, prepare.Request{Rerun: &again, Environ: os.Environ(), DryRun: true})
+}
+
+func (r receipt) preview() (preview runner.Preview, err error) {
+	preview.Notices = r.Notices
+	for _, text := range r.Manifests {
 		manifest := &spec.Manifest{}
 		preview.Manifests, err = append(preview.Manifests, manifest), errors.Join(err, json.Unmarshal(text, manifest))
 	}
@@ -153,6 +176,9 @@ func (s *server) Offer(ctx context.Context, offered submission) (answer receipt,
 	}
 	ctx = context.WithoutCancel(ctx)
 	request := prepare.Request{Transfer: &offered.Transfer, Environ: os.Environ(), DryRun: offered.DryRun}
+	if offered.Term != "" && os.Getenv("TERM") == "" {
+		request.Environ = append(request.Environ, "TERM="+offered.Term)
+	}
 	if offered.DryRun {
 		return s.preview(ctx, request)
 	}
