@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"handcar/spec"
 )
 
 // Value is a metric's value. In JSON, one that is not finite is the string "NaN", "Infinity" or "-Infinity".
@@ -150,4 +152,10 @@ func (r Reader) RivalInPlace(job Job, folder string, since Time) (name string, e
 		WHERE id != ? AND (status = ? OR started_at > 0 AND finished_at >= ?) AND instr(work_dir || '/', ?) = 1`,
 		job.Serial, Running, since, folder+"/").Scan(&name)
 	return name, err
+}
+
+// JobsSince lists the other jobs that have run at any time since the given one.
+func (r Reader) JobsSince(job Job, since Time) ([]spec.ID, error) {
+	return collect(r, func(id *spec.ID) []any { return []any{&id.Namespace, &id.Name} },
+		`SELECT namespace, name FROM jobs WHERE id != ? AND (status = ? OR started_at > 0 AND finished_at >= ?)`, job.Serial, Running, since)
 }

@@ -54,7 +54,7 @@ func metricsConfig(dir store.JobDir, job store.Job, redactor *spec.Redactor) (co
 	config = metrics.Config{Job: job, Lines: []string{statusFile(dir), dir.Metrics()}, Credentials: redactor.Known}
 	if config.Start, err = readStart(dir, job); err == nil {
 		config.Folders = []metrics.Folder{{Path: string(dir), Skip: []string{dir.Private(""), dir.Logs(), dir.Venv(), dir.Attempts(), dir.Workspace("dataset")}}}
-		config.Announcements = metrics.AnnouncementsOf(statusFile(dir))
+		config.Announcements = func(dir store.JobDir) string { return metrics.AnnouncementsOf(statusFile(dir)) }
 	}
 	return config, err
 }
@@ -171,7 +171,7 @@ func SalvageMetrics(tx *store.Tx, job *store.Job) error {
 	config, _ := metricsConfig(dir, *job, spec.NewRedactor(run.Job, run.Environ)) // an attempt that never trained has no folders to search
 	// In the user's project, anything may have been logged since the supervisor died.
 	if runErr != nil || run.Code.InPlace {
-		config.Folders, config.Announcements = nil, ""
+		config.Folders, config.Announcements = nil, nil
 	}
 	return metrics.Salvage(tx, job, config)
 }

@@ -1,8 +1,10 @@
 package metrics
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"handcar/runner/metrics/source"
 	"handcar/store/files"
@@ -14,6 +16,8 @@ type announcements struct {
 	list source.Tail
 	// awaited are files that have been named, and are yet to be written.
 	awaited []string
+	// inReach is set once a file that other jobs could write too has been opened.
+	inReach bool
 }
 
 // announcedFiles returns those that have been written since the last call, in the order of the list.
@@ -34,7 +38,8 @@ func (c *Collector) announcedFiles() (found []*loggerFile) {
 		}
 		file := c.loggerFileAt(outside, path)
 		if file != nil {
-			found = append(found, file)
+			_, private := files.Within(string(c.reader.Home.Job(c.config.Job.ID)), path)
+			found, a.inReach = append(found, file), a.inReach || !private
 		}
 		return file != nil
 	})
@@ -50,4 +55,37 @@ func (c *Collector) asSearched(path string) string {
 		}
 	}
 	return path
+}
+
+// doubtSharedFiles looks for files that a job which ran meanwhile has named too. tensorboardX names its
+// files by the second, and two Lightning jobs may take the same version.
+func (c *Collector) doubtSharedFiles() error {
+	if !c.loggers.announced.inReach {
+		return nil
+	}
+	others, err := c.reader.JobsSince(c.config.Job, c.config.Start.Time)
+	for _, other := range others {
+		list := source.Tail{Path: c.config.Announcements(c.reader.Home.Job(other))}
+		for more := true; more; {
+			more, _ = list.Lines(false, func(line []byte) { // most jobs have no list
+				if path := c.asSearched(string(line)); c.loggers.known[path] {
+					c.doubtFile(path, other.Name)
+				}
+			})
+		}
+	}
+	return err
+}
+
+func (c *Collector) doubtFile(path, otherJob string) {
+	c.remark(fmt.Sprintf("job %s also logged to %s, so the values from there are not ranked; give each job a folder of its own", otherJob, filepath.Dir(path)))
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	for _, m := range c.metrics {
+		for run := range m.byRun {
+			if strings.HasPrefix(run.id, path+"#") { // as in source.Tail's ID
+				m.mixedWith = otherJob
+			}
+		}
+	}
 }

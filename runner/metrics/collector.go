@@ -40,8 +40,8 @@ type Config struct {
 	Start   Start
 	// End is set if a later attempt has begun already.
 	End *End
-	// Announcements is a file that lists more of the loggers' files, a path to a line. It need not exist.
-	Announcements string
+	// Announcements returns the file in which a job lists more of its loggers' files, a path to a line. It need not exist.
+	Announcements func(store.JobDir) string
 	// LogStart is where the attempt begins in the first node's log.
 	LogStart int64
 	// PrintedAt is the time of printed values, where that is not the present.
@@ -112,7 +112,9 @@ func New(r store.Reader, config Config) (*Collector, error) {
 		c.report.LogStarts, c.fresh = map[int]int64{config.Job.Attempt: config.LogStart}, true
 		maps.Copy(c.report.LogStarts, config.Job.LogStarts)
 	}
-	c.loggers.announced.list.Path = config.Announcements
+	if config.Announcements != nil {
+		c.loggers.announced.list.Path = config.Announcements(r.Home.Job(config.Job.ID))
+	}
 	c.picker = printed.New(config.Picks, printedSink{c})
 	for _, path := range config.Lines {
 		c.files = append(c.files, c.followLines(path))

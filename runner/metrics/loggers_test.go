@@ -207,7 +207,7 @@ func TestAnAnnouncedFileIsReadOnceWhereverItLies(t *testing.T) {
 	project, err := filepath.EvalSymlinks(project)
 	require.NoError(t, err)
 	config := j.config()
-	config.Announcements = j.path("announced")
+	config.Announcements = announcedIn
 	config.Folders = append(config.Folders, Folder{Path: link, Rival: func(time.Time) string { return "other" }})
 	c, err := New(j.Reader, config)
 	require.NoError(t, err)
@@ -221,4 +221,27 @@ func TestAnAnnouncedFileIsReadOnceWhereverItLies(t *testing.T) {
 	curves, notices := j.finish(c)
 	assert.Equal(t, map[string]string{"m0": "1:0.5", "m1": "1:0.5"}, curves)
 	assert.Empty(t, notices)
+}
+
+func announcedIn(dir store.JobDir) string { return string(dir) + "/announced" }
+
+func TestAFileThatTwoJobsWroteAtOnceIsInDoubt(t *testing.T) {
+	j, shared := newJob(t), t.TempDir()+"/version_0/metrics.csv"
+	j.write("announced", []byte(shared+"\n"))
+	require.NoError(t, j.update(func(tx *store.Tx, job *store.Job) error {
+		job.StartedAt, job.FinishedAt = j.start.Time, j.start.Time
+		return tx.Save(*job)
+	}))
+	j.replace()
+	j.write("announced", []byte(shared+"\n"))
+	st.Write(t, shared, []byte("step,mixed\n1,0.5\n"))
+	j.writeEvents("tb", 1, "own", 1, 1)
+	config := j.config()
+	config.Announcements = announcedIn
+	c, err := New(j.Reader, config)
+	require.NoError(t, err)
+	_, notices := j.finish(c)
+	assert.Len(t, notices, 1)
+	assert.Contains(t, j.record().Doubts["mixed"], "job job-0 also logged to")
+	assert.NotContains(t, j.record().Doubts, "own")
 }

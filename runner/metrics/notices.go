@@ -53,6 +53,11 @@ func (c *Collector) doubts(findings []printed.Finding) map[string]string {
 		} else if len(names) == 1 {
 			delete(doubts, name)
 		}
+		for _, series := range names {
+			if m.mixedWith != "" {
+				doubts[series] = fmt.Sprintf("%q came from a file that job %s also logged to; give each job a folder of its own", series, m.mixedWith)
+			}
+		}
 	}
 	for _, f := range findings {
 		if f.Doubt != "" && c.isPrinted(f.Name) {

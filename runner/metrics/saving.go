@@ -69,6 +69,9 @@ func (c *Collector) Finish() error {
 	if err := c.readLoggers(true); err != nil {
 		return err
 	}
+	if err := c.doubtSharedFiles(); err != nil {
+		return err
+	}
 	c.mutex.Lock()
 	c.fresh, c.report.ExpectedEnd = c.fresh || c.report.ExpectedEnd != 0, 0
 	c.mutex.Unlock()

@@ -47,6 +47,8 @@ type metric struct {
 	byRun      map[runKey]*series
 	// wasSplit is set if an earlier attempt had several series of it.
 	wasSplit bool
+	// mixedWith names another job that wrote to the file which the metric came from.
+	mixedWith string
 }
 
 type runKey struct{ from, id string }
