@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -110,10 +109,10 @@ func (r *resolver) resolveSpec() error {
 	if valueOf(r.trainer.NumProcPerNode) > 1 && r.runtime.policy == PolicyNone {
 		return o.invalid("spec.trainer.numProcPerNode", "runtime %q starts one process on each node; use a distributed runtime such as torch-distributed, or more nodes", r.job.Runtime.Name)
 	}
-	return cmp.Or(
-		setInRange(o, "spec.trainer.numNodes", &r.job.Nodes, r.trainer.NumNodes, 1, maxNodes),
-		setInRange(o, "spec.trainer.numProcPerNode", &r.job.Procs, r.trainer.NumProcPerNode, 1, maxProcs),
-	)
+	if err := setInRange(o, "spec.trainer.numNodes", &r.job.Nodes, r.trainer.NumNodes, 1, maxNodes); err != nil {
+		return err
+	}
+	return setInRange(o, "spec.trainer.numProcPerNode", &r.job.Procs, r.trainer.NumProcPerNode, 1, maxProcs)
 }
 
 // resolveCommand lets the job's command and its arguments each replace the runtime's.

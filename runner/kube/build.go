@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -170,7 +169,10 @@ func (b *builder) record() ([]byte, error) {
 	pinned := provenance.Pins{Code: b.Code, Environment: &venv.Record{PythonVersion: b.Packages.Python, Platform: "linux", Packages: len(b.Packages.Requirements)}}
 	pinned.Dataset, pinned.Model = b.Fetches[spec.StepDataset].Pinned, b.Fetches[spec.StepModel].Pinned
 	data, err := json.Marshal(pinned)
-	if err = cmp.Or(err, json.Unmarshal(data, &record.Provenance)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal(data, &record.Provenance); err != nil {
 		return nil, err
 	}
 	return b.redactor.JSON(record)

@@ -145,7 +145,7 @@ func (b *builder) archive(room int) ([]byte, error) {
 			err = b.addFile(archive, file)
 		}
 	}
-	if err = cmp.Or(err, archive.Close(), compressed.Close()); !errors.Is(err, errNoRoom) {
+	if err = errors.Join(err, archive.Close(), compressed.Close()); !errors.Is(err, errNoRoom) {
 		return out.data.Bytes(), err
 	}
 	var largest []string

@@ -9,7 +9,7 @@ import (
 )
 
 // Confinement is a digest of what nice, taskset and ulimit have imposed on this process. Its
-// children inherit all that, and without privileges cannot shed a niceness or a hard limit.
+// children inherit all that, and without privileges cannot undo a niceness or raise a hard limit.
 var Confinement = sync.OnceValue(func() string {
 	// What this system does not have, or will not tell, counts as zero.
 	var limits [16]syscall.Rlimit
