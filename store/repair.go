@@ -59,7 +59,10 @@ func diagnose(home Home) (damage string, err error) {
 	var problems []string
 	s, err := Open(home)
 	if err == nil {
-		problems, err = s.Check()
+		// The check does not say in which way a read has failed.
+		if problems, err = s.Check(); sqliteCouldNotRead(err) {
+			problems, err = []string{"part of it or of its write-ahead log cannot be read"}, nil
+		}
 		err = errors.Join(err, s.Close())
 	}
 	if err != nil && !IsDamage(err) || err == nil && len(problems) == 0 {

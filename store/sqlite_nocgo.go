@@ -6,4 +6,5 @@ package store
 // compiles for another system.
 
 func sqliteFoundDamage(error) bool   { return false }
+func sqliteCouldNotRead(error) bool  { return false }
 func sqliteCouldNotWrite(error) bool { return false }

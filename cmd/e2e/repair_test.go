@@ -80,6 +80,18 @@ func TestJobsGoOnThroughTheRepairOfTheirDatabase(t *testing.T) {
 	}
 }
 
+func TestDoctorMendsADatabaseWhoseLogWasRemovedUnderARunningJob(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	release := s.startHeld("running")
+	s.shell("done", "true")
+	require.NoError(t, os.Remove(store.Home(s.home).Database()+"-wal"))
+	assert.Contains(t, s.exits(1, "list").stderr, "`handcar doctor`")
+	assert.Contains(t, s.doctorSays(), "restored the records of 2 jobs")
+	release()
+	s.ok("wait", "running", "done")
+}
+
 func TestResultsOutliveTheLossOfTheirRecordsAndBackups(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)
