@@ -124,10 +124,24 @@ func TestJobsEndIsRecordedOnceTheDatabaseHasRoomAgain(t *testing.T) {
 	d.assertWhole()
 }
 
-func TestAJobThatKeepsTheDiskFullCanBeStopped(t *testing.T) {
+func TestAJobThatGoesOnWritingToAFullDiskFailsAndOthersRunOn(t *testing.T) {
 	t.Parallel()
 	d := newSmallDisk(t)
-	d.handcar(0, d.shellJob("greedy", `while :; do cat /dev/zero >>checkpoint; echo full >$OUTSIDE/full; done 2>/dev/null`, "-d")...)
+	d.handcar(0, "config", "set", "cpus", "2")
+	d.handcar(0, d.shellJob("quiet", `echo w >checkpoint; until [ -e $OUTSIDE/go ]; do sleep 0.05; done`, "-d")...)
+	d.handcar(0, "wait", "quiet", "--for", "Running")
+	d.handcar(0, d.shellJob("greedy", `while :; do cat /dev/zero >>checkpoint; sleep 0.1; done 2>/dev/null`, "-d")...)
+	d.handcar(0, "wait", "greedy", "--for", "Failed")
+	assert.Equal(t, "DiskFull", d.job("greedy").Reason)
+	d.handcar(0, "delete", "greedy")
+	d.write(d.outside("go"), "go")
+	d.handcar(0, "wait", "quiet")
+}
+
+func TestAJobThatHasFilledTheDiskCanBeStopped(t *testing.T) {
+	t.Parallel()
+	d := newSmallDisk(t)
+	d.handcar(0, d.shellJob("greedy", `cat /dev/zero 2>/dev/null >>checkpoint; echo full >$OUTSIDE/full; exec sleep 600`, "-d")...)
 	d.awaitFile(d.outside("full"))
 	for range 12 {
 		d.handcar(0, "list")

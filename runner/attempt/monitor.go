@@ -43,6 +43,8 @@ type monitor struct {
 	grewAt   time.Time
 	overlaps map[string]overlap
 	oomKills trailingCount
+	// graceEnds is set while the disk is full.
+	graceEnds time.Time
 	// usage is the latest that is known; savedPeak, the peak that others have been shown.
 	usage, savedPeak store.Usage
 }
@@ -96,6 +98,7 @@ func (a *Attempt) sample() {
 	if !m.training.IsZero() {
 		m.oomKills.note(time.Now(), proc.KernelOOMKills)
 		a.keepInputEmpty()
+		a.watchFullDisk()
 		a.measure(members)
 		a.measureGPUs(members)
 	}

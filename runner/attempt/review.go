@@ -80,16 +80,6 @@ func (a *Attempt) noticeError(err error) {
 	}
 }
 
-// blameFullDisk looks past the exit code of a program that failed for want of room.
-func (a *Attempt) blameFullDisk() {
-	if a.outcome.Reason != store.ReasonStepFailed && a.outcome.Reason != store.ReasonSetupFailed {
-		return
-	}
-	if a.outOfRoom || a.store.Home.RefusesWrites() {
-		a.outcome.Reason, a.outcome.Message = store.ReasonDiskFull, "the disk is full: "+a.outcome.Message
-	}
-}
-
 // checkSharedFiles fails a job whose dataset, model or packages were changed under it, whether by
 // itself or by another job. Read-only modes do not stop root.
 func (a *Attempt) checkSharedFiles() {
