@@ -203,3 +203,20 @@ func TestAnImportedJobNeverRunsWithAWithheldValue(t *testing.T) {
 	assert.Equal(t, want, there.ok("rerun", "job", "--name", "again", "-e", "SHUFFLE_KEY=7", "--", "--api-key", "theirs"))
 	assert.Equal(t, want, there.ok("rerun", "again"))
 }
+
+func TestAResumedJobHasTheValuesThatItsRecordWithholds(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	inShell, declared, typed, inFile := madeUpToken(), madeUpToken(), madeUpToken(), madeUpToken()
+	s.setenv("GITHUB_TOKEN", inShell)
+	s.write(".env", "KEY="+inFile)
+	s.write("train.sh", `echo $GITHUB_TOKEN $API_KEY $2 $(cat .env); test $HANDCAR_ATTEMPT = 2`)
+	first := s.exits(1, "run", "--name", "job", "-e", "API_KEY="+declared, "--", "sh", "train.sh", "--token", typed).stdout
+	require.Equal(t, inShell+" "+declared+" "+typed+" KEY="+inFile+"\n", first)
+	s.setenv("GITHUB_TOKEN", "")
+	s.write(".env", "")
+	s.ok("resume", "job")
+	s.ok("wait", "job")
+	assert.Equal(t, first+first, s.ok("logs", "job"))
+	assertHoldsNone(t, s.ok("get", "job", "-o", "json"), inShell, declared, typed, inFile)
+}

@@ -32,6 +32,21 @@ func TestFromRefusesToUndoAnEditAndOffersEitherVersion(t *testing.T) {
 	assert.Contains(t, s.exits(1, "wait", "waiting").stderr, "config.yaml")
 }
 
+func TestLinksToTheLatestCheckpointAreOutputsAndComeWithFrom(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.write("config.yaml", "lr: 1\n")
+	require.NoError(t, os.Symlink("config.yaml", filepath.Join(s.dir, "default.yaml")))
+	s.shell("train", `mkdir -p run/5; echo w > run/5/model.pt; ln -s 5/model.pt run/last.ckpt; ln -s "$PWD/run/5" run/latest`)
+	assert.Equal(t, []string{"run/5/model.pt", "run/last.ckpt"}, s.outputNames("train"))
+	assert.Equal(t, "w\nw\n", s.shell("eval", "cat run/last.ckpt run/latest/model.pt", "--from", "train").stdout)
+	assert.Empty(t, s.outputNames("eval"))
+
+	s.ok("export", "eval", "--to", s.outside("eval.tar"))
+	s.ok("import", s.outside("eval.tar"), "--name", "copy")
+	assert.Equal(t, "w\nw\n", s.ok("rerun", "copy"))
+}
+
 func TestAFolderThatFromBringsHoldsThatJobsFiles(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)

@@ -36,7 +36,29 @@ func TestWhateverAJobWritesInItsFolderIsAnOutput(t *testing.T) {
 	assert.Equal(t, "w\n", s.ok("cp", "job:/workspace/model/tuned/w", "/dev/stdout"))
 	assert.Equal(t, "w\nw\n", s.shell("next", "cat ../checkpoints/w ../../results/w", "--from", "job").stdout)
 	assert.Empty(t, s.outputNames("next"))
-	assert.FileExists(t, filepath.Join(s.home, "jobs/default/job/root", s.root, "checkpoints/w"))
+}
+
+func TestAPathThatClimbsAboveTheRootStaysInTheJobsFolder(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	levels := max(8, strings.Count(s.dir, "/"))
+	s.shell("job", "echo w > "+strings.Repeat("../", levels)+"w")
+	assert.Equal(t, []string{strings.Repeat("parent/", levels) + "w"}, s.outputNames("job"))
+}
+
+func TestAResumedJobGetsBackTheInputsThatPruneAndGCRemoved(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.write("state/step", "first ")
+	s.write(s.outside("data/train/rows"), "rows\n")
+	s.exits(1, "run", "--name", "job", "--dataset", s.outside("data"), "--", "sh", "-c",
+		`cat state/step "$HANDCAR_DATASET/train/rows"; echo second > state/step; test $HANDCAR_ATTEMPT = 2`)
+	s.ok("prune", "job")
+	s.collect("--older-than", "0")
+	s.ok("resume", "job")
+	s.ok("wait", "job")
+	assert.Equal(t, "first rows\nfirst rows\n", s.ok("logs", "job"))
+	assert.Equal(t, []string{"state/step"}, s.outputNames("job"))
 }
 
 func TestWhatAJobWritesBesideADownloadedModelOutlastsAnotherFetch(t *testing.T) {

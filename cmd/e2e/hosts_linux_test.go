@@ -87,6 +87,32 @@ func TestManyFilesAreMountedWhereAllowedAndBehaveAsTheJobsOwn(t *testing.T) {
 	})
 }
 
+func TestARenamedFolderOfInputsIsAnOutput(t *testing.T) {
+	onEachHost(t, func(s *sandbox, _ hostKind) {
+		s.writeMany("data")
+		require.NoError(s.t, os.Truncate(s.write("run/last/weights", "weights"), 2<<20))
+		s.write("job.py", `import errno, os, pathlib
+try:
+    os.rename("run", "data")
+except OSError as error:
+    assert error.errno == errno.ENOTEMPTY, error
+pathlib.Path("run").rename(os.environ["HANDCAR_OUTPUT"] + "/old")
+print(sorted(os.listdir()), len(os.listdir("data")))`)
+		assert.Equal(s.t, "['data', 'job.py'] 2100\n", s.ok("run", "--name", "job", "job.py"))
+		assert.Equal(s.t, []string{"old/last/weights"}, s.outputNames("job"))
+		assert.FileExists(s.t, filepath.Join(s.dir, "run/last/weights"))
+	})
+}
+
+func TestAJobWithMountsReachesItsSupervisor(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.moveTo(hostKind{mounts: true})
+	s.writeMany("data")
+	s.ok("run", "-d", "--name", "job", "--", "sh", "-c", `handcar stop "$HANDCAR_JOB" & exec sleep 600`)
+	s.await("job", store.Stopped)
+}
+
 func TestAllRanksOfAJobShareOneViewOfItsFiles(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)
@@ -113,6 +139,9 @@ func TestWhatIsOverTheBudgetGetsASafeViewOrIsRefused(t *testing.T) {
 			assert.Equal(s.t, weights, s.ok("rerun", "first"))
 			assert.Equal(s.t, weights+weights, s.read(big)+s.read(model))
 
+			s.shell("mover", `mv out/best.pt "$HANDCAR_OUTPUT"`)
+			assert.Equal(s.t, weights, s.ok("cp", "mover:best.pt", "/dev/stdout"))
+
 			s.exits(1, "run", "--name", "during", "--", "sh", "-c", `echo edit >> "$0"`, big)
 			assert.Equal(s.t, store.ReasonInputModified, s.get("during").Reason)
 			s.ok(run("--name", "waiting", "--suspend")...)
@@ -128,7 +157,7 @@ func TestWhatIsOverTheBudgetGetsASafeViewOrIsRefused(t *testing.T) {
 		}
 		if !kind.root {
 			require.NoError(s.t, os.Chmod(big, 0o444))
-			assert.Equal(s.t, weights, s.ok("run", "--", "sh", "-c", "cat out/best.pt; ! (echo new > out/best.pt) 2>/dev/null"))
+			assert.Contains(s.t, s.exits(2, "run", "--", "true").stderr, "best.pt", "its owner could make it writable")
 			require.NoError(s.t, os.Chmod(big, 0o644))
 		}
 		s.ok("run", "--exclude", "out", "--", "test", "!", "-e", "out")

@@ -214,6 +214,12 @@ func TestEditableCodeOutsideTheProjectIsAsItWasAtSubmit(t *testing.T) {
 	assert.Equal(t, "submitted\nsubmitted\n", s.ok("rerun", "job"))
 	assert.Equal(t, "edited\nedited\n", s.ok("run", "--name", "later", "--base-env", base, "train.py"))
 	assert.Contains(t, s.finish(s.command("diff", "job", "later")).stdout, "based.py")
+
+	s.ok("export", "job", "--to", s.outside("job.tar"))
+	require.NoError(t, os.RemoveAll(s.outside("required")))
+	other := newSandbox(t)
+	other.ok("import", s.outside("job.tar"))
+	assert.Equal(t, "submitted\nsubmitted\n", other.ok("rerun", "job", "--offline"))
 }
 
 func TestWhatAPackagesBuildGivesIsNoOutputAndTravelsInAnExport(t *testing.T) {

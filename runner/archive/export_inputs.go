@@ -120,7 +120,7 @@ func (e *exporter) addParts() error {
 }
 
 func (e *exporter) addFilesOf(p *part) (err error) {
-	travelling := p.tree[:0]
+	included := p.tree[:0]
 	for _, file := range p.tree {
 		name, location := p.name+"/"+file.Path, e.location(p, file)
 		write := func(to io.Writer) error { return copyFile(to, location) }
@@ -142,11 +142,11 @@ func (e *exporter) addFilesOf(p *part) (err error) {
 			}
 			p.list = files.Content{}
 		}
-		if travelling = append(travelling, file); hasContent(file) {
+		if included = append(included, file); hasContent(file) {
 			e.addFile(name, file, write)
 		}
 	}
-	p.tree = travelling
+	p.tree = included
 	return nil
 }
 

@@ -183,17 +183,16 @@ func (a *importer) checkTree(part string, list files.Content) error {
 	return nil
 }
 
-// checkPlaces refuses files and links that lead out of the job's code folder. Only the project has links, and
-// only it may have files beside itself, as a package at ../lib.
+// checkPlaces refuses files and links that lead out of the job's code folder. Only the project, and what --from
+// brings into it, has links, and may have files beside the project, as a package at ../lib.
 func (a *importer) checkPlaces(part string, tree files.Tree) error {
-	isProject := part == provenance.PartCode || part == provenance.PartData
+	isProject := part == provenance.PartCode || part == provenance.PartData || part == provenance.PartSeeded
 	if isProject {
 		tree = project.DecodeParents(slices.Clone(tree))
 	}
-	// The working copy lies as deep in the code folder as the project did below the root.
 	top := "."
 	if slices.ContainsFunc(tree, func(file files.File) bool { return strings.HasPrefix(file.Path, "../") }) {
-		top = path.Join(".", path.Clean("/"+a.pinned.Code.Root))
+		top = project.DirFor(a.pinned.Code.Root)
 	}
 	for _, file := range tree {
 		place, target := path.Join(top, file.Path), file.Symlink

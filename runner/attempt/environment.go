@@ -2,6 +2,7 @@ package attempt
 
 import (
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"handcar/spec"
@@ -71,7 +72,7 @@ func (a *Attempt) useEnvironment(env venv.Env, plan venv.Plan, done func()) {
 	}
 	overlay, err := a.environments().Overlay(env, plan, a.dir.Venv(), a.codeDir())
 	if err == nil {
-		err = a.folder.Restamp(overlay.Generated)
+		err = errors.Join(a.folder.Restamp(overlay.Generated), a.folder.AllowRenames(overlay.Site))
 	}
 	if err != nil {
 		a.failStep(spec.StepVenv, err)

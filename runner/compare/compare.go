@@ -100,7 +100,10 @@ func (job *side) load(s *store.Store) (err error) {
 	}
 	job.pinned, err = provenance.Of(job.Job)
 	job.lists = provenance.Lists(job.Job, job.pinned)
-	return cmp.Or(err, json.Unmarshal(submitted.Spec, &job.spec))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(submitted.Spec, &job.spec)
 }
 
 // changes uses cmp.Compare, for which one NaN equals another.

@@ -15,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"handcar/runner/jobdir"
+	"handcar/runner/layout"
 	"handcar/runner/outputs"
 	"handcar/spec"
 	"handcar/store"
@@ -206,6 +207,7 @@ func (p *prunePlan) carryOut(s *store.Store) error {
 			p.Pruned = Pruned{ID: p.ID, Removed: []string{}, Kept: p.Kept + len(p.remove), Skipped: "it came into use meanwhile"}
 			return nil
 		}
+		_ = layout.ExpectGaps(s.Home.Job(p.ID)) // it fails only on a disk so full that prune is needed most
 		for i, file := range p.remove {
 			moveErr = errors.Join(moveErr, moveAway(file, filepath.Join(trash, strconv.Itoa(i))))
 		}

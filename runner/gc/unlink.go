@@ -1,12 +1,14 @@
 package gc
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"handcar/runner/attempt"
+	"handcar/runner/layout"
 	"handcar/runner/outputs"
 	"handcar/runner/provenance"
 	"handcar/spec"
@@ -44,7 +46,7 @@ func (u *diskUsage) unlink(job store.Job, part string, tree files.Tree) error {
 	if err != nil {
 		return err
 	}
-	if err := attempt.ForgetFetch(dir, step.Name); err != nil {
+	if err := errors.Join(attempt.ForgetFetch(dir, step.Name), layout.ExpectGaps(dir)); err != nil {
 		return err
 	}
 	isOutput := map[string]bool{}

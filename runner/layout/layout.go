@@ -35,6 +35,8 @@ const (
 	Model   = "workspace/model"
 )
 
+func allParts() []string { return []string{Root, Code, Dataset, Model} }
+
 // Part is what one of those folders is to hold. Its paths are relative to that folder.
 type Part struct {
 	Dir string
@@ -106,7 +108,7 @@ func (f *Folder) Lay(part Part) error {
 	f.mutex.Unlock()
 	rest := laid.splitBulk()
 	if isLaid(f.dir, part.Dir) {
-		return f.restore(laid)
+		return f.restore(laid, rest)
 	}
 	return f.fill(laid, rest)
 }
@@ -144,23 +146,8 @@ func (f *Folder) fill(part *laidPart, rest files.Tree) error {
 	if err := f.holdLayer(part); err != nil {
 		return err
 	}
-	if !part.Mounted {
-		rest = part.Tree
-	}
-	// The folders of all else are made with the tree's, which are known not to lie behind one of its links.
-	rest = slices.Concat(rest, part.foldersOfUnstored(rest))
-	stamps, err := f.store.CopyStamped(rest, staging)
-	if err != nil {
-		return err
-	}
-	part.Stamps = make(map[string]files.Stamp, len(rest))
-	part.stampAll(rest, stamps)
-	for _, file := range part.Private {
-		if err := part.write(staging, file); err != nil {
-			return err
-		}
-	}
-	if err := f.placeViews(part, staging); err != nil {
+	part.Stamps = map[string]files.Stamp{}
+	if err := f.place(part, rest, staging, func(string) bool { return true }); err != nil {
 		return err
 	}
 	if err := part.save(f.dir, part.Dir); err != nil {
@@ -171,7 +158,30 @@ func (f *Folder) fill(part *laidPart, rest files.Tree) error {
 	return syscall.Rename(staging, dest)
 }
 
-func (p *laidPart) foldersOfUnstored(listed files.Tree) (folders files.Tree) {
+// place puts the part's wanted files into dest. rest is its tree without the bulk.
+func (f *Folder) place(part *laidPart, rest files.Tree, dest string, wanted func(file string) bool) error {
+	if !part.Mounted {
+		rest = part.Tree
+	}
+	tree := slices.DeleteFunc(slices.Clone(rest), func(file files.File) bool { return !wanted(file.Path) })
+	private := slices.DeleteFunc(slices.Clone(part.Private), func(file PrivateFile) bool { return !wanted(file.Path) })
+	references := slices.DeleteFunc(slices.Clone(part.References), func(r files.Reference) bool { return !wanted(r.Path) })
+	// The folders of all else are made with the tree's, which are known not to lie behind one of its links.
+	tree = append(tree, foldersOfUnstored(tree, private, references)...)
+	stamps, err := f.store.CopyStamped(tree, dest)
+	if err != nil {
+		return err
+	}
+	part.stampAll(tree, stamps)
+	for _, file := range private {
+		if err := part.write(dest, file); err != nil {
+			return err
+		}
+	}
+	return f.placeViews(part, references, dest)
+}
+
+func foldersOfUnstored(listed files.Tree, private []PrivateFile, references []files.Reference) (folders files.Tree) {
 	seen := map[string]bool{"./": true}
 	for _, file := range listed {
 		if file.IsFolder() {
@@ -183,10 +193,10 @@ func (p *laidPart) foldersOfUnstored(listed files.Tree) (folders files.Tree) {
 			seen[folder+"/"], folders = true, append(folders, files.Folder(folder))
 		}
 	}
-	for _, file := range p.Private {
+	for _, file := range private {
 		add(file.Path)
 	}
-	for _, reference := range p.References {
+	for _, reference := range references {
 		add(reference.Path)
 	}
 	return folders
@@ -202,7 +212,7 @@ func (p *placement) write(dir string, file PrivateFile) error {
 // Mount shows the parts' layers and views, if they have any, to the commands that are then given to Enter.
 func (f *Folder) Mount() (err error) {
 	// One overlay over the whole folder lets the job rename a file from one part to another.
-	whole := mount.Overlay{Dir: string(f.dir)}
+	whole := mount.Overlay{Dir: string(f.dir), Except: []string{f.dir.Private("")}}
 	var views []mount.Overlay
 	for _, part := range f.parts {
 		if part.layer != nil {
@@ -232,6 +242,14 @@ func (f *Folder) Enter(cmd *exec.Cmd) {
 	}
 }
 
+// AllowRenames lets the job's Python, which has this site-packages, rename folders of mounted files.
+func (f *Folder) AllowRenames(sitePackages string) error {
+	if f.namespace == nil {
+		return nil
+	}
+	return mount.AllowRenames(sitePackages)
+}
+
 // Close ends the mounts, and frees the room of the bulk that the job has left unchanged. Bulk that one of
 // the links, such as an output, leads to stays.
 func (f *Folder) Close(links []string) (err error) {
@@ -248,6 +266,7 @@ func (f *Folder) Close(links []string) (err error) {
 		if len(part.bulk) > 0 && hasPlacement(f.dir, part.Dir) && part.Stamps != nil {
 			err = errors.Join(err, f.trim(part, targetsOf(links)))
 		}
+		err = errors.Join(err, f.replaceViewLinks(part, links))
 	}
 	return err
 }

@@ -14,7 +14,7 @@ import (
 
 // A placement records how a part's folder stood before the job ran.
 type placement struct {
-	// Stamps has each file that was put there. Any other file is the job's.
+	// Stamps has each file and link that was put there. Any other file is the job's.
 	Stamps map[string]files.Stamp
 	// Mounted means that the bulk is the layer in the folder Layer. Trimmed lists the copies of bulk that were removed.
 	Mounted bool
@@ -81,7 +81,7 @@ func (p *placement) saveDurably(dir store.JobDir, part string) error {
 
 func (p *placement) stampAll(tree files.Tree, stamps []files.Stamp) {
 	for i, file := range tree {
-		if file.Symlink == "" && !file.IsFolder() {
+		if !file.IsFolder() {
 			p.Stamps[file.Path] = stamps[i]
 		}
 	}

@@ -4,14 +4,26 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"slices"
 
 	"handcar/store"
 	"handcar/store/files"
 )
 
-// restore brings back what Close removed, and mends the copies that a power cut left short.
-func (f *Folder) restore(part *laidPart) (err error) {
+// ExpectGaps notes that files are about to go from a finished job's folder, as by prune or gc. If the job
+// resumes, it then gets back every input that is missing.
+func ExpectGaps(dir store.JobDir) (err error) {
+	for _, part := range allParts() {
+		if hasPlacement(dir, part) {
+			err = errors.Join(err, os.WriteFile(gapsMark(dir, part), nil, 0o600))
+		}
+	}
+	return err
+}
+
+func gapsMark(dir store.JobDir, part string) string { return placementFile(dir, part) + ".gaps" }
+
+// restore brings back what Close, prune or gc removed, and mends the copies that a power cut left short.
+func (f *Folder) restore(part *laidPart, rest files.Tree) (err error) {
 	if part.placement, err = loadPlacement(f.dir, part.Dir); err != nil {
 		return err
 	}
@@ -45,22 +57,23 @@ func (f *Folder) restore(part *laidPart) (err error) {
 			return err
 		}
 	}
-	tree := slices.DeleteFunc(slices.Clone(part.Tree), func(file files.File) bool { return !wanted[file.Path] })
-	stamps, err := f.store.CopyStamped(tree, dest)
-	if err != nil {
-		return err
-	}
-	part.stampAll(tree, stamps)
-	for _, file := range part.Private {
-		if wanted[file.Path] {
-			err = errors.Join(err, part.write(dest, file))
+	_, err = os.Stat(gapsMark(f.dir, part.Dir))
+	hasGaps := err == nil
+	err = f.place(part, rest, dest, func(file string) bool {
+		if wanted[file] || !hasGaps {
+			return wanted[file]
 		}
-	}
+		_, err := os.Lstat(dest + "/" + file)
+		return errors.Is(err, fs.ErrNotExist)
+	})
 	if err != nil {
 		return err
 	}
 	part.Trimmed = nil
-	return part.saveDurably(f.dir, part.Dir)
+	if err := part.saveDurably(f.dir, part.Dir); err != nil {
+		return err
+	}
+	return os.RemoveAll(gapsMark(f.dir, part.Dir))
 }
 
 // releasedPlacement is the record of a working copy made by commit 0826563.

@@ -30,7 +30,7 @@ const (
 	byClone
 	// byMount is a link into a copy-on-write mount of the original's folder.
 	byMount
-	// byLink is a link to an original that the user may not write to anyway.
+	// byLink is a link to an original that the user can neither write to nor make writable.
 	byLink
 )
 
@@ -98,7 +98,16 @@ func rootOf(r files.Reference) string {
 	return source
 }
 
-func writable(r files.Reference) bool { return unix.Access(r.Source, unix.W_OK) == nil }
+// writable is also true for a read-only file of the user's own, whose mode a job could change.
+func writable(r files.Reference) bool {
+	var stat unix.Stat_t
+	var volume unix.Statfs_t
+	if unix.Access(r.Source, unix.W_OK) == nil || unix.Stat(r.Source, &stat) != nil {
+		return true
+	}
+	const readOnly = 1 // the flag has another name on each system
+	return int(stat.Uid) == os.Geteuid() && (unix.Statfs(r.Source, &volume) != nil || volume.Flags&readOnly == 0)
+}
 
 // CheckViews refuses the references that this host could only give a job in a way that lets it write to them.
 func (h *Host) CheckViews(references []files.Reference) error {
@@ -158,9 +167,9 @@ func uniqueViews(views []mount.Overlay) []mount.Overlay {
 	return slices.CompactFunc(views, func(a, b mount.Overlay) bool { return a.Dir == b.Dir })
 }
 
-// placeViews puts the part's references into dest, whose folders exist.
-func (f *Folder) placeViews(part *laidPart, dest string) error {
-	groups, err := f.host.groupsOf(part.References)
+// placeViews puts references of the part into dest, whose folders exist.
+func (f *Folder) placeViews(part *laidPart, references []files.Reference, dest string) error {
+	groups, err := f.host.groupsOf(references)
 	if err != nil {
 		return err
 	}
@@ -172,7 +181,7 @@ func (f *Folder) placeViews(part *laidPart, dest string) error {
 			return err
 		}
 	}
-	for _, r := range part.References {
+	for _, r := range references {
 		if !r.Shared {
 			continue
 		}
@@ -216,36 +225,23 @@ func (f *Folder) placeGroup(part *laidPart, g group, dest string) error {
 	})
 }
 
-// watched returns the references that must hold for as long as the job runs.
-func (p *laidPart) watched() []files.Reference {
-	if !p.Live {
-		return nil
+// replaceViewLinks puts the file in the place of each link that leads into a mount of originals, as after the
+// job has moved such an input to its output folder. The link would lead nowhere once the mount has gone.
+func (f *Folder) replaceViewLinks(part *laidPart, links []string) (err error) {
+	for _, folder := range part.Viewed {
+		for _, link := range links {
+			target, _ := os.Readlink(link) // it may have been replaced already
+			file, inside := files.Within(viewDir(f.dir, folder), target)
+			if _, statErr := os.Lstat(target); inside && statErr != nil {
+				temp := f.dir.Private("original")
+				_ = os.Remove(temp) // a kill may have left one
+				copyErr := files.CopyFile(filepath.Join(folder, file), temp, 0o644)
+				if copyErr == nil {
+					copyErr = os.Rename(temp, link)
+				}
+				err = errors.Join(err, copyErr)
+			}
+		}
 	}
-	return slices.DeleteFunc(slices.Clone(p.References), func(r files.Reference) bool {
-		_, cloned := p.Stamps[r.Path]
-		return r.Shared || cloned
-	})
-}
-
-// Outdated returns the originals that the job reads, and that have changed since its submit.
-func (f *Folder) Outdated() (sources []string) {
-	for _, part := range f.parts {
-		sources = append(sources, files.Outdated(part.watched())...)
-	}
-	return sources
-}
-
-func checkFingerprints(references []files.Reference) error {
-	if outdated := files.Outdated(references); len(outdated) > 0 {
-		return OutdatedError(outdated)
-	}
-	return nil
-}
-
-// OutdatedError names the originals whose fingerprints no longer hold.
-type OutdatedError []string
-
-func (e OutdatedError) Error() string {
-	return fmt.Sprintf("files that were over the budget, and so not stored, have changed or gone since the submit: %s; "+
-		"use `handcar run` to take them as they are now", spec.Some(e))
+	return err
 }

@@ -39,31 +39,20 @@ func walkExcept(root string, skip func(file string) bool, visit func(file string
 	}
 }
 
-// Written returns the regular files that the job has created or changed in its folder, by their paths
-// relative to it and with their Source. It leaves out the files and folders for which skip is true, and a
-// part that has not been filled yet. It may be called while the job runs.
+// Written returns the regular files that the job has created or changed in its folder, and its links to
+// them, by their paths relative to it and with their Source. It leaves out the files and folders for which
+// skip is true, and a part that has not been filled yet. It may be called while the job runs.
 func Written(dir store.JobDir, skip func(file string) bool) (written []files.Found, err error) {
 	root := string(dir)
-	// What the job wrote through a link to a view goes by the link's name.
-	throughViews := map[string]fs.FileInfo{}
-	walk(viewsDir(dir), func(file string, info fs.FileInfo) {
-		if info.Mode().IsRegular() {
-			throughViews[viewsDir(dir)+"/"+file] = info
-		}
-	})
+	var links []string
 	add := func(file string, info fs.FileInfo) {
-		source := root + "/" + file
-		if len(throughViews) > 0 && info.Mode()&fs.ModeSymlink != 0 {
-			if source, _ = os.Readlink(source); throughViews[source] != nil {
-				info = throughViews[source]
-				delete(throughViews, source)
-			}
-		}
 		if info.Mode().IsRegular() {
-			written = append(written, files.Found{Path: file, Info: info, Source: source})
+			written = append(written, files.Found{Path: file, Info: info, Source: root + "/" + file})
+		} else if info.Mode()&fs.ModeSymlink != 0 {
+			links = append(links, file)
 		}
 	}
-	parts := []string{Root, Code, Dataset, Model}
+	parts := allParts()
 	for _, part := range parts {
 		p, err := loadPlacement(dir, part)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -74,20 +63,42 @@ func Written(dir store.JobDir, skip func(file string) bool) (written []files.Fou
 			return nil, err
 		}
 		walkExcept(root+"/"+part, func(file string) bool { return skip(part + "/" + file) }, func(file string, info fs.FileInfo) {
-			if !p.untouched(file, info) && !p.isOfLayer(part+"/"+file, info) {
+			// An early release did not note which links were the project's.
+			known := p.released == nil || info.Mode().IsRegular()
+			if known && !p.untouched(file, info) && !p.isOfLayer(part+"/"+file, info) {
 				add(part+"/"+file, info)
 			}
 		})
 	}
-	views := path.Base(viewsDir(dir))
-	walkExcept(root, func(file string) bool { return file == views || slices.Contains(parts, file) || skip(file) }, add)
-	for source, info := range throughViews {
-		if file := strings.TrimPrefix(source, root+"/"); !skip(file) {
-			written = append(written, files.Found{Path: file, Info: info, Source: source})
-		}
-	}
+	walkExcept(root, func(file string) bool { return slices.Contains(parts, file) || skip(file) }, add)
+	written = withLinks(dir, written, links)
 	slices.SortFunc(written, func(a, b files.Found) int { return strings.Compare(a.Path, b.Path) })
 	return written, nil
+}
+
+// withLinks adds the links that lead to written files, such as a last.ckpt. What the job wrote through a
+// link to a view goes by that link's name alone.
+func withLinks(dir store.JobDir, written []files.Found, links []string) []files.Found {
+	byInode := make(map[uint64]int, len(written))
+	for i, file := range written {
+		byInode[files.StampOf(file.Info).Inode] = i
+	}
+	views := path.Base(viewsDir(dir)) + "/"
+	for _, link := range links {
+		source := string(dir) + "/" + link
+		info, err := os.Stat(source)
+		if err != nil {
+			continue
+		}
+		switch i, found := byInode[files.StampOf(info).Inode]; {
+		case !found || !os.SameFile(info, written[i].Info):
+		case strings.HasPrefix(written[i].Path, views):
+			written[i].Path = link
+		default:
+			written = append(written, files.Found{Path: link, Info: info, Source: source})
+		}
+	}
+	return written
 }
 
 // Records returns the files without which Written would be wrong. Some may not exist.

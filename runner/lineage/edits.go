@@ -58,7 +58,7 @@ func (t *Taker) checkEdits(p producer, seeds map[string]seed, before, mine versi
 		now, have := mine[file]
 		was, had := before[file]
 		switch {
-		case !have || now.identity == seeds[file].SHA256 || had && now.identity == was.identity:
+		case !have || now.identity == seeds[file].SHA256+seeds[file].Symlink || had && now.identity == was.identity:
 		case had || seeds[file].Modified != 0 && now.modified > seeds[file].Modified:
 			edited = append(edited, file)
 		default:

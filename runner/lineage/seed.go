@@ -149,7 +149,7 @@ func (t *Taker) storeOutputs(p producer, pattern string, code project.Snapshot, 
 	for i := range tree {
 		tree[i].Modified = found[i].Info.ModTime().UnixNano()
 	}
-	return tree, err
+	return append(tree, folderLinks(places)...), err
 }
 
 // put adds a seed, in place of a file that is where it needs a folder.

@@ -20,6 +20,8 @@ import (
 type Overlay struct {
 	Dir   string
 	Lower []string
+	// Except lists folders in Dir that stay uncovered. Pipes and locks in an overlay are not those that others see.
+	Except []string
 }
 
 // Namespace holds mounted overlays.
@@ -65,7 +67,7 @@ func Works(store *files.Store, lower ...string) bool {
 	}
 	for _, folder := range lower {
 		dir, tempErr := os.MkdirTemp(scratch.Dir, "upper-")
-		trial.Overlays, err = append(trial.Overlays, Overlay{dir, []string{folder}}), errors.Join(err, tempErr)
+		trial.Overlays, err = append(trial.Overlays, Overlay{Dir: dir, Lower: []string{folder}}), errors.Join(err, tempErr)
 	}
 	if err == nil {
 		n.handles, err = mountAll(trial)

@@ -102,15 +102,7 @@ func serve() error {
 		}
 	}
 	for i, overlay := range r.Overlays {
-		// Only the host's own root may let a folder of Lower be renamed.
-		err := error(unix.EPERM)
-		if os.Geteuid() == 0 {
-			err = unix.Mount("overlay", overlay.Dir, "overlay", 0, options[i]+",redirect_dir=on")
-		}
-		if errors.Is(err, unix.EPERM) {
-			err = unix.Mount("overlay", overlay.Dir, "overlay", 0, options[i]+",userxattr")
-		}
-		if err != nil {
+		if err := overlay.mount(options[i]); err != nil {
 			return fmt.Errorf("mount a view of %s: %w", overlay.Lower[0], err)
 		}
 	}
@@ -119,18 +111,40 @@ func serve() error {
 	return err
 }
 
-// options names folders by descriptor, which also spares escaping the commas and colons in their paths.
+func (o Overlay) mount(options string) error {
+	uncovered, err := openFolders(o.Except)
+	if err != nil {
+		return err
+	}
+	// Both forms refuse to rename a folder of Lower. That would leave its files behind, in no folder of the job's.
+	if err = unix.Mount("overlay", o.Dir, "overlay", 0, options+",userxattr"); errors.Is(err, unix.EINVAL) && os.Geteuid() == 0 {
+		err = unix.Mount("overlay", o.Dir, "overlay", 0, options+",redirect_dir=off") // before Linux 5.11
+	}
+	for i := 0; i < len(uncovered) && err == nil; i++ {
+		err = unix.Mount(uncovered[i], o.Except[i], "", unix.MS_BIND, "")
+	}
+	return err
+}
+
+// openFolders names folders by descriptor, which also spares escaping the commas and colons in their paths.
+func openFolders(folders []string) (paths []string, err error) {
+	for _, folder := range folders {
+		fd, err := unix.Open(folder, unix.O_PATH|unix.O_DIRECTORY, 0)
+		if err != nil {
+			return nil, fmt.Errorf("open %s: %w", folder, err)
+		}
+		paths = append(paths, "/proc/self/fd/"+strconv.Itoa(fd))
+	}
+	return paths, nil
+}
+
 func (r request) options(overlay Overlay, work string) (string, error) {
 	if err := os.Mkdir(work, 0o700); err != nil {
 		return "", err
 	}
-	var paths []string
-	for _, folder := range append([]string{overlay.Dir, work}, overlay.Lower...) {
-		fd, err := unix.Open(folder, unix.O_PATH|unix.O_DIRECTORY, 0)
-		if err != nil {
-			return "", fmt.Errorf("open %s: %w", folder, err)
-		}
-		paths = append(paths, "/proc/self/fd/"+strconv.Itoa(fd))
+	paths, err := openFolders(append([]string{overlay.Dir, work}, overlay.Lower...))
+	if err != nil {
+		return "", err
 	}
 	// With metacopy, a file in Dir could lack its bytes; with index, a lower folder could never be rebuilt.
 	options := fmt.Sprintf("upperdir=%s,workdir=%s,lowerdir=%s,index=off,metacopy=off", paths[0], paths[1], strings.Join(paths[2:], ":"))

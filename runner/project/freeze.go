@@ -63,7 +63,7 @@ func List(store *files.Store, o Options) (_ *Listing, err error) {
 	}
 	l := &Listing{walker: newWalker(store, o), private: o.Private, codeOnly: o.CodeOnly, snapshot: Snapshot{Root: o.Root, Rel: o.Rel, InPlace: o.InPlace}}
 	if !o.InPlace {
-		l.snapshot.Dir = dirFor(o.Root)
+		l.snapshot.Dir = DirFor(o.Root)
 	}
 	err = l.walk(o)
 	reason, refused := errors.AsType[notAProject](err)

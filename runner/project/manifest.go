@@ -143,7 +143,7 @@ func Checkout(store *files.Store, s Snapshot, private string, amend func(*Conten
 	return part, nil
 }
 
-// moveUnder lets a path that climbs too high stop at the job's root folder, as it would at the file system's root.
+// moveUnder lets a path that climbs too high stop at the job's root folder.
 func moveUnder(dir string, part *layout.Part) {
 	move := func(file string) string {
 		if !strings.HasPrefix(file, "../") {
@@ -177,7 +177,7 @@ func Reuse(store *files.Store, s Snapshot, fromPrivate, toPrivate string, budget
 	if s.InPlace {
 		notices = []string{"the job ran in place; this one runs its recorded code in a private copy"}
 	}
-	s.InPlace, s.Dir = false, dirFor(s.Root)
+	s.InPlace, s.Dir = false, DirFor(s.Root)
 	m, err := loadManifest(fromPrivate)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

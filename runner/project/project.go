@@ -17,6 +17,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"handcar/runner/layout"
 	"handcar/spec"
@@ -28,7 +29,7 @@ type Snapshot struct {
 	Root string `json:"root"`
 	// Rel is the folder that the job starts in, relative to Root.
 	Rel string `json:"rel"`
-	// Dir is where the working copy lies under the job's root folder. It repeats Root, so that a relative path
+	// Dir is where the working copy lies under the job's root folder. It ends in Root, so that a relative path
 	// such as ../../results stays inside the job's folder. Early releases left it empty.
 	Dir string `json:"dir,omitempty"`
 	// Tree lists the code: the files up to largestCode that git does not ignore. It is zero only for an
@@ -72,8 +73,15 @@ func (s Snapshot) Lists() []files.Content {
 	return slices.DeleteFunc([]files.Content{s.Tree, s.Data, s.History}, func(list files.Content) bool { return list == files.Content{} })
 }
 
-// dirFor is the Dir of a project. Code that was submitted from / gets a folder all the same.
-func dirFor(root string) string { return cmp.Or(path.Clean("/" + root)[1:], "project") }
+// leastDepth is how many times "../" may be repeated in any project before a path leaves the job's root folder.
+// Outside a job, climbing stops at "/", so a script in a shallow folder such as /app may well climb too high.
+const leastDepth = 8
+
+// DirFor is the Dir of a project. Code that was submitted from / gets a folder all the same.
+func DirFor(root string) string {
+	dir := cmp.Or(path.Clean("/" + root)[1:], "project")
+	return strings.Repeat("_/", max(0, leastDepth-1-strings.Count(dir, "/"))) + dir
+}
 
 // CopyDir is where the working copy lies in the job's folder, whatever an imported record says.
 func (s Snapshot) CopyDir() string {

@@ -26,16 +26,25 @@ func (s *Store) Copy(tree Tree, dir string) error {
 // each one's stamp, by its position in the tree.
 func (s *Store) CopyStamped(tree Tree, dir string) ([]Stamp, error) {
 	stamps := make([]Stamp, len(tree))
-	return stamps, checkout(tree, dir, func(i int, dest string) error {
-		if err := s.copyDated(tree[i], dest); err != nil {
-			return err
-		}
+	stamp := func(i int, dest string) error {
 		info, err := os.Lstat(dest)
 		if err == nil {
 			stamps[i] = StampOf(info)
 		}
 		return err
+	}
+	err := checkout(tree, dir, func(i int, dest string) error {
+		if err := s.copyDated(tree[i], dest); err != nil {
+			return err
+		}
+		return stamp(i, dest)
 	})
+	for i, file := range tree {
+		if err == nil && file.Symlink != "" {
+			err = stamp(i, dir+"/"+file.Path)
+		}
+	}
+	return stamps, err
 }
 
 func (s *Store) copyDated(file File, dest string) error {
