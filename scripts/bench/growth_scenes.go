@@ -57,6 +57,7 @@ func withProject(h home, files int) []probe {
 	return flushed(
 		h.byCommand("First job", once, "run", "--name", "first", "--project", h.writeFiles(dir, files), "--", "true"),
 		h.byJob("`rerun`", once, "rerun", "first", "--name", "next"),
+		h.byJob("`rerun --current`", once, "rerun", "first", "--current"),
 		h.bySDK(thrice, dir, "train"),
 		h.byCommand("`diff`", thrice, "diff", "first", "next"),
 		page("compare", thrice, "GET diff?job=default/first&job=default/next"),
@@ -70,6 +71,9 @@ func withOutputs(h home, files int) []probe {
 	return flushed(
 		h.byCommand("`outputs`", thrice, "outputs", "job"),
 		h.byPage()("outputs", thrice, "GET jobs/default/job/outputs"),
+		h.byCommand("`list --size`", thrice, "list", "--size"),
+		h.byCommand("`prune --dry-run`", thrice, "prune", "--dry-run", "job"),
+		h.byJob("`run --from`", once, "run", "--from", "job", "--", "true"),
 		h.byCommand("`cp`", once, "cp", "job", h.path(fmt.Sprint("copied", files))),
 		h.bySDK(once, "project", "delete_job", "job"),
 	)
@@ -84,12 +88,14 @@ func withReports(h home, lines int) []probe {
 		h.bySDK(thrice, "project", "get_job_logs", "job"),
 		page("log", thrice, "GET jobs/default/job/log"),
 		h.byCommand("`metrics -o json`", thrice, "metrics", "job", "-o", "json"),
+		h.bySDK(thrice, "project", "get_job_metrics", "job"),
+		h.byCommand("`metrics --pick`", once, "metrics", "job", "--pick", "again=loss=([0-9]+)"),
 		page("chart", thrice, "GET chart?job=default/job&metric=loss"),
 	}
 }
 
 func withHistory(h home, jobs int) []probe {
-	run(h.handcar("run", "--name", "done", "--", "true"))
+	run(h.handcar("run", "--name", "done", "--", "true", "--lr=0.1", "--seed=0"))
 	h.multiply("done", jobs-1)
 	page := h.byPage()
 	return []probe{
@@ -97,6 +103,11 @@ func withHistory(h home, jobs int) []probe {
 		h.bySDK(thrice, "project", "list_jobs"),
 		h.byCommand("`list --search --sort`", thrice, "list", "--search", "done-7", "--sort", "loss"),
 		page("table", thrice, "GET jobs"),
+		h.byCommand("`list --where --group`", thrice, "list", "--where", "lr<1", "--group", "seed"),
+		h.byCommand("`list -o csv`", thrice, "list", "-o", "csv"),
+		page("table, by a parameter", thrice, "GET jobs?where=lr%3C1&sort=seed"),
+		h.byCommand("`label`", thrice, "label", "done", "keep=yes"),
+		h.bySDK(thrice, "project", "get_job_parameters", "done"),
 		h.byCommand("`events`", thrice, "events", "done"),
 		h.byCommand("`wait`", thrice, "wait", "done"),
 		h.byCommand("`runtime list`", thrice, "runtime", "list"),
