@@ -24,7 +24,9 @@ func (c *Cluster) Admit(_ context.Context, prepared *prepare.Job) error {
 	if len(batch.Bundle.Sweeps) > 0 {
 		return spec.Invalid("an OptimizationJob cannot go to a cluster, where no controller runs it; send each trial with `handcar run --cluster`")
 	}
-	prepared.CodeOnly = true
+	if prepared.CodeOnly = true; len(job.Slurm) > 0 {
+		prepared.Notice("the job's Slurm options have no effect on Kubernetes")
+	}
 	if batch.Rerun != nil {
 		batch.Rerun.Relock = true // the platform of this machine does not matter
 	}

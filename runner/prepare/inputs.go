@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -45,7 +46,7 @@ func (j *Job) overrides(check bool) (files.Overrides, error) {
 		return overrides, nil
 	}
 	for _, path := range slices.Sorted(maps.Keys(overrides.Share)) {
-		if _, err := os.Stat(path); err != nil {
+		if _, err := os.Stat(path); err != nil && !j.isOnHostOnly(path) {
 			return overrides, spec.Invalid("--share %s: there is no such file or folder; create it first", path)
 		}
 		if overrides.Exclude[path] {
@@ -58,6 +59,13 @@ func (j *Job) overrides(check bool) (files.Overrides, error) {
 		}
 	}
 	return overrides, nil
+}
+
+// isOnHostOnly reports whether a path that this machine lacks is the dataset or model of a job for another machine.
+func (j *Job) isOnHostOnly(path string) bool {
+	return j.Remote != nil && slices.ContainsFunc(slices.Collect(maps.Values(j.Config.Job.Initializers())), func(init spec.Initializer) bool {
+		return filepath.Clean(init.URI) == path
+	})
 }
 
 func (j *Job) tryFreeze(options *project.Options, overrides files.Overrides) (err error) {
