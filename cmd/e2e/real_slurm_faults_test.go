@@ -24,6 +24,8 @@ import os, signal, sys, time
 checkpoint = os.environ["HANDCAR_OUTPUT"] + "/checkpoint"
 def report(loss):
     print(f"loss={loss}")
+    os.makedirs(f"lightning_logs/version_{loss}")
+    open(f"lightning_logs/version_{loss}/metrics.csv", "w").write(f"step,val\n{10 - loss},{3 * loss}\n")
     open(os.environ["HANDCAR_METRICS"], "a").write('{"step": %d, "acc": %d}\n' % (10 - loss, 10 - loss))
 if "--resume" in sys.argv:
     print("attempt", os.environ["HANDCAR_ATTEMPT"], "resumed from", open(checkpoint).read())
@@ -60,7 +62,7 @@ func (u backendUser) assertResumed() {
 	assert.Contains(u.t, u.do(0, "logs", "fit").stdout, "attempt 2 resumed from 1 signal")
 	job := u.record("fit")
 	assert.Equal(u.t, 2, job.Attempt)
-	for name, values := range map[string][]store.Value{"loss": {2, 1}, "acc": {8, 9}} {
+	for name, values := range map[string][]store.Value{"loss": {2, 1}, "acc": {8, 9}, "val": {6, 3}} {
 		points := decode[map[string][]store.Point](u.sandbox, "metrics", "fit", name)[name]
 		require.Len(u.t, points, 2, name)
 		for i, point := range points {
@@ -118,7 +120,7 @@ func statusFollowsScancel(t *testing.T, cluster *slurmtest.Cluster) {
 
 func outlivesTheLoginNode(t *testing.T, cluster *slurmtest.Cluster) {
 	u, id, _ := startCheckpointer(t, cluster, "--resume-args", "--resume")
-	u.eventually("its first metrics are recorded", func() bool { return len(u.record("fit").Metrics) == 2 })
+	u.eventually("its first metrics are recorded", func() bool { return len(u.record("fit").Metrics) == 3 })
 	require.NoError(t, syscall.Kill(u.record("fit").SupervisorPID, syscall.SIGTERM))
 	u.loseLoginNode()
 	assert.Equal(t, store.Running, u.record("fit").Status)

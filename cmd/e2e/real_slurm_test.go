@@ -73,6 +73,7 @@ func TestRealSlurmJobs(t *testing.T) {
 	sideBySide(t, slurmtest.Start(t), map[string]func(*testing.T, *slurmtest.Cluster){
 		"two-nodes-sum":           twoNodesSum,
 		"gets-what-it-asked-for":  getsWhatItAskedFor,
+		"shares-a-dataset":        sharesADatasetOfTheCluster,
 		"rejected-options":        rejectedOptionsLeaveNothing,
 		"sweeps":                  sweepsOnSlurm,
 		"dependencies":            slurmKeepsDependencies,
@@ -131,6 +132,15 @@ print("loss=" + str(int(e["JOB_COMPLETION_INDEX"]) + 1))
 	l.do(0, "pull", "fit")
 	l.ok("cp", "fit", l.outside("fetched"))
 	assert.Equal(t, fmt.Sprint(2<<20), l.read(l.outside("fetched"), "size.txt"))
+}
+
+func sharesADatasetOfTheCluster(t *testing.T, cluster *slurmtest.Cluster) {
+	l := newClusterLaptop(t, cluster)
+	l.write(l.workstation.outside("user/scratch/points.txt"), "7")
+	// The login starts in the user's folder there, so this path leads to nothing on the laptop.
+	const data = "/proc/self/cwd/scratch"
+	l.do(0, "run", "--name", "fit", "--dataset", data, "--share", data, "--", "sh", "-c", `test -L "$HANDCAR_DATASET"`)
+	l.do(2, "run", "--share", data, "--", "true")
 }
 
 func rejectedOptionsLeaveNothing(t *testing.T, cluster *slurmtest.Cluster) {

@@ -85,7 +85,7 @@ func (r *Runner) lookAtSlurm(urgent bool) (ending bool, failure error) {
 				return false, err
 			}
 			if queues[job.Slurm.Cluster] = queue; queue.Failure != "" {
-				failure = fmt.Errorf("Slurm did not answer, so a job that was cancelled or lost its node may not show that yet: %s", queue.Failure) //nolint:staticcheck // a name
+				failure = fmt.Errorf("no answer from Slurm, so a job that was cancelled or lost its node may not show that yet: %s", queue.Failure)
 			}
 		}
 		runs, _ := handoverOf(r.Store.Home, job).Runs() // without a journal, Slurm's word has to do

@@ -83,8 +83,10 @@ func Judge(job store.Job, state State, runs []Run, index int) *Ending {
 	}
 	lost := Ending{Status: store.Failed, Reason: store.ReasonSupervisorLost}
 	switch {
+	case state.Name == forgotten && began:
+		lost.Message = fmt.Sprintf("Slurm job %s ended without a word, as when its node fails, and Slurm no longer knows why", job.Slurm.ID)
 	case state.Name == forgotten:
-		lost.Message = fmt.Sprintf("Slurm job %s ended without a word, and Slurm no longer knows why; it was cancelled while it waited, or lost its node", job.Slurm.ID)
+		lost.Message = fmt.Sprintf("Slurm job %s left the queue without running, as after scancel, and Slurm no longer knows why", job.Slurm.ID)
 	case began:
 		lost.Message = fmt.Sprintf("Handcar's own process in Slurm job %s was killed", job.Slurm.ID)
 	default:

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -65,7 +66,10 @@ func Start(t *testing.T, more ...string) *Cluster {
 	// The test's own folder would make the paths of the nodes' sockets too long.
 	dir, err := os.MkdirTemp("", "slurm")
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	t.Cleanup(func() {
+		killSteps(dir)
+		_ = os.RemoveAll(dir)
+	})
 	host, err := os.Hostname()
 	require.NoError(t, err)
 	host, _, _ = strings.Cut(host, ".")
@@ -82,7 +86,6 @@ func Start(t *testing.T, more ...string) *Cluster {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(strings.NewReplacer(fields...).Replace(text)+"\n"), 0o644))
 	}
 	c := &Cluster{Conf: filepath.Join(dir, "slurm.conf"), t: t}
-	c.Run("sinfo", "--version") // it reads the settings, and says what is wrong with them
 	for i, args := range [][]string{{"/usr/sbin/slurmctld", "-D"}, {"/usr/sbin/slurmd", "-D", "-N", "n1"}, {"/usr/sbin/slurmd", "-D", "-N", "n2"}} {
 		daemon := c.command(args...)
 		require.NoError(t, listeners[i].Close())
@@ -98,6 +101,19 @@ func Start(t *testing.T, more ...string) *Cluster {
 		c.Await("", "squeue", "--noheader")
 	})
 	return c
+}
+
+// killSteps ends what the daemons in this folder have started. A slurmstepd detaches itself, and on a node
+// that was set down it never hears that its job is over.
+func killSteps(dir string) {
+	links, _ := filepath.Glob("/proc/[0-9]*/cwd")
+	for _, link := range links {
+		if folder, _ := os.Readlink(link); folder == dir {
+			if pid, err := strconv.Atoi(filepath.Base(filepath.Dir(link))); err == nil {
+				_ = syscall.Kill(pid, syscall.SIGKILL) // it may have ended
+			}
+		}
+	}
 }
 
 func (c *Cluster) command(args ...string) *exec.Cmd {
