@@ -64,7 +64,7 @@ func (j *Job) overrides(check bool) (files.Overrides, error) {
 // isOnHostOnly reports whether a path that this machine lacks is the dataset or model of a job for another machine.
 func (j *Job) isOnHostOnly(path string) bool {
 	return j.Remote != nil && slices.ContainsFunc(slices.Collect(maps.Values(j.Config.Job.Initializers())), func(init spec.Initializer) bool {
-		return filepath.Clean(init.URI) == path
+		return filepath.IsAbs(init.URI) && files.NewOverrides(j.Config.Dir, nil, []string{init.URI}).Share[path]
 	})
 }
 

@@ -6,7 +6,6 @@ package slurmtest
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"os/user"
@@ -18,6 +17,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"handcar/runner/launch"
 )
 
 // A requeued job waits until its credential has expired, and 5 seconds is the least.
@@ -61,7 +62,7 @@ type Cluster struct {
 	t    *testing.T
 }
 
-// Start returns once both nodes are idle. The cluster ends with the test. More lines of slurm.conf may be given.
+// Start returns once both nodes have registered. The cluster ends with the test. More lines of slurm.conf may be given.
 func Start(t *testing.T, more ...string) *Cluster {
 	// The test's own folder would make the paths of the nodes' sockets too long.
 	dir, err := os.MkdirTemp("", "slurm")
@@ -76,26 +77,27 @@ func Start(t *testing.T, more ...string) *Cluster {
 	me, err := user.Current()
 	require.NoError(t, err)
 	fields := []string{"{dir}", dir, "{host}", host, "{user}", me.Username}
-	var listeners []net.Listener
 	for i := range 3 {
-		listener, err := net.Listen("tcp4", "127.0.0.1:0")
+		// A port that the system picks could go to an outgoing connection before the daemon binds it.
+		port, release, err := launch.ReservePort()
 		require.NoError(t, err)
-		listeners, fields = append(listeners, listener), append(fields, fmt.Sprintf("{port%d}", i), fmt.Sprint(listener.Addr().(*net.TCPAddr).Port))
+		t.Cleanup(release)
+		fields = append(fields, fmt.Sprintf("{port%d}", i), strconv.Itoa(port))
 	}
 	for name, text := range map[string]string{"slurm.conf": settings + strings.Join(more, "\n"), "gres.conf": "Name=gpu File=/dev/null\nName=gpu File=/dev/zero"} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(strings.NewReplacer(fields...).Replace(text)+"\n"), 0o644))
 	}
 	c := &Cluster{Conf: filepath.Join(dir, "slurm.conf"), t: t}
-	for i, args := range [][]string{{"/usr/sbin/slurmctld", "-D"}, {"/usr/sbin/slurmd", "-D", "-N", "n1"}, {"/usr/sbin/slurmd", "-D", "-N", "n2"}} {
+	for _, args := range [][]string{{"/usr/sbin/slurmctld", "-D"}, {"/usr/sbin/slurmd", "-D", "-N", "n1"}, {"/usr/sbin/slurmd", "-D", "-N", "n2"}} {
 		daemon := c.command(args...)
-		require.NoError(t, listeners[i].Close())
 		require.NoError(t, daemon.Start(), "`make test-real` installs Slurm")
 		t.Cleanup(func() {
 			_ = daemon.Process.Signal(syscall.SIGKILL) // there is no state worth saving
 			_ = daemon.Wait()
 		})
 	}
-	c.Await("idle idle", "sinfo", "--noheader", "--Node", "--partition=main", "--format=%T")
+	// A node shows as idle before its daemon has answered, but has no version yet.
+	c.Await("n1 n2", "sh", "-c", `sinfo --noheader --Node --partition=main --format="%N %v" | grep -v N/A | cut -d " " -f 1`)
 	t.Cleanup(func() {
 		c.Run("scancel", "--user="+me.Username)
 		c.Await("", "squeue", "--noheader")
