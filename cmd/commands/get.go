@@ -106,6 +106,9 @@ func describeJob(ctx context.Context, ios *streams, conn *connection, job store.
 		t.add("Attempt:", strconv.Itoa(job.Attempt))
 	}
 	t.add("Resources:", describeDemand(job.Demand))
+	if slurm := job.Slurm; slurm != nil {
+		t.addIf("Slurm job:", slurm.ID+when(slurm.Nodes != "", " on "+slurm.Nodes))
+	}
 	t.addIf("Threads:", when(job.Threads > 0, strconv.Itoa(job.Threads)))
 	t.addIf("Start:", listed(job.Start.Kind, job.Start.Why))
 	t.addIf("GPUs:", runner.DescribeGPUs(job.GPUs))
