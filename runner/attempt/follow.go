@@ -50,16 +50,24 @@ func (a *Attempt) Follows() bool { return a.job.InSlurm() }
 func (a *Attempt) Follow() (Outcome, error) {
 	// A shutdown of the login node ends only this process.
 	signal.Reset(syscall.SIGTERM, syscall.SIGINT)
-	if a.outcome != nil {
-		return Outcome{}, errors.New(a.outcome.Message)
-	}
 	a.releaseFiles = func() {}
 	f := &follower{Attempt: a, handover: slurm.HandoverOf(a.dir, a.job.Slurm.Handover), index: a.job.Slurm.Requeues}
+	outcome, err := f.follow()
+	if errors.Is(err, fs.ErrNotExist) {
+		return Outcome{store.Failed, store.ReasonSetupFailed, "the job's own files are gone: " + err.Error()}, nil
+	}
+	return outcome, err
+}
+
+func (f *follower) follow() (Outcome, error) {
+	if _, _, err := f.handover.Open(); err != nil {
+		return Outcome{}, err
+	}
+	if f.outcome != nil {
+		return Outcome{}, errors.New(f.outcome.Message)
+	}
 	for ; ; time.Sleep(followInterval) {
 		ending, err := f.look()
-		if errors.Is(err, fs.ErrNotExist) {
-			return Outcome{store.Failed, store.ReasonSetupFailed, "the job's own files are gone: " + err.Error()}, nil
-		}
 		if err != nil {
 			return Outcome{}, err
 		}
