@@ -61,6 +61,9 @@ func execute(ctx context.Context, ios *streams, args []string) int {
 	case errors.As(err, new(*spec.InputError)):
 		return exitBadInput
 	case errors.Is(err, store.ErrNotFound):
+		if ios.hints.byDefault {
+			ios.remark("this project's default is %s; for this machine's jobs, add --on %s", ios.hints.flags, thisMachine)
+		}
 		return exitNotFound
 	case errors.Is(err, context.DeadlineExceeded):
 		return exitTimedOut

@@ -13,6 +13,8 @@ type hints struct {
 	commands []*cli.Command
 	// flags choose the backend, as "--on gpubox" does.
 	flags string
+	// byDefault says that the project chose the backend, and not the command line.
+	byDefault bool
 }
 
 // point adds the flags to each `handcar ...` in the text that takes them, and names no place of its own.

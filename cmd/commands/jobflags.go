@@ -115,9 +115,8 @@ func fromHere(f *spec.Flags) error {
 			*path = filepath.Join(here, *path)
 		}
 	}
-	// A bare word is a package or a Python version, even where a folder has that name.
 	anchorUnlessBare := func(word *string) {
-		if strings.Contains(*word, "/") || strings.HasSuffix(*word, ".whl") {
+		if !isBareWord(*word) {
 			anchor(word)
 		}
 	}
@@ -134,4 +133,9 @@ func fromHere(f *spec.Flags) error {
 	}
 	anchorUnlessBare(&f.Python)
 	return err
+}
+
+// isBareWord reports whether a word is a package or a Python version, even where a folder has that name.
+func isBareWord(word string) bool {
+	return !strings.Contains(word, "/") && !strings.HasSuffix(word, ".whl")
 }

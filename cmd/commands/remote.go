@@ -37,6 +37,7 @@ func (o *connectOptions) findDestination(ios *streams) error {
 			if o.on, err = spec.DefaultDestination(pyproject); err != nil {
 				return err
 			}
+			ios.hints.byDefault = o.on != "" && o.on != thisMachine
 		}
 	}
 	if o.on == thisMachine {
@@ -128,7 +129,8 @@ func rerunThere(ctx context.Context, ios *streams, conn *connection, opts *rerun
 		return err == nil
 	}
 	f := again.Flags
-	if slices.ContainsFunc(slices.Concat(f.Requirements, f.FindLinks, []string{f.Dataset, f.Model}), isHere) {
+	packages := slices.DeleteFunc(slices.Clone(f.With), isBareWord)
+	if slices.ContainsFunc(slices.Concat(f.Requirements, f.FindLinks, packages, []string{f.Dataset, f.Model}), isHere) {
 		return spec.Invalid("job %s is rerun where it is, so without files of this machine; add --current to send the project with them", again.Parent.Name)
 	}
 	if opts.dryRun {

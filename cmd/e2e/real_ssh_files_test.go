@@ -53,4 +53,9 @@ func TestRealSSHSuggestsCommandsForTheRightMachine(t *testing.T) {
 	assert.Contains(t, l.do(2, "pull", "a").stderr, "`handcar delete a --on local`")
 	assert.Contains(t, l.do(0, "rerun", "a", "--dry-run").stdout, "printenv")
 	assert.Len(t, l.workstation.list(), 1)
+
+	l.write(l.outside("lib/setup.py"), "")
+	assert.Contains(t, l.do(2, "rerun", "a", "--with", "../lib").stderr, "add --current")
+	defer os.Remove(l.write("pyproject.toml", "[tool.handcar]\non = 'workstation'\n"))
+	assert.Contains(t, l.finish(l.command("get", "nosuch")).stderr, "this project's default is --on workstation")
 }
