@@ -131,7 +131,7 @@ type Results interface {
 	Contents(ctx context.Context, job store.Job) (compare.Contents, error)
 }
 
-// Why a rerun with a prepare.Retry is refused.
+// Why a rerun with a prepare.Retry or a prepare.NextTrial is refused.
 var (
 	ErrTrialTaken   = errors.New("the trial has been rerun or resumed meanwhile")
 	ErrSweepStopped = errors.New("the sweep was stopped meanwhile")
@@ -145,8 +145,17 @@ type Sweeps interface {
 	// SweepOf returns nil for a job that is no trial.
 	SweepOf(ctx context.Context, job store.Job) (*store.Sweep, error)
 	Trials(ctx context.Context, sweep store.Sweep) ([]store.Trial, error)
-	// CountStop adds one to the sweep's Stops, which ends the retries that are under way.
+	// CountStop adds one to the sweep's Stops, which ends the retries that are under way. It submits no more trials.
 	CountStop(ctx context.Context, id spec.ID) error
+	// ExtendSweep gives a sweep more trials or time, and lets one that has ended go on.
+	ExtendSweep(ctx context.Context, id spec.ID, more Extension) error
+}
+
+// Extension is what a sweep is given later. Zero adds nothing.
+type Extension struct {
+	Settings int
+	// BudgetSeconds count from now.
+	BudgetSeconds float64
 }
 
 // Machine describes the host that the jobs share.

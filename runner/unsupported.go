@@ -117,6 +117,10 @@ func (u Unsupported) CountStop(context.Context, spec.ID) error {
 	return u.Cannot("keep sweeps")
 }
 
+func (u Unsupported) ExtendSweep(context.Context, spec.ID, Extension) error {
+	return u.Cannot("keep sweeps")
+}
+
 func (u Unsupported) Revision(context.Context) (string, error) {
 	return "", u.Cannot("announce changes")
 }

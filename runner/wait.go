@@ -2,7 +2,9 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"handcar/spec"
@@ -69,15 +71,21 @@ func Unfinished(filter store.Filter) store.Filter {
 	return filter
 }
 
-// WaitAll returns when no job that the filter selects is unfinished, with those that it waited for.
-func WaitAll(ctx context.Context, r Records, filter store.Filter) (ended []store.Job, err error) {
+// WaitAll returns when no job that the filter selects is unfinished or yet to be submitted by a sweep, with
+// those that it waited for.
+func WaitAll(ctx context.Context, r Backend, filter store.Filter) (ended []store.Job, err error) {
 	var pending []store.Job
 	err = r.Watch(ctx, func() (done bool, err error) {
 		// Only the oldest is read each time, which keeps a long queue cheap to wait for.
 		for {
 			if len(pending) == 0 {
+				// The sweeps are read first, since one stops growing only after its last trial is there.
+				growing, err := GrowingSweeps(ctx, r, filter)
+				if err != nil {
+					return false, err
+				}
 				if pending, err = Jobs(ctx, r, Unfinished(filter)); err != nil || len(pending) == 0 {
-					return true, err
+					return len(growing) == 0, err
 				}
 			}
 			oldest := pending[len(pending)-1]
@@ -89,4 +97,26 @@ func WaitAll(ctx context.Context, r Records, filter store.Filter) (ended []store
 		}
 	})
 	return ended, err
+}
+
+// GrowingSweeps returns the sweeps that will submit more trials, and have some that the filter selects.
+func GrowingSweeps(ctx context.Context, r Backend, filter store.Filter) (growing []spec.ID, err error) {
+	sweeps, err := r.Sweeps(ctx, filter.Namespace)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil, nil
+	}
+	for _, sweep := range sweeps {
+		labels := map[string]string{spec.SweepLabel: sweep.Name}
+		if maps.Copy(labels, filter.Labels); !sweep.Growing() || labels[spec.SweepLabel] != sweep.Name {
+			continue
+		}
+		count, err := r.Count(ctx, store.Filter{Namespace: sweep.Namespace, Labels: labels})
+		if err != nil {
+			return nil, err
+		}
+		if count > 0 {
+			growing = append(growing, sweep.ID)
+		}
+	}
+	return growing, err
 }

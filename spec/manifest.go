@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"encoding/json"
 	"path"
 	"slices"
 	"strings"
@@ -17,6 +18,8 @@ type Manifest struct {
 	origin origin
 	// eitherKind lets a runtime named by flag be namespaced or cluster-wide, until Resolve finds it.
 	eitherKind bool
+	// sweepTemplate is set on a sweep's trial.
+	sweepTemplate json.RawMessage
 }
 
 // NewManifest returns the manifest of a Python script and its arguments or, with no script, of the

@@ -13,9 +13,7 @@ import (
 
 const (
 	kindOptimizationJob = "OptimizationJob"
-	// noteUse says, on an OptimizationJob, whether a trial's last value counts or its best.
-	noteUse      = notePrefix + "use"
-	templatePath = "spec.trainJobTemplate"
+	templatePath        = "spec.trainJobTemplate"
 )
 
 // optimizationJob has the fields of Kubeflow's kind, which its released Go module lacks.
@@ -74,13 +72,13 @@ func (f *fileReader) readSweep(document *yaml.Node) error {
 		return err
 	}
 	template, err := object.template(o)
-	if err = cmp.Or(err,
-		noteReaders{noteUse: into(&s.Objective.Use, ParseUse)}.read(o, meta.Annotations),
-		setInRange(o, "spec.numTrials", &s.NumTrials, object.Spec.NumTrials, 1, MaxTrials),
-		setInRange(o, "spec.parallelTrials", &s.Parallel, object.Spec.ParallelTrials, 1, max(1, valueOf(object.Spec.NumTrials))),
-		object.Spec.readObjective(o, s), object.Spec.readSearch(o, s),
-	); err != nil {
+	if err != nil {
 		return err
+	}
+	for _, read := range []func(origin, *Sweep) error{object.Spec.readCounts, object.Spec.readObjective, object.Spec.readSearch, object.readAnnotations} {
+		if err := read(o, s); err != nil {
+			return err
+		}
 	}
 	if s.Name == "" {
 		s.Name = template.GenerateName(2)
@@ -88,7 +86,7 @@ func (f *fileReader) readSweep(document *yaml.Node) error {
 	if err := s.Rename(s.Name); err != nil {
 		return o.invalid("metadata.name", "%v", err)
 	}
-	if err := s.expand(template, false); err != nil {
+	if err := s.expand(template); err != nil {
 		return err
 	}
 	f.bundle.Sweeps, f.bundle.Jobs = append(f.bundle.Sweeps, s), append(f.bundle.Jobs, s.Jobs...)
@@ -115,6 +113,44 @@ func (j *optimizationJob) template(o origin) (*Manifest, error) {
 		}
 	}
 	return m, nil
+}
+
+// readAnnotations takes what Kubeflow has no field for. Each stands for the flag of its name.
+func (j *optimizationJob) readAnnotations(o origin, s *Sweep) error {
+	return noteReaders{
+		notePrefix + "use":       into(&s.Objective.Use, ParseUse),
+		notePrefix + "budget":    into(&s.BudgetSeconds, ParseBudget),
+		notePrefix + "keep-best": into(&s.KeepBest, wholeNumber(1, MaxTrials)),
+		notePrefix + "search": func(text string) error {
+			if text != Bayes || s.Algorithm == Grid {
+				return errors.New("it can only be bayes, which takes the place of a random search; spec.searchAlgorithm chooses the others")
+			}
+			s.Algorithm = Bayes
+			return nil
+		},
+		notePrefix + "stop-early": func(text string) error {
+			if on, err := parseBool(text); err != nil || !on {
+				return err
+			}
+			ensure(&s.StopEarly)
+			return nil
+		},
+		notePrefix + "first-rung": func(text string) error {
+			ensure(&s.StopEarly)
+			return s.setFirstRung(text)
+		},
+		notePrefix + "max-failures": func(text string) (err error) {
+			*ensure(&s.MaxFailures), err = wholeNumber(0, MaxTrials)(text)
+			return err
+		},
+	}.read(o, j.Metadata.Annotations)
+}
+
+func (j *optimizationSpec) readCounts(o origin, s *Sweep) error {
+	if err := setInRange(o, "spec.numTrials", &s.NumTrials, j.NumTrials, 1, MaxTrials); err != nil {
+		return err
+	}
+	return setInRange(o, "spec.parallelTrials", &s.Parallel, j.ParallelTrials, 1, int32(s.NumTrials))
 }
 
 func (j *optimizationSpec) readObjective(o origin, s *Sweep) error {
@@ -146,15 +182,18 @@ func (j *optimizationSpec) readSearch(o origin, s *Sweep) error {
 		if err == nil && grid && p.Choices == nil {
 			err = fmt.Errorf("a grid takes only categorical parameters; list the values of %s, or use random", p.Name)
 		}
-		if err = cmp.Or(err, s.add(p)); err != nil {
+		if err == nil {
+			err = s.add(p)
+		}
+		if err != nil {
 			return o.invalid(itemPath("spec.parameters", i), "%v", err)
 		}
 	}
 	if grid {
 		s.Algorithm, s.NumTrials = Grid, min(s.NumTrials, s.Combinations())
 	} else {
-		s.Seed = valueOf(j.SearchAlgorithm.Random).Seed
-		s.useRandom()
+		s.Algorithm, s.Seed = Random, valueOf(j.SearchAlgorithm.Random).Seed
+		s.chooseSeed()
 	}
 	return nil
 }

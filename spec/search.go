@@ -3,7 +3,6 @@ package spec
 import (
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +25,29 @@ type Parameter struct {
 	// Log draws each order of magnitude equally often.
 	Log     bool `json:"log,omitempty"`
 	Integer bool `json:"integer,omitempty"`
+
+	// Only a W&B file gives the rest. Weights holds each choice's share of the draws, and a value is rounded
+	// to a multiple of Step.
+	Weights []float64 `json:"weights,omitempty"`
+	Step    float64   `json:"step,omitempty"`
+	// Keys is the way to a nested parameter in wandb.config.
+	Keys []string `json:"keys,omitempty"`
+	// Normal takes the place of Min and Max. With Log, it is the distribution of the value's logarithm.
+	Normal *Normal `json:"normal,omitempty"`
+	// Beta draws from 0 to 1 by a beta distribution.
+	Beta *Beta `json:"beta,omitempty"`
+}
+
+// Normal is a normal distribution.
+type Normal struct {
+	Mean      float64 `json:"mean"`
+	Deviation float64 `json:"deviation"`
+}
+
+// Beta is a beta distribution.
+type Beta struct {
+	A float64 `json:"a"`
+	B float64 `json:"b"`
 }
 
 // Variable is the name under which Kubeflow passes the parameter.
@@ -33,15 +55,14 @@ func (p Parameter) Variable() string {
 	return parameterPrefix + strings.NewReplacer(".", "_", "-", "_").Replace(strings.ToUpper(p.Name))
 }
 
-// parseParameter reads NAME=A,B or NAME=LOW..HIGH or NAME=log:LOW..HIGH.
+// parseParameter reads NAME=A,B or NAME=LOW..HIGH or NAME=log:LOW..HIGH. An empty choice makes a switch.
 func parseParameter(text string) (Parameter, error) {
 	name, values, _ := strings.Cut(text, "=")
 	p := Parameter{Name: name}
 	ends, log := strings.CutPrefix(values, "log:")
 	low, high, _ := strings.Cut(ends, "..")
 	if _, err := strconv.ParseFloat(low, 64); err != nil || !log && low == ends {
-		p.Choices = splitChoices(values)
-		if slices.Contains(p.Choices, "") {
+		if p.Choices = splitChoices(values); values == "" {
 			return p, fmt.Errorf("%q lacks a value; write NAME=A,B or NAME=LOW..HIGH", text)
 		}
 		return p, nil
@@ -116,99 +137,4 @@ func (s *Sweep) add(p Parameter) error {
 	}
 	s.Parameters = append(s.Parameters, p)
 	return nil
-}
-
-// count is the number of values that a grid would try, or 0 for a range that it cannot cover.
-func (p Parameter) count() int {
-	if p.Integer && !p.Log {
-		return int(*p.Max-*p.Min) + 1
-	}
-	return len(p.Choices)
-}
-
-func (p Parameter) at(i int) string {
-	if p.Integer {
-		return strconv.Itoa(int(*p.Min) + i)
-	}
-	return p.Choices[i]
-}
-
-// quantile is the value at a fraction of the way through the parameter's space, from 0 to below 1.
-func (p Parameter) quantile(fraction float64) string {
-	if count := p.count(); count > 0 {
-		return p.at(min(int(fraction*float64(count)), count-1))
-	}
-	low, high := *p.Min, *p.Max
-	if p.Integer {
-		high++ // since the value is rounded down
-	}
-	// The conversions stop the compiler from fusing operations, which would vary by processor.
-	value := low + float64(fraction*(high-low))
-	if p.Log {
-		value = math.Exp(math.Log(low) + float64(fraction*(math.Log(high)-math.Log(low))))
-	}
-	if p.Integer {
-		return strconv.Itoa(int(min(max(value, low), *p.Max)))
-	}
-	// Short enough to read and type, with more digits for a narrow range such as 0.999..0.9999.
-	digits := 5 + int(math.Log10(max(1, math.Abs(high)/(high-low), math.Abs(low)/(high-low))))
-	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'g', digits, 64), 64) // it reads what it wrote
-	return strconv.FormatFloat(min(max(value, low), high), 'g', -1, 64)
-}
-
-// Combinations counts the different trials that there could be, up to one more than MaxTrials.
-func (s *Sweep) Combinations() int {
-	product := 1
-	for _, p := range s.Parameters {
-		count := p.count()
-		if p.Integer {
-			count = int(*p.Max-*p.Min) + 1
-		} else if count == 0 {
-			count = MaxTrials + 1
-		}
-		product = min(product*min(count, MaxTrials+1), MaxTrials+1)
-	}
-	return product
-}
-
-// useRandom picks a seed if there is none, so that every search can be repeated.
-func (s *Sweep) useRandom() {
-	if s.Algorithm = Random; s.Seed == nil {
-		s.Seed = new(rand.Int64N(1_000_000))
-	}
-}
-
-// draw returns each trial's values, in the order of the parameters.
-func (s *Sweep) draw() (trials [][]string) {
-	if s.Algorithm == Random {
-		return s.drawRandom()
-	}
-	for number := range s.NumTrials {
-		values := make([]string, len(s.Parameters))
-		for i, p := range slices.Backward(s.Parameters) {
-			values[i], number = p.at(number%p.count()), number/p.count()
-		}
-		trials = append(trials, values)
-	}
-	return trials
-}
-
-// drawRandom repeats a combination only when it can find no new one. More trials from the same seed
-// begin with the same ones.
-func (s *Sweep) drawRandom() (trials [][]string) {
-	// Unlike Rand's methods, a PCG's own output is fixed for good.
-	source, seen, combinations := rand.NewPCG(uint64(*s.Seed), 0), map[string]bool{}, s.Combinations()
-	for spare := 200 * MaxTrials; len(trials) < s.NumTrials; {
-		values := make([]string, len(s.Parameters))
-		for i, p := range s.Parameters {
-			values[i] = p.quantile(float64(source.Uint64()>>11) / (1 << 53))
-		}
-		key := strings.Join(values, "\x00")
-		if seen[key] && len(seen) < combinations && spare > 0 {
-			spare--
-			continue
-		}
-		seen[key], trials = true, append(trials, values)
-	}
-	return trials
 }

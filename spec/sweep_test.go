@@ -139,7 +139,7 @@ func TestABadSweepIsRefusedWithTheFix(t *testing.T) {
 	}{
 		{spec.SweepFlags{}, "", "nothing to vary"},
 		{spec.SweepFlags{}, "lr", `"lr" lacks a value`},
-		{spec.SweepFlags{}, "lr=1,,2", "lacks a value"},
+		{spec.SweepFlags{}, "lr=", "lacks a value"},
 		{spec.SweepFlags{}, "lr=1,1", `"1" twice`},
 		{spec.SweepFlags{}, "--lr=1", "cannot name a parameter"},
 		{spec.SweepFlags{}, "a.b=1 A_B=2", "would both be KUBEFLOW_TRAINER_OPT_A_B"},

@@ -94,6 +94,9 @@ func (h Home) Jobs() string { return h.path("jobs") }
 // Files is the content-addressed file store.
 func (h Home) Files() *files.Store { return files.At(h.path("files")) }
 
+// Sampler holds the environment that chooses the trials of Bayesian searches.
+func (h Home) Sampler() string { return h.path("sampler") }
+
 // Job is the folder of one job.
 func (h Home) Job(id spec.ID) JobDir { return JobDir(filepath.Join(h.Jobs(), id.Namespace, id.Name)) }
 

@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"handcar/spec"
@@ -191,6 +192,11 @@ func (j *Job) Step(name string) *Step {
 	return nil
 }
 
+// IsPrepared reports whether the job has had its environment, dataset and model.
+func (j *Job) IsPrepared() bool {
+	return !slices.ContainsFunc(j.Steps, func(step Step) bool { return step.Status != StepSucceeded && !spec.IsNodeStep(step.Name) })
+}
+
 // Control is what other processes need in order to direct or clear up an attempt.
 type Control struct {
 	// AttemptID names the attempt's lock, and marks its processes through their environment.
@@ -205,6 +211,9 @@ type Control struct {
 	// EndAs is Stopped or Suspended once the user has asked for that. Grace, if set, replaces the job's own.
 	EndAs Status         `json:"endAs,omitempty"`
 	Grace *time.Duration `json:"grace,omitempty"`
+	// EndReason and EndMessage are set when it is not the user who asks.
+	EndReason  string `json:"endReason,omitempty"`
+	EndMessage string `json:"endMessage,omitempty"`
 }
 
 // Process identifies a process for good: its ID alone may be given to another.

@@ -18,6 +18,12 @@ const (
 	ReasonTooFewGPUs       = "TooFewGPUs"
 )
 
+// Reasons for which a sweep stops its own trials.
+const (
+	ReasonStoppedEarly = "StoppedEarly"
+	ReasonSweepEnded   = "SweepEnded"
+)
+
 // ReasonBreakpoint is that of a running job whose debugger is at its prompt.
 const ReasonBreakpoint = "AtBreakpoint"
 

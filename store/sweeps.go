@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"handcar/spec"
 )
@@ -12,7 +13,38 @@ type Sweep struct {
 	spec.Sweep
 	CreatedAt Time   `json:"createdAt"`
 	Shared    Shared `json:"-"`
-	serial    int64
+	Progress
+	// Changes is above 0 until the sweep's controller has dealt with all that has happened, and no trial is queued or active.
+	Changes int64 `json:"-"`
+	serial  int64
+}
+
+// Progress is how far a sweep has come.
+type Progress struct {
+	// ToCome counts the trials that are yet to be submitted. They have the highest numbers.
+	ToCome int `json:"trialsToCome,omitempty"`
+	// BudgetEnd is when the time budget runs out.
+	BudgetEnd Time `json:"budgetEnd,omitempty"`
+	// Ended says why the sweep submits no more trials. Failed is set if that is an error.
+	Ended  string `json:"ended,omitempty"`
+	Failed bool   `json:"failed,omitempty"`
+	// Insisted is set once the user has gone on after such an error, which is then not looked for again.
+	Insisted bool `json:"insisted,omitempty"`
+}
+
+// Growing reports whether more trials will be submitted.
+func (s Sweep) Growing() bool { return s.ToCome > 0 && s.Ended == "" }
+
+// Checked reports whether an error can end the sweep.
+func (s Sweep) Checked() bool { return s.Ended == "" && !s.Insisted }
+
+// SilentTrial returns a trial that has completed without reporting the objective, as long as no other has reported it either.
+func (s Sweep) SilentTrial(trials []Trial) *Trial {
+	i := slices.IndexFunc(trials, func(t Trial) bool { return t.Status == Complete })
+	if i < 0 || s.Objective.Metric == "" || !s.Checked() || slices.ContainsFunc(trials, Trial.HasReported) {
+		return nil
+	}
+	return &trials[i]
 }
 
 // Shared is the environment and the files that all of a sweep's trials get.
@@ -21,6 +53,8 @@ type Shared struct {
 	// FirstTrial names the trial that was sent ahead to find them. Settled is set once one has found them all.
 	FirstTrial string `json:"scout,omitempty"`
 	Settled    bool   `json:"settled,omitempty"`
+	// Reported is set once a trial has reported the objective.
+	Reported bool `json:"reported,omitempty"`
 	// Stops counts how often the whole sweep was stopped.
 	Stops int `json:"stops,omitempty"`
 }
@@ -32,6 +66,10 @@ type Trial struct {
 	Name       string            `json:"name"`
 	Status     Status            `json:"status"`
 	Parameters map[string]string `json:"parameters"`
+	// StoppedEarly tells a trial that its sweep found hopeless from one that was stopped otherwise.
+	StoppedEarly bool `json:"stoppedEarly,omitempty"`
+	// Point is nil for a trial that an earlier release submitted.
+	Point spec.Point `json:"-"`
 	// Doubt says why the objective must not be ranked, as when its name fits two series.
 	Doubt    string `json:"doubt,omitempty"`
 	HasValue bool   `json:"-"`
@@ -39,19 +77,28 @@ type Trial struct {
 	Bounds   `json:"-"`
 }
 
+// HasReported reports whether the trial has reported anything as the objective.
+func (t Trial) HasReported() bool { return t.HasValue || t.Doubt != "" }
+
 // asJSON scans a column of JSON into its target.
 type asJSON struct{ target any }
 
 func (a asJSON) Scan(column any) error { return json.Unmarshal([]byte(column.(string)), a.target) }
 
 func (r Reader) sweeps(where string, args ...any) ([]Sweep, error) {
-	return collect(r, func(s *Sweep) []any { return []any{&s.serial, &s.CreatedAt, asJSON{&s.Sweep}, asJSON{&s.Shared}} },
-		`SELECT id, created_at, definition, shared FROM sweeps WHERE `+where+` ORDER BY id DESC`, args...)
+	return collect(r, func(s *Sweep) []any {
+		return []any{&s.serial, &s.CreatedAt, asJSON{&s.Sweep}, asJSON{&s.Shared}, asJSON{&s.Progress}, &s.Changes}
+	}, `SELECT id, created_at, definition, shared, progress, changes FROM sweeps WHERE `+where+` ORDER BY id DESC`, args...)
 }
 
 // Sweeps returns the sweeps of a namespace, or with "" of all, newest first.
 func (r Reader) Sweeps(namespace string) ([]Sweep, error) {
 	return r.sweeps(`? IN ('', namespace)`, namespace)
+}
+
+// ChangedSweeps returns the sweeps that need a controller.
+func (r Reader) ChangedSweeps() ([]spec.ID, error) {
+	return collect(r, idFields, `SELECT namespace, name FROM sweeps WHERE changes > 0`)
 }
 
 // Sweep returns one sweep, or ErrNotFound.
@@ -81,21 +128,22 @@ func (r Reader) SweepOf(job Job) (*Sweep, error) {
 // Trials returns the job that stands for each of the sweep's trials, by number.
 func (r Reader) Trials(sweep Sweep) ([]Trial, error) {
 	return collect(r, func(t *Trial) []any {
-		return []any{&t.Number, &t.Name, &t.Status, asJSON{&t.Parameters}, &t.Doubt, &t.HasValue, &t.Last, &t.Lowest, &t.Highest}
+		return []any{&t.Number, &t.Name, &t.Status, &t.StoppedEarly, asJSON{&t.Parameters}, asJSON{&t.Point}, &t.Doubt, &t.HasValue, &t.Last, &t.Lowest, &t.Highest}
 	}, `
-		SELECT number, jobs.name, status, parameters,
+		SELECT number, jobs.name, status, reason = ?3, parameters, point,
 			coalesce((SELECT value FROM json_each(detail, '$.metricDoubts') WHERE key = ?2), ''),
 			metrics.name IS NOT NULL, last, lowest, highest
-		FROM (SELECT max(job_id) AS id, number, parameters FROM trials WHERE sweep_id = ?1 GROUP BY number)
+		FROM (SELECT max(job_id) AS id, number, parameters, point FROM trials WHERE sweep_id = ?1 GROUP BY number)
 		JOIN jobs USING (id) LEFT JOIN metrics ON job_id = id AND metrics.name = ?2
-		ORDER BY number`, sweep.serial, sweep.Objective.Metric)
+		ORDER BY number`, sweep.serial, sweep.Objective.Metric, ReasonStoppedEarly)
 }
 
 // AddSweep records a sweep, whose name the caller has found free and whose trials it adds next.
 func (tx *Tx) AddSweep(definition spec.Sweep) (Sweep, error) {
 	text, err := json.Marshal(definition)
 	if err == nil {
-		_, err = tx.exec(`INSERT INTO sweeps VALUES (NULL, ?, ?, ?, ?, '{}')`, definition.Namespace, definition.Name, tx.Now, string(text))
+		_, err = tx.exec(`INSERT INTO sweeps (namespace, name, created_at, definition, shared) VALUES (?, ?, ?, ?, '{}')`,
+			definition.Namespace, definition.Name, tx.Now, string(text))
 	}
 	if err != nil {
 		return Sweep{}, err
@@ -112,19 +160,61 @@ func (tx *Tx) SaveShared(sweep Sweep) error {
 	return err
 }
 
-// AddTrial makes the job a trial of the sweep.
-func (tx *Tx) AddTrial(sweep Sweep, job Job, number int, parameters map[string]string) error {
-	text, err := json.Marshal(parameters)
-	if err == nil {
-		_, err = tx.exec(`INSERT INTO trials VALUES (?, ?, ?, ?)`, job.Serial, sweep.serial, number, string(text))
+// SaveSweep writes back all of a sweep that was read in this transaction, and calls for its controller.
+func (tx *Tx) SaveSweep(sweep Sweep) error {
+	definition, err := json.Marshal(sweep.Sweep)
+	if err != nil {
+		return err
 	}
+	progress, err := json.Marshal(sweep.Progress)
+	if err != nil {
+		return err
+	}
+	if _, err := tx.exec(`UPDATE sweeps SET definition = ?, progress = ?, changes = changes + 1 WHERE id = ?`, string(definition), string(progress), sweep.serial); err != nil {
+		return err
+	}
+	if err := tx.SaveShared(sweep); err != nil {
+		return err
+	}
+	return tx.backUpSweep(sweep)
+}
+
+// ClearChanges lets the sweep do without a controller, unless it has changed since it was read. It reports which.
+func (tx *Tx) ClearChanges(sweep Sweep) (cleared bool, err error) {
+	rows, err := tx.exec(`UPDATE sweeps SET changes = 0 WHERE id = ? AND changes = ?`, sweep.serial, sweep.Changes)
+	if err != nil {
+		return false, err
+	}
+	return rows > 0, tx.backUpSweep(sweep)
+}
+
+// backUpSweep renews the backup of the newest trial, since a repair takes the newest copy of the sweep's row.
+func (tx *Tx) backUpSweep(sweep Sweep) error {
+	newest, err := collect(tx.Reader, idFields, `SELECT namespace, name FROM jobs WHERE id = (SELECT max(job_id) FROM trials WHERE sweep_id = ?)`, sweep.serial)
+	for _, id := range newest {
+		tx.changed.addJob(id)
+	}
+	return err
+}
+
+// AddTrial makes the job a trial of the sweep, with the number, parameters and point of trial.
+func (tx *Tx) AddTrial(sweep Sweep, job Job, trial Trial) error {
+	parameters, err := json.Marshal(trial.Parameters)
+	if err != nil {
+		return err
+	}
+	point, err := json.Marshal(trial.Point)
+	if err != nil {
+		return err
+	}
+	_, err = tx.exec(`INSERT INTO trials VALUES (?, ?, ?, ?, ?)`, job.Serial, sweep.serial, trial.Number, string(parameters), string(point))
 	return err
 }
 
 // ReplaceTrial makes next stand for the trial that job stands for, and reports whether there is one.
 func (tx *Tx) ReplaceTrial(job, next Job) (bool, error) {
 	added, err := tx.exec(`
-		INSERT INTO trials SELECT ?, sweep_id, number, parameters FROM trials AS old
+		INSERT INTO trials SELECT ?, sweep_id, number, parameters, point FROM trials AS old
 		WHERE job_id = ? AND job_id = (SELECT max(job_id) FROM trials WHERE sweep_id = old.sweep_id AND number = old.number)`,
 		next.Serial, job.Serial)
 	return added > 0, err

@@ -77,7 +77,11 @@ func (leftRunning) Error() string { return "detached" }
 func (a *attachment) followJobs(ctx context.Context, jobs []store.Job) (result error) {
 	ctx, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
-	go a.obeySignals(ctx, jobs, leave)
+	var ids []spec.ID
+	for _, job := range jobs {
+		ids = append(ids, job.ID)
+	}
+	go a.obeySignals(ctx, leave, func(grace *time.Duration) error { return a.conn.backend.Halt(ctx, ids, store.Stopped, grace) })
 	for _, submitted := range jobs {
 		job, err := a.follow(ctx, submitted)
 		if left := new(leftRunning); errors.As(context.Cause(ctx), left) || errors.Is(err, syscall.EPIPE) {
@@ -101,11 +105,8 @@ func (a *attachment) followJobs(ctx context.Context, jobs []store.Job) (result e
 	return result
 }
 
-func (a *attachment) obeySignals(ctx context.Context, jobs []store.Job, leave context.CancelCauseFunc) {
-	var ids []spec.ID
-	for _, job := range jobs {
-		ids = append(ids, job.ID)
-	}
+// obeySignals calls stop at Ctrl-C, with no grace at the second.
+func (a *attachment) obeySignals(ctx context.Context, leave context.CancelCauseFunc, stop func(grace *time.Duration) error) {
 	for received := range a.signals {
 		switch received {
 		case syscall.SIGWINCH:
@@ -121,7 +122,7 @@ func (a *attachment) obeySignals(ctx context.Context, jobs []store.Job, leave co
 			}
 			go func() {
 				// The command may see the job end, and close the store, before this does.
-				if err := a.conn.backend.Halt(ctx, ids, store.Stopped, grace); err != nil && !notFound(err) && ctx.Err() == nil {
+				if err := stop(grace); err != nil && !notFound(err) && ctx.Err() == nil {
 					a.ios.remark("%v", err)
 				}
 			}()

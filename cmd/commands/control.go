@@ -54,6 +54,11 @@ func suspendCommand(ios *streams) *cli.Command {
 }
 
 func runHalt(ctx context.Context, ios *streams, conn *connection, opts *haltOptions) error {
+	if opts.to == store.Stopped {
+		if _, err := opts.jobs.endSweeps(ctx, conn); err != nil {
+			return err
+		}
+	}
 	ids, err := opts.jobs.resolve(ctx, ios, conn, runner.Unfinished)
 	if err != nil {
 		return err

@@ -52,6 +52,16 @@ func runDelete(ctx context.Context, ios *streams, conn *connection, opts *delete
 			return err
 		}
 	}
+	latecomers, err := opts.jobs.endSweeps(ctx, conn)
+	if err != nil {
+		return err
+	}
+	// A sweep goes whole, with the trials that it has submitted since the list was made.
+	for _, id := range latecomers {
+		if !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
 	if err := conn.backend.Delete(ctx, ids, opts.grace); err != nil {
 		return err
 	}

@@ -1,17 +1,13 @@
 package commands
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -22,97 +18,6 @@ import (
 	"handcar/store"
 )
 
-// followSweeps stays with the sweeps until their trials have ended, unless told to detach. It fails if one has no winner.
-func (a *attachment) followSweeps(ctx context.Context, opts startOptions, ids []spec.ID) (result error) {
-	if opts.detach && opts.format != formatJSON {
-		return nil
-	}
-	var trials []store.Job
-	for _, id := range ids {
-		ranking, err := sweep.Rank(ctx, a.conn.backend, id, "")
-		if err != nil {
-			return err
-		}
-		if opts.detach {
-			if err := a.ios.printJSON(ranking); err != nil {
-				return err
-			}
-		}
-		for _, trial := range ranking.Trials {
-			trials = append(trials, trial.Job)
-		}
-	}
-	if opts.detach {
-		return nil
-	}
-	ctx, leave := context.WithCancelCause(ctx)
-	defer leave(nil)
-	go a.obeySignals(ctx, trials, leave)
-	for _, id := range ids {
-		ranking, err := watchRanking(ctx, a.ios, a.conn, opts.format, id, "", &a.interrupted)
-		if left := new(leftRunning); errors.As(context.Cause(ctx), left) || errors.Is(err, syscall.EPIPE) {
-			a.ios.remark("left sweep %s running; `handcar sweep rank --watch %[1]s` returns to it", reference(id))
-			if left.signal == syscall.SIGTERM {
-				return exitWith(128 + syscall.SIGTERM)
-			}
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if ranking.Winner == nil && ranking.Finished {
-			result = cmp.Or(a.ios.out.Flush(), error(exitWith(exitFailed)))
-			if i := slices.IndexFunc(ranking.Trials, func(trial sweep.Trial) bool { return trial.Status == store.Failed }); i >= 0 {
-				a.ios.remark("%s", outcomeOf(ranking.Trials[i].Job))
-				printLastLines(ctx, a.conn, a.ios.stderr, ranking.Trials[i].Job)
-			}
-		}
-	}
-	if a.interrupted.Load() {
-		return exitWith(exitInterrupted)
-	}
-	return result
-}
-
-// watchRanking prints the ranking once no trial is queued or active. Until then it redraws the top
-// of it on a terminal, and elsewhere remarks on each trial that ends.
-func watchRanking(ctx context.Context, ios *streams, conn *connection, as format, id spec.ID, use string, interrupted *atomic.Bool) (ranking sweep.Ranking, err error) {
-	redraw, drawn, told := isTerminal(ios.stdout) && as != formatJSON && !as.isSheet(), 0, map[string]bool{}
-	err = conn.backend.Watch(ctx, func() (bool, error) {
-		began := time.Now()
-		if ranking, err = sweep.Rank(ctx, conn.backend, id, use); err != nil {
-			return false, err
-		}
-		// Ctrl-C and its remark have moved the cursor.
-		if drawn > 0 && !interrupted.Load() {
-			ios.printf("\r\x1b[%dA\x1b[J", drawn)
-		}
-		if !slices.ContainsFunc(ranking.Trials, func(trial sweep.Trial) bool { return !trial.Status.Settled() }) {
-			return true, nil
-		}
-		if redraw && !interrupted.Load() {
-			var text bytes.Buffer
-			writeRanking(&text, ios.fitted(), ranking, max(3, int(ios.windowSize().Rows)-8))
-			drawn = bytes.Count(text.Bytes(), []byte("\n"))
-			ios.printf("\x1b[?7l%s\x1b[?7h", text.Bytes()) // a line that wrapped would spoil the count
-		}
-		for _, trial := range ranking.Trials {
-			if !redraw && trial.Status.Finished() && !told[trial.Name] {
-				told[trial.Name] = true
-				ios.remark("%s is %s (%d of %d)", trial.Name, trial.Status, len(told), len(ranking.Trials))
-			}
-		}
-		// However many trials there are, watching them takes little from them.
-		pause, err := max(100*time.Millisecond, min(10*time.Since(began), time.Second)), ios.out.Flush()
-		time.Sleep(pause)
-		return false, err
-	})
-	if err != nil {
-		return ranking, err
-	}
-	return ranking, printRanking(ios, as, ranking)
-}
-
 func printRanking(ios *streams, as format, r sweep.Ranking) error {
 	if as.isSheet() {
 		return ios.printSheet(as, rankingSheet(r))
@@ -121,25 +26,44 @@ func printRanking(ios *streams, as format, r sweep.Ranking) error {
 }
 
 func rankingSheet(r sweep.Ranking) *table {
-	header := []string{"rank", "trial", "status", r.Objective.Metric}
-	for _, p := range r.Parameters {
-		header = append(header, p.Name)
-	}
-	t := newTable(append(header, "seconds")...)
+	t := newTable(slices.Concat([]string{"rank", "trial", "status"}, valueColumns(r), []string{"seconds"})...)
 	for _, trial := range r.Trials {
 		t.add(append(trialCells(r, trial, "", store.Value.String), secondsOf(trial.Job))...)
 	}
 	return t
 }
 
+func valueColumns(r sweep.Ranking) []string {
+	header := []string{r.Objective.Metric}
+	if r.Repeat != "" {
+		header = append(header, "mean", "spread")
+	}
+	for _, p := range r.Parameters {
+		header = append(header, p.Name)
+	}
+	return header
+}
+
+func trialStatus(trial sweep.Trial) string {
+	if trial.StoppedEarly {
+		return store.ReasonStoppedEarly
+	}
+	return string(trial.Status)
+}
+
 // trialCells returns a trial's rank, name, status, value and parameters. blank stands for a rank or value that it lacks.
 func trialCells(r sweep.Ranking, trial sweep.Trial, blank string, figure func(store.Value) string) []string {
-	cells := []string{blank, trial.Name, string(trial.Status), blank}
+	cells := []string{blank, trial.Name, trialStatus(trial), blank}
 	if trial.Rank != nil {
 		cells[0] = strconv.Itoa(*trial.Rank)
 	}
 	if trial.Value != nil {
 		cells[3] = figure(*trial.Value)
+	}
+	if trial.Mean != nil {
+		cells = append(cells, figure(*trial.Mean), figure(*trial.Spread))
+	} else if r.Repeat != "" {
+		cells = append(cells, blank, blank)
 	}
 	for _, p := range r.Parameters {
 		cells = append(cells, trial.Parameters[p.Name])
@@ -148,10 +72,7 @@ func trialCells(r sweep.Ranking, trial sweep.Trial, blank string, figure func(st
 }
 
 func writeRanking(out io.Writer, style tableStyle, r sweep.Ranking, rows int) {
-	header, shown := []string{"RANK", "TRIAL", "STATUS", r.Objective.Metric}, slices.Clone(r.Trials)
-	for _, p := range r.Parameters {
-		header = append(header, p.Name)
-	}
+	header, shown := append([]string{"RANK", "TRIAL", "STATUS"}, valueColumns(r)...), slices.Clone(r.Trials)
 	// Where not all fit, what is running says more than the tail of the ranking.
 	for i := len(shown) - 1; i > 0 && len(shown) > rows; i-- {
 		if !shown[i].Status.Active() {
@@ -164,9 +85,13 @@ func writeRanking(out io.Writer, style tableStyle, r sweep.Ranking, rows int) {
 		t.add(append(cells, ranFor(trial.Job), trialDetail(trial, r.Objective))...)
 	}
 	fmt.Fprintf(out, "Sweep %s: %s; %s\n", reference(r.ID), describeSearch(r.Sweep.Sweep), describeCounts(r.Summary))
-	fmt.Fprintf(out, "Ranked by each trial's %s.\n\n", logs.Printable(describeObjective(r.Objective)))
+	fmt.Fprintf(out, "%s\n\n", logs.Printable(describeOrder(r.Sweep.Sweep)))
 	t.write(out, style)
 	fmt.Fprintf(out, "\n%s\n", logs.Printable(describeWinner(r.Summary, digits)))
+	if r.Ended != "" {
+		fmt.Fprintf(out, "The sweep %s, since %s.%s\n", map[bool]string{true: "failed", false: "ended"}[r.Failed], logs.Printable(r.Ended),
+			when(r.ToCome > 0, fmt.Sprintf(" `handcar sweep extend %s` goes on with it.", reference(r.ID))))
+	}
 	// A trial that lacks the objective has been told what it did report.
 	if i := slices.IndexFunc(r.Trials, func(t sweep.Trial) bool { return t.Status == store.Complete }); i >= 0 && r.Winner == nil && r.Doubt == "" {
 		for _, notice := range r.Trials[i].Job.Notices {
@@ -181,7 +106,7 @@ func writeRanking(out io.Writer, style tableStyle, r sweep.Ranking, rows int) {
 func digitsToTellApart(trials []sweep.Trial) int {
 	digits := 5
 	for i := 1; i < len(trials) && trials[i].Rank != nil; i++ {
-		for a, b := *trials[i-1].Value, *trials[i].Value; a != b && digits < 10 && figureWith(a, digits) == figureWith(b, digits); {
+		for a, b := *trials[i-1].Score(), *trials[i].Score(); a != b && digits < 10 && figureWith(a, digits) == figureWith(b, digits); {
 			digits++
 		}
 	}
@@ -193,7 +118,9 @@ func trialDetail(trial sweep.Trial, objective spec.Objective) string {
 	case trial.Status == store.Running:
 		return listed(progressOf(job), when(timeLeft(job) != "", timeLeft(job)+" left"))
 	case trial.Status != store.Complete:
-		return job.Message
+		return strings.TrimPrefix(job.Message, "stopped early: ")
+	case objective.Metric == "":
+		return ""
 	case trial.Doubt != "":
 		return "its " + objective.Metric + " cannot be told"
 	case trial.Value == nil:
@@ -203,11 +130,29 @@ func trialDetail(trial sweep.Trial, objective spec.Objective) string {
 }
 
 func describeSearch(s spec.Sweep) string {
-	trials := english.Plural(s.NumTrials, "trial", "")
-	if s.Algorithm == spec.Random {
-		return fmt.Sprintf("%s at random from seed %d", trials, *s.Seed)
+	count := s.NumTrials / s.Repeats()
+	trials := english.Plural(count, map[bool]string{true: "trial", false: "setting"}[s.Repeat == ""], "")
+	var search string
+	switch limit := when(s.BudgetSeconds > 0 || s.NumTrials > spec.MaxTrials-s.Repeats(), "up to "); s.Algorithm {
+	case spec.Random:
+		search = fmt.Sprintf("%s%s at random from seed %d", limit, trials, *s.Seed)
+	case spec.Bayes:
+		search = fmt.Sprintf("%s%s by Bayesian search from seed %d", limit, trials, *s.Seed)
+	default:
+		search = "a grid of " + trials + when(count < s.Combinations(), " (which leaves out the rest of it)")
 	}
-	return "a grid of " + trials + when(s.NumTrials < s.Combinations(), " (numTrials leaves out the rest of it)")
+	return listed(search, when(s.Repeat != "", fmt.Sprintf("each with %d values of %s", s.Repeats(), s.Repeat)),
+		when(s.BudgetSeconds > 0, "started within "+time.Duration(s.BudgetSeconds*float64(time.Second)).String()), when(s.StopEarly != nil, "with early stopping"))
+}
+
+func describeOrder(s spec.Sweep) string {
+	switch {
+	case s.Objective.Metric == "":
+		return "The sweep names no metric; `handcar sweep rank --metric NAME` ranks by one."
+	case s.Repeat != "":
+		return fmt.Sprintf("Ranked by the mean over %s of each trial's %s.", s.Repeat, describeObjective(s.Objective))
+	}
+	return fmt.Sprintf("Ranked by each trial's %s.", describeObjective(s.Objective))
 }
 
 func describeObjective(o spec.Objective) string {
@@ -221,21 +166,33 @@ func describeObjective(o spec.Objective) string {
 func describeCounts(s sweep.Summary) string {
 	var parts []string
 	for _, status := range store.Statuses() {
-		parts = append(parts, when(s.Counts[status] > 0, fmt.Sprintf("%d %s", s.Counts[status], strings.ToLower(string(status)))))
+		count := s.Counts[status]
+		if status == store.Stopped {
+			count -= s.StoppedEarly
+		}
+		parts = append(parts, when(count > 0, fmt.Sprintf("%d %s", count, strings.ToLower(string(status)))))
 	}
-	return listed(parts...)
+	return listed(append(parts, when(s.StoppedEarly > 0, fmt.Sprintf("%d stopped early", s.StoppedEarly)))...)
 }
 
 func describeWinner(s sweep.Summary, digits int) string {
 	if s.Doubt != "" {
 		return fmt.Sprintf("No winner: %s. `handcar sweep rank %s` takes --pick NAME=REGEX, which reads the logs again, and --metric NAME.", s.Doubt, reference(s.ID))
 	}
+	if s.Objective.Metric == "" {
+		return "No trial is ranked."
+	}
 	if s.Winner == nil {
-		return fmt.Sprintf("No winner%s: no trial has completed with a finite %s.", when(!s.Finished, " yet"), s.Objective.Metric)
+		return fmt.Sprintf("No winner%s: no trial has completed with a finite %s%s.", when(!s.Finished, " yet"), s.Objective.Metric, when(s.Repeat != "", " for every "+s.Repeat))
 	}
 	title := "Best so far"
 	if s.Finished {
 		title = "Winner"
+	}
+	if best := s.Winner; best.Mean != nil {
+		setting := maps.Clone(best.Parameters)
+		delete(setting, s.Repeat)
+		return fmt.Sprintf("%s: %s and its repeats, with a mean %s of %s ± %s at %s", title, best.Name, s.Objective.Metric, figureWith(*best.Mean, digits), figure(*best.Spread), pairs(setting))
 	}
 	return fmt.Sprintf("%s: %s, with %s %s at %s", title, s.Winner.Name, s.Objective.Metric, figureWith(*s.Winner.Value, digits), pairs(s.Winner.Parameters))
 }
@@ -257,7 +214,7 @@ func runSweepList(ctx context.Context, ios *streams, conn *connection, opts *swe
 				name = s.Namespace + "/" + s.Name
 			}
 			if s.Winner != nil {
-				best, value = s.Winner.Name, figure(*s.Winner.Value)
+				best, value = s.Winner.Name, figure(*s.Winner.Score())
 			}
 			t.add(name, span(s.CreatedAt, 0), describeObjective(s.Objective), best, value, describeCounts(s))
 		}

@@ -138,12 +138,7 @@ func applyFlags(flags spec.Flags, s prepare.Request) error {
 	if flags, err = flags.WithProjectDefaults(pyproject); err != nil {
 		return err
 	}
-	for _, manifest := range s.Bundle.Jobs {
-		if err := flags.Apply(manifest); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.Bundle.Apply(flags)
 }
 
 // projectSettings returns the path of the pyproject.toml whose defaults hold in dir. It need not exist.

@@ -2,22 +2,21 @@ package commands
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"slices"
-	"sync/atomic"
-	"time"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
-	"handcar/runner/sweep"
+	"handcar/runner/prepare"
 	"handcar/spec"
 	"handcar/store"
 )
 
 type sweepOptions struct {
 	runOptions
-	search spec.SweepFlags
+	search    spec.SweepFlags
+	sweepFile string
 }
 
 // connect starts no supervisor early, since a sweep's trials may all have to wait.
@@ -32,17 +31,24 @@ func sweepCommand(ios *streams) *cli.Command {
 		Name: "sweep", Usage: "run a job with many parameter values, and rank the trials",
 		UsageText: "handcar sweep --param NAME=VALUES... --minimize METRIC [flags] SCRIPT.py [ARG...]\n" +
 			"handcar sweep --param NAME=VALUES... --maximize METRIC [flags] -- COMMAND...\n" +
-			"handcar sweep list\nhandcar sweep rank|stop|retry NAME",
+			"handcar sweep -f WANDB-SWEEP.yaml [flags]\nhandcar sweep list\nhandcar sweep rank|stop|retry|extend NAME",
 		Description: "Each parameter is added as --NAME=VALUE, unless an argument such as optim.lr={lr} places it.\n" +
-			"Ctrl-C stops every trial. Ctrl-\\, or closing the terminal, leaves them running.",
+			"Ctrl-C stops every trial. Ctrl-\\, or closing the terminal, leaves the sweep running.",
 		Flags: slices.Concat([]cli.Flag{
 			listFlag(&opts.search.Parameters, "param", "vary a parameter, as `NAME=VALUES`: A,B,C or LOW..HIGH or log:LOW..HIGH", "p"),
+			textFlag(&opts.sweepFile, "file", "run the W&B sweep `FILE`, or - for standard input", "f"),
 			textFlag(&opts.search.Minimize, "minimize", "the trial with the lowest `METRIC` wins"),
 			textFlag(&opts.search.Maximize, "maximize", "the trial with the highest `METRIC` wins"),
 			useFlag(&opts.search.Use, "last"),
-			textFlag(&opts.search.Trials, "trials", "draw `N` trials at random, in place of the whole grid"),
-			textFlag(&opts.search.Seed, "seed", "draw them from the seed `S` (default: a new one, which is recorded)"),
-			textFlag(&opts.search.Parallel, "parallel", "run at most `N` trials at once (default: as many as fit)"),
+			textFlag(&opts.search.Search, "search", "choose trials by `METHOD`: grid, random, or bayes, which learns from the results (default: grid, or random with --trials)"),
+			textFlag(&opts.search.Trials, "trials", "try `N` settings, in place of the whole grid"),
+			textFlag(&opts.search.Budget, "budget", "start trials for this `TIME`, such as 8h"),
+			textFlag(&opts.search.Seed, "seed", "draw the settings from the seed `S` (default: a new one, which is recorded)"),
+			switchFlag(&opts.search.StopEarly, "stop-early", "stop the trials that fall behind the others"),
+			textFlag(&opts.search.FirstRung, "first-rung", "first judge a trial when it has reported the metric `N` times (default: 1/27 of a whole training)"),
+			textFlag(&opts.search.Repeat, "repeat", "run each setting with each of `NAME=A,B,C`, such as a seed, and rank by the mean"),
+			textFlag(&opts.search.KeepBest, "keep-best", "keep the outputs of only the best `N` trials"),
+			textFlag(&opts.search.Parallel, "parallel", "run at most `N` trials at once (default: as many as fit; with bayes, a quarter of them)"),
 			switchFlag(&opts.search.NoArgs, "no-args", "add no --NAME=VALUE; the job reads $KUBEFLOW_TRAINER_OPT_NAME or a {NAME}"),
 			switchFlag(&opts.dryRun, "dry-run", "print the trials' manifests, and submit nothing"),
 			switchFlag(&opts.detach, "detach", "print the sweep's name and return", "d"), outputFlag(&opts.format),
@@ -61,74 +67,16 @@ func useFlag(to *string, unless string) cli.Flag {
 	return textFlag(to, "use", "rank by each trial's `last` value or its best (default: "+unless+")")
 }
 
-// sweepVerbOptions are those of sweep list, rank, stop and retry.
-type sweepVerbOptions struct {
-	connectOptions
-	metric string
-	picks  []string
-	startOptions
-	name, use      string
-	watch, stopped bool
-	grace          *time.Duration
-}
-
-// sweepVerbs are no subcommands of sweep, whose first argument is otherwise the job's.
-func sweepVerbs(ios *streams) *cli.App {
-	opts := &sweepVerbOptions{}
-	app := &cli.App{Name: "handcar sweep", HelpName: "handcar sweep", Writer: ios.stdout, ExitErrHandler: func(*cli.Context, error) {}, Commands: []*cli.Command{{
-		Name: "list", Aliases: []string{"ls"}, Usage: "list sweeps, newest first",
-		Flags:  []cli.Flag{opts.namespaceFlag(), opts.onFlag(), opts.allNamespacesFlag(), outputFlag(&opts.format)},
-		Action: action(ios, opts, runSweepList),
-	}, {
-		Name: "rank", Usage: "rank a sweep's trials, best first", ArgsUsage: "NAME",
-		Flags: []cli.Flag{
-			opts.namespaceFlag(), opts.onFlag(), outputFlag(&opts.format, formatCSV, formatMarkdown), useFlag(&opts.use, "as submitted"), pickFlag(&opts.picks),
-			textFlag(&opts.metric, "metric", "rank by the metric `NAME`, in the sweep's own direction"),
-			switchFlag(&opts.watch, "watch", "keep the ranking up to date until the trials have ended", "w"),
-		},
-		Before: operands(&opts.name),
-		Action: action(ios, opts, runSweepRank),
-	}, {
-		Name: "stop", Usage: "stop all of a sweep's trials", ArgsUsage: "NAME",
-		Flags:  []cli.Flag{opts.namespaceFlag(), opts.onFlag(), durationFlag(&opts.grace, "grace", "allow `TIME` between SIGTERM and SIGKILL")},
-		Before: operands(&opts.name),
-		Action: action(ios, opts, runSweepStop),
-	}, {
-		Name: "retry", Usage: "rerun a sweep's failed trials; each new job takes its trial's place", ArgsUsage: "NAME",
-		Flags: []cli.Flag{
-			opts.namespaceFlag(), opts.onFlag(), outputFlag(&opts.format), switchFlag(&opts.stopped, "stopped", "rerun the stopped ones too"),
-			switchFlag(&opts.detach, "detach", "print the new jobs' names and return", "d"),
-		},
-		Before: operands(&opts.name),
-		Action: action(ios, opts, runSweepRetry),
-	}}}
-	for _, verb := range app.Commands {
-		applyConventions(verb)
-	}
-	return app
-}
-
-// runVerb hands on the flags that came before the verb, which takes or refuses them.
-func runVerb(verbs *cli.App, ctx *cli.Context) error {
-	words := []string{verbs.Name, ctx.Args().First()}
-	for _, flag := range ctx.Command.Flags {
-		if name := flag.Names()[0]; ctx.IsSet(name) {
-			words = append(words, fmt.Sprintf("--%s=%v", name, ctx.Value(name)))
-		}
-	}
-	return runApp(ctx.Context, verbs, append(words, ctx.Args().Tail()...))
-}
-
 func runSweep(ctx context.Context, ios *streams, conn *connection, opts *sweepOptions) error {
-	if len(opts.search.Parameters) == 0 && len(opts.words) > 0 && opts.words[0] != endOfFlags {
-		return spec.Invalid("nothing to vary; give --param NAME=A,B before %q, or write `handcar sweep list`, or rank, stop or retry with a sweep's name; "+
-			"`handcar delete -l sweep=NAME` deletes one", opts.words[0])
+	read := opts.typedSweep
+	if opts.sweepFile != "" {
+		read = opts.wandbSweep
 	}
-	s, err := opts.submission(ios)
+	request, search, err := read(ios)
 	if err != nil {
 		return err
 	}
-	template := s.Bundle.Jobs[0]
+	template := request.Bundle.Jobs[0]
 	name := template.Name
 	for tries := 0; name == ""; tries++ {
 		name = template.GenerateName(tries)
@@ -136,12 +84,60 @@ func runSweep(ctx context.Context, ios *streams, conn *connection, opts *sweepOp
 			name = ""
 		}
 	}
-	search, err := spec.NewSweep(name, template, opts.search)
+	if search == nil {
+		search, err = spec.NewSweep(name, template, opts.search)
+	} else {
+		err = search.Complete(name, template, opts.search)
+	}
 	if err != nil {
 		return err
 	}
-	s.Bundle = spec.Bundle{Jobs: search.Jobs, Sweeps: []*spec.Sweep{search}}
-	return submit(ctx, ios, conn, &opts.submitOptions, s)
+	ios.remarkEach(search.Notices)
+	request.Bundle = spec.Bundle{Jobs: search.Jobs, Sweeps: []*spec.Sweep{search}}
+	return submit(ctx, ios, conn, &opts.submitOptions, request)
+}
+
+// typedSweep returns a request for the job that the trials are made from. The flags alone define the sweep.
+func (o *sweepOptions) typedSweep(ios *streams) (request prepare.Request, _ *spec.Sweep, err error) {
+	if len(o.words) > 0 && (strings.HasSuffix(o.words[0], ".yaml") || strings.HasSuffix(o.words[0], ".yml")) {
+		return request, nil, spec.Invalid("%q is not a Python script; for a W&B sweep file write `handcar sweep -f %[1]s`", o.words[0])
+	}
+	if len(o.search.Parameters) == 0 && len(o.words) > 0 && o.words[0] != endOfFlags {
+		return request, nil, spec.Invalid("nothing to vary; give --param NAME=A,B before %q, or write `handcar sweep list`, or rank, stop, retry or extend "+
+			"with a sweep's name; `handcar delete -l sweep=NAME` deletes one", o.words[0])
+	}
+	if request, err = o.submission(ios); err != nil {
+		return request, nil, err
+	}
+	if i := slices.IndexFunc(o.words, func(word string) bool { return strings.HasSuffix(word, ".py") }); i >= 0 {
+		source, _ := os.ReadFile(o.words[i]) // a missing script is reported when the job is prepared
+		o.search.Hydra = spec.UsesHydra(source)
+	}
+	return request, nil, nil
+}
+
+// wandbSweep is typedSweep for a W&B file. As under `wandb agent`, the program starts in the current folder.
+func (o *sweepOptions) wandbSweep(ios *streams) (request prepare.Request, search *spec.Sweep, err error) {
+	if len(o.words) > 0 || o.search.NoArgs {
+		return request, nil, spec.Invalid("a W&B sweep file holds its own program and arguments; with -f, give no script, command or --no-args")
+	}
+	if request, err = submissionFrom(ios, "", o.namespace); err != nil {
+		return request, nil, err
+	}
+	input, source := ios.stdin, "standard input"
+	if o.sweepFile != standardStream {
+		if input, err = os.Open(o.sweepFile); err != nil {
+			return request, nil, spec.Invalid("-f: %v", err)
+		}
+		defer input.Close()
+		source = o.sweepFile
+	}
+	search, template, err := spec.ReadWandbSweep(input, source, request.Environ)
+	if err != nil {
+		return request, nil, err
+	}
+	request.Bundle.Jobs = []*spec.Manifest{template}
+	return request, search, applyFlags(o.settings(), request)
 }
 
 // nameSweep makes --name the name of a file's sweep, and not of each of its trials.
@@ -165,6 +161,9 @@ func (a *attachment) announceSweeps(ctx context.Context, opts startOptions, bund
 		ids = append(ids, search.ID)
 		first := slices.Index(bundle.Jobs, search.Jobs[0])
 		ios.remark("submitted sweep %s: %s", reference(search.ID), describeSearch(*search))
+		if search.Arguments == spec.AsOverrides {
+			ios.remark("the script uses Hydra, so parameters are added as NAME=VALUE; for a key that its config lacks, write +NAME={NAME} after the script")
+		}
 		if err := (&narrator{backend: conn.backend, say: ios.remark}).tell(ctx, jobs[first]); err != nil {
 			return err
 		}
@@ -178,57 +177,4 @@ func (a *attachment) announceSweeps(ctx context.Context, opts startOptions, bund
 		return err
 	}
 	return a.followSweeps(ctx, opts, ids)
-}
-
-func runSweepRank(ctx context.Context, ios *streams, conn *connection, opts *sweepVerbOptions) error {
-	id := conn.id(opts.name)
-	if opts.watch && (opts.metric != "" || len(opts.picks) > 0) {
-		return spec.Invalid("--watch follows the sweep's own objective; give --metric or --pick without it")
-	}
-	if len(opts.picks) > 0 {
-		if err := pickFromTrials(ctx, ios, conn, id, opts.picks); err != nil {
-			return err
-		}
-	}
-	if opts.watch {
-		_, err := watchRanking(ctx, ios, conn, opts.format, id, opts.use, &atomic.Bool{})
-		return err
-	}
-	ranking, err := sweep.RankBy(ctx, conn.backend, id, opts.metric, opts.use)
-	if err != nil {
-		return err
-	}
-	return printRanking(ios, opts.format, ranking)
-}
-
-func runSweepStop(ctx context.Context, ios *streams, conn *connection, opts *sweepVerbOptions) error {
-	stopped, err := sweep.Stop(ctx, conn.backend, conn.id(opts.name), opts.grace)
-	if err != nil {
-		return err
-	}
-	if len(stopped) == 0 {
-		ios.remark("every trial had ended already")
-	}
-	return printStatuses(ctx, ios, conn, stopped)
-}
-
-func runSweepRetry(ctx context.Context, ios *streams, conn *connection, opts *sweepVerbOptions) error {
-	id, statuses := conn.id(opts.name), []store.Status{store.Failed}
-	if opts.stopped {
-		statuses = append(statuses, store.Stopped)
-	}
-	a := newAttachment(ios, conn, 0)
-	jobs, err := sweep.Retry(ctx, conn.backend, id, os.Environ(), statuses...)
-	for _, job := range jobs {
-		if opts.format != formatJSON {
-			ios.printf("%s\n", job.Name)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if len(jobs) == 0 {
-		ios.remark("no trial has failed%s", when(!opts.stopped, "; --stopped reruns those that were stopped"))
-	}
-	return a.followSweeps(ctx, opts.startOptions, []spec.ID{id})
 }

@@ -97,7 +97,7 @@ func waitForAll(ctx context.Context, ios *streams, conn *connection, opts *waitO
 	}
 	failures := 0
 	for _, job := range ended {
-		if job.Status != store.Complete {
+		if job.Status != store.Complete && job.Reason != store.ReasonStoppedEarly {
 			ios.remark("%s", outcomeOf(job))
 			failures++
 		}

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -62,6 +64,11 @@ func (trainingStep) start(a *Attempt, done func()) {
 		return
 	}
 	site.Env = append(site.Env, reporting...)
+	for name, text := range a.config.Job.WandbFiles() {
+		if !a.check(os.WriteFile(filepath.Join(a.dir.Output(), name), []byte(text), 0o644)) {
+			return
+		}
+	}
 	if launch.NeedsPort(a.config.Job) {
 		port, release, err := launch.ReservePort()
 		if !a.check(err) {

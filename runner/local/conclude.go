@@ -26,6 +26,8 @@ func afterAttempt(job store.Job, outcome attempt.Outcome) transition {
 	retriable := outcome.Reason == store.ReasonStepFailed || outcome.Reason == store.ReasonOOM
 	switch asked := job.Control.EndAs; {
 	case outcome.Status == store.Complete:
+	case job.Control.EndReason != "":
+		return transition{asked, job.Control.EndReason, job.Control.EndMessage}
 	case asked != "":
 		return halted(asked)
 	case retriable && job.Retried < job.Retries:

@@ -48,6 +48,9 @@ func (r *Runner) commit(c *queueTx, do func(*queueTx) error) error {
 		if err := c.admit(config); err != nil {
 			return err
 		}
+		if err := c.keepControllers(); err != nil {
+			return err
+		}
 		return c.keepWatcher()
 	})
 	if err == nil {

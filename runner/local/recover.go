@@ -32,8 +32,8 @@ func (r *Runner) recoverSupervisors() error {
 		return err
 	}
 	if len(lost) == 0 {
-		queued, err := r.Store.AnyQueued()
-		if err != nil || !queued {
+		needed, err := r.Store.NeedsWatcher()
+		if err != nil || !needed {
 			return err
 		}
 		if watched, err := locks.Held(locks.Watcher(r.Store.Home)); err != nil || watched {

@@ -25,12 +25,13 @@ const (
 	superviseCommand = proc.ServicePrefix + "job"
 	watchCommand     = proc.ServicePrefix + "queue"
 	notifyCommand    = proc.ServicePrefix + "notify"
+	sweepCommand     = proc.ServicePrefix + "sweep"
 	firstLock        = 3
 )
 
 // RunInternal runs this process as a service or a step, if that is what args ask for.
 func RunInternal(args []string) (exitCode int, internal bool) {
-	if len(args) < 2 || !slices.Contains([]string{attempt.TaskCommand, slurm.BatchCommand, slurm.NodeCommand, superviseCommand, watchCommand, notifyCommand}, args[1]) {
+	if len(args) < 2 || !slices.Contains([]string{attempt.TaskCommand, slurm.BatchCommand, slurm.NodeCommand, superviseCommand, watchCommand, notifyCommand, sweepCommand}, args[1]) {
 		return 0, false
 	}
 	proc.NameSelf("handcar")
@@ -70,6 +71,9 @@ func serve(command string, args []string) error {
 	defer r.Close()
 	if command == watchCommand {
 		return r.watchQueue(locks, args[2])
+	}
+	if command == sweepCommand {
+		return r.controlSweep(args[2])
 	}
 	return r.supervise(args[2])
 }

@@ -21,8 +21,11 @@ import (
 
 // Submit records the jobs, and starts those that can start. When it returns they are on disk. It sees
 // its one transaction through, whatever becomes of the context.
-func (r *Runner) Submit(_ context.Context, batch *prepare.Batch, console runner.Console) (jobs []store.Job, err error) {
+func (r *Runner) Submit(ctx context.Context, batch *prepare.Batch, console runner.Console) (jobs []store.Job, err error) {
 	defer r.dismissPrestarted()
+	if err := r.fetchSampler(ctx, batch, console.Log); err != nil {
+		return nil, err
+	}
 	// The flushes go on beside the transaction.
 	var flushes []func() error
 	defer func() {

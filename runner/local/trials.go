@@ -1,7 +1,6 @@
 package local
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -50,20 +49,11 @@ func checkRetry(r store.Reader, again *prepare.Rerun) error {
 	return nil
 }
 
-// CountStop implements runner.Backend.
-func (r *Runner) CountStop(_ context.Context, id spec.ID) error {
-	return r.Store.Update(store.Unsynced, func(tx *store.Tx) error {
-		sweep, err := tx.Sweep(id)
-		if err != nil {
-			return err
-		}
-		sweep.Shared.Stops++
-		return tx.SaveShared(sweep)
-	})
-}
-
 // insertSweeps records which of the jobs just inserted are trials.
 func (c *queueTx) insertSweeps(batch *prepare.Batch) error {
+	if again := batch.Rerun; again != nil && again.Next != nil {
+		return c.insertNextTrial(batch.Jobs[0], again)
+	}
 	prepared := make(map[*spec.Manifest]*prepare.Job, len(batch.Jobs))
 	for _, j := range batch.Jobs {
 		prepared[j.Manifest] = j
@@ -78,20 +68,44 @@ func (c *queueTx) insertSweeps(batch *prepare.Batch) error {
 		if err != nil {
 			return err
 		}
-		for i, manifest := range definition.Jobs {
-			job, values := prepared[manifest].Record, map[string]string{}
-			if job.Labels[spec.SweepLabel] != definition.Name || job.Namespace != definition.Namespace {
-				return spec.Invalid("the label %s holds the sweep's name; choose another key", spec.SweepLabel)
-			}
-			for _, p := range definition.Parameters {
-				values[p.Name] = job.Env[p.Variable()]
-			}
-			if err := c.AddTrial(stored, job, i+1, values); err != nil {
+		for i, point := range definition.Points(len(definition.Jobs)) {
+			if err := c.addTrial(stored, prepared[definition.Jobs[i]].Record, i+1, point); err != nil {
 				return err
 			}
 		}
+		stored.ToCome = stored.NumTrials - len(definition.Jobs)
+		if err := c.SaveSweep(stored); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+func (c *queueTx) addTrial(sweep store.Sweep, job store.Job, number int, point spec.Point) error {
+	trial := store.Trial{Number: number, Point: point, Parameters: map[string]string{}}
+	for _, p := range sweep.Parameters {
+		trial.Parameters[p.Name] = job.Env[p.Variable()]
+	}
+	return c.AddTrial(sweep, job, trial)
+}
+
+// insertNextTrial gives out the trial's number in the transaction that records its job, so that a kill at any
+// instant neither loses nor repeats one.
+func (c *queueTx) insertNextTrial(j *prepare.Job, again *prepare.Rerun) error {
+	sweep, err := c.SweepOf(again.Parent)
+	switch {
+	case err != nil:
+		return err
+	case sweep == nil || again.Next.Number <= sweep.NumTrials-sweep.ToCome:
+		return runner.ErrTrialTaken
+	case !sweep.Growing() || again.Next.Number > sweep.NumTrials:
+		return runner.ErrSweepStopped
+	}
+	if err := c.addTrial(*sweep, j.Record, again.Next.Number, again.Next.Point); err != nil {
+		return err
+	}
+	sweep.ToCome = sweep.NumTrials - again.Next.Number
+	return c.SaveSweep(*sweep)
 }
 
 // publicSweep withholds the values that the trials' own records do.
@@ -161,6 +175,9 @@ func (c *queueTx) holdTrial(job *store.Job) (held bool, err error) {
 		return false, err
 	}
 	waitsFor, err := c.followFirstTrial(s, *job)
+	if err == nil && waitsFor == "" {
+		waitsFor, err = c.awaitObjective(s)
+	}
 	if err == nil && waitsFor == "" && s.Parallel > 0 {
 		var active int
 		if active, err = c.ActiveTrials(*s); active >= s.Parallel {
@@ -189,7 +206,7 @@ func (c *queueTx) followFirstTrial(s *store.Sweep, next store.Job) (waitsFor str
 	}
 	provenance.FillMissing(&s.Shared.Provenance, first.Provenance)
 	switch {
-	case err == nil && isPrepared(first):
+	case err == nil && first.IsPrepared():
 		s.Shared.Settled = true
 	case first.Status.Active():
 		waitsFor = first.Name + " to prepare what the sweep's trials share"
@@ -199,8 +216,19 @@ func (c *queueTx) followFirstTrial(s *store.Sweep, next store.Job) (waitsFor str
 	return waitsFor, c.SaveShared(*s)
 }
 
-func isPrepared(job store.Job) bool {
-	return !slices.ContainsFunc(job.Steps, func(step store.Step) bool {
-		return step.Status != store.StepSucceeded && !spec.IsNodeStep(step.Name)
-	})
+// awaitObjective starts no more trials while it seems that none will report the objective. The controller then
+// ends the sweep, unless a running trial reports it first.
+func (c *queueTx) awaitObjective(s *store.Sweep) (waitsFor string, err error) {
+	if s.Shared.Reported {
+		return "", nil
+	}
+	trials, err := c.Trials(*s)
+	if err != nil {
+		return "", err
+	}
+	if silent := s.SilentTrial(trials); silent != nil {
+		return fmt.Sprintf("a trial to report %s, which %s did not", s.Objective.Metric, silent.Name), nil
+	}
+	s.Shared.Reported = slices.ContainsFunc(trials, store.Trial.HasReported)
+	return "", c.SaveShared(*s)
 }

@@ -9,15 +9,15 @@ import (
 	"handcar/store"
 )
 
-// While jobs are queued, a watcher process repeats recovery and admission. A supervisor inherits the
+// While jobs are queued or a sweep is under way, a watcher process repeats recovery and admission. A supervisor inherits the
 // niceness and hard limits of whoever starts it, and cannot undo them. So each confinement that has queued
 // a job gets a watcher of its own, and the others leave that job to it. With a single watcher, one
 // `nice handcar run` or `ulimit -v` would pass its limits on to every job that it later admitted.
 
 // keepWatcher starts a watcher if jobs wait and there is none, or none with this process's confinement.
 func (c *queueTx) keepWatcher() error {
-	queued, err := c.AnyQueued()
-	if err != nil || !queued {
+	needed, err := c.NeedsWatcher()
+	if err != nil || !needed {
 		return err
 	}
 	var held []*os.File
@@ -50,9 +50,9 @@ func (r *Runner) watchQueue(lockCount int, confinement string) error {
 		began := time.Now()
 		_ = r.updateQueue(func(c *queueTx) error {
 			began = time.Now() // waiting for the write lock is no work
-			queued, err := c.AnyQueued()
+			needed, err := c.NeedsWatcher()
 			// One that was reniced as it started would leave its own jobs to itself for ever.
-			if err != nil || queued && !c.Outdated() && confinement == proc.Confinement() {
+			if err != nil || needed && !c.Outdated() && confinement == proc.Confinement() {
 				return err
 			}
 			// The locks go inside the transaction, so whoever queues a job next starts a new watcher.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"syscall"
 
+	"handcar/spec"
 	"handcar/store"
 )
 
@@ -21,6 +22,11 @@ func Watcher(home store.Home) string { return home.Lock("watcher") }
 // ConfinedWatcher is held by the watcher that has this confinement.
 func ConfinedWatcher(home store.Home, confinement string) string {
 	return home.Lock("watcher-" + confinement)
+}
+
+// Controller is held by a sweep's controller.
+func Controller(home store.Home, sweep spec.ID) string {
+	return home.Lock("sweep-" + sweep.Namespace + "." + sweep.Name)
 }
 
 // Take fails with EWOULDBLOCK if the lock is held.

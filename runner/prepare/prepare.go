@@ -116,7 +116,7 @@ func (b *Batch) add(manifest *spec.Manifest) (*Job, error) {
 	}
 	job := &Job{
 		Batch: b, Manifest: manifest, Dir: store.JobDir(dir), Redactor: spec.NewRedactor(spec.Job{}, b.Environ),
-		Config: RunConfig{Environ: b.Environ, Dir: b.Dir, NoMounts: b.Host.NoMounts},
+		Config: RunConfig{Environ: b.Environ, Dir: b.Dir, NoMounts: b.Host.NoMounts, Umask: ownUmask(), SweepTemplate: manifest.SweepTemplate()},
 	}
 	b.Jobs = append(b.Jobs, job)
 	return job, errors.Join(os.Mkdir(job.Dir.Private(""), 0o700), os.Mkdir(job.Dir.Logs(), 0o700))

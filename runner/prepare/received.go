@@ -57,7 +57,7 @@ func (r *received) fill(j *Job) error {
 	frozen := r.jobs[j.Manifest]
 	j.Config.Code, j.Config.Fetches = frozen.Config.Code, frozen.Config.Fetches
 	j.Record.Script, j.Record.Parent, j.Record.Inputs, j.Record.Seeded = frozen.Script, frozen.Parent, frozen.Inputs, frozen.Seeded
-	j.Record.TransferID = r.transfer.ID
+	j.Record.TransferID, j.Config.SweepTemplate = r.transfer.ID, frozen.Config.SweepTemplate
 	if err := os.WriteFile(project.ManifestFile(j.Dir.Private("")), r.transfer.Manifests[frozen.ProjectManifest], 0o600); err != nil {
 		return err
 	}

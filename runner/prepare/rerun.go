@@ -36,6 +36,8 @@ type Rerun struct {
 	Relock bool
 	// Retry is set when the rerun is wanted only in place of the parent, a sweep's trial.
 	Retry *Retry
+	// Next asks for a new trial of the parent's sweep in place of a rerun.
+	Next *NextTrial
 }
 
 // Retry makes a backend refuse a rerun, in the transaction that would take it, with runner.ErrTrialTaken or
@@ -68,6 +70,9 @@ func recall(s *store.Store, again *Rerun) (p *parentJob, err error) {
 	if err := json.Unmarshal(p.config.Manifest, p.manifest); err != nil {
 		return nil, err
 	}
+	if again.Next != nil {
+		return p, p.takeTemplate(s)
+	}
 	return p, p.applyChanges()
 }
 
@@ -91,6 +96,9 @@ func (p *parentJob) readConfig(s *store.Store) (err error) {
 func (p *parentJob) environ(current []string) []string {
 	if !p.ranHere {
 		return current
+	}
+	if p.Next != nil {
+		return p.config.Environ
 	}
 	return RefreshEnviron(p.config.Environ, current)
 }
@@ -132,7 +140,9 @@ func (p *parentJob) resolve(j *Job, catalog spec.Catalog) (job spec.Job, err err
 
 func (p *parentJob) fill(j *Job) error {
 	j.Record.Parent, j.Record.Script, j.Config.Imported = p.Parent.Name, p.Parent.Script, p.config.Imported
-	if j.noteChanges(p); p.Current {
+	if j.Config.SweepTemplate = p.config.SweepTemplate; p.Next != nil {
+		j.Record.Parent, j.Config.Umask = "", p.config.Umask
+	} else if j.noteChanges(p); p.Current {
 		return j.takeCurrentProject(p)
 	}
 	for _, part := range []func(*parentJob) error{j.repeatCode, j.repeatEnvironment, j.repeatFetches} {

@@ -29,6 +29,8 @@ type RunConfig struct {
 	Venv venv.Plan        `json:"venv"`
 	// Fetches holds, by step, the request of each initializer that has no command of its own.
 	Fetches map[string]initializer.Request `json:"fetches,omitempty"`
+	// SweepTemplate lets any of a sweep's trials stand as the parent of later ones.
+	SweepTemplate json.RawMessage `json:"sweepTemplate,omitempty"`
 	// NoMounts is the host's setting at submit.
 	NoMounts bool `json:"noMounts,omitempty"`
 	// Imported says that Dir and the project's path came from an archive, which must not choose what is read here.
@@ -61,7 +63,6 @@ func (c *RunConfig) Write(dir store.JobDir) (flushed func() error, err error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Umask = ownUmask()
 	if err := json.NewEncoder(file).Encode(c); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}

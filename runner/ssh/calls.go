@@ -141,6 +141,10 @@ func (h *Host) Trials(ctx context.Context, sweep store.Sweep) ([]store.Trial, er
 
 func (h *Host) CountStop(ctx context.Context, id spec.ID) error { return h.tell(ctx, "CountStop", id) }
 
+func (h *Host) ExtendSweep(ctx context.Context, id spec.ID, more runner.Extension) error {
+	return h.once(ctx, "ExtendSweep", []any{id, more})
+}
+
 func (h *Host) Revision(ctx context.Context) (string, error) { return ask[string](ctx, h, "Revision") }
 
 func (h *Host) Capacity(ctx context.Context) (host.Config, error) {

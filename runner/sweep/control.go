@@ -32,7 +32,7 @@ func Stop(ctx context.Context, r runner.Backend, id spec.ID, grace *time.Duratio
 	return stopped, r.Halt(ctx, stopped, store.Stopped, grace)
 }
 
-// Retry reruns the trials that have one of these statuses, Failed or Stopped. Each new job takes
+// Retry reruns the trials that have one of these statuses, Failed or Stopped, but none that was stopped early. Each new job takes
 // its trial's place in the ranking. It passes over a trial that someone else reruns first, and ends with
 // runner.ErrSweepStopped if the sweep is stopped before it is through.
 func Retry(ctx context.Context, r runner.Backend, id spec.ID, environ []string, statuses ...store.Status) (jobs []store.Job, err error) {
@@ -41,7 +41,7 @@ func Retry(ctx context.Context, r runner.Backend, id spec.ID, environ []string, 
 		return nil, err
 	}
 	for _, trial := range ranking.Trials {
-		if !slices.Contains(statuses, trial.Status) {
+		if !slices.Contains(statuses, trial.Status) || trial.StoppedEarly {
 			continue
 		}
 		provenance.FillMissing(&trial.Job.Provenance, ranking.Shared.Provenance)

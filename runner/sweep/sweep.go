@@ -1,6 +1,9 @@
-// Package sweep ranks, stops and retries the trials of a search, on any backend. Only a Complete trial with a finite
-// value gets a rank, so one that failed, diverged or has yet to finish never wins. While the
-// value of a Complete trial is in doubt, none does.
+// Package sweep decides a search's trials from their results, and ranks them. It only submits, reads and stops jobs.
+//
+// Rank, Stop and Retry work on any backend. Only a Complete trial with a finite value gets a rank, so one that
+// failed, diverged, was stopped early or has yet to finish never wins. While the value of a Complete trial is in doubt, none does.
+//
+// A Controller runs beside the jobs. It stops hopeless trials by the rule of Halving, and submits the trials that NextPoint chooses.
 package sweep
 
 import (
@@ -9,6 +12,7 @@ import (
 	"slices"
 
 	"handcar/runner"
+	"handcar/runner/results"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -18,11 +22,13 @@ type Summary struct {
 	store.Sweep
 	// Counts holds the number of trials in each status.
 	Counts map[store.Status]int `json:"counts"`
-	// Finished is set when every trial has ended. Until then Winner only leads.
+	// StoppedEarly is how many of the Stopped trials were found hopeless.
+	StoppedEarly int `json:"stoppedEarly,omitempty"`
+	// Finished is set when every trial has ended, and no more will come. Until then Winner only leads.
 	Finished bool `json:"finished"`
 	// Doubt says why no trial has a rank: a Complete one's value cannot be told, and might be the best.
 	Doubt string `json:"doubt,omitempty"`
-	// Winner is null while no trial has a rank.
+	// Winner is null while no trial has a rank. With repeats, it is the first trial of the best setting.
 	Winner *Trial `json:"winner"`
 }
 
@@ -36,13 +42,19 @@ type Ranking struct {
 type Trial struct {
 	store.Trial
 	// Rank counts from 1, and is null for a trial that cannot win. The lower number wins a tie.
+	// The repeats of a setting share a rank.
 	Rank *int `json:"rank"`
 	// Value is the trial's last or best value of the objective, or null if it has reported none or there is a Doubt.
 	Value *store.Value `json:"value"`
-	// Job is the trial's record, which List leaves empty. It is read after the ranking and may be ahead
-	// of it, so it is for display only.
+	// Mean and Spread, the sample standard deviation, are over the repeats of a ranked setting.
+	Mean   *store.Value `json:"mean,omitempty"`
+	Spread *store.Value `json:"spread,omitempty"`
+	// Job is the trial's record, which List leaves empty. It is read after the ranking and may be ahead of it.
 	Job store.Job `json:"-"`
 }
+
+// Score is what the trial is ranked by.
+func (t Trial) Score() *store.Value { return cmp.Or(t.Mean, t.Value) }
 
 // List returns the sweeps of a namespace, or with "" of all, newest first.
 func List(ctx context.Context, r runner.Backend, namespace string) ([]Summary, error) {
@@ -99,35 +111,59 @@ func Jobs(id spec.ID) store.Filter {
 	return store.Filter{Namespace: id.Namespace, Labels: map[string]string{spec.SweepLabel: id.Name}}
 }
 
-func rank(sweep store.Sweep, trials []store.Trial) Ranking {
-	r := Ranking{Summary: Summary{Sweep: sweep, Counts: map[store.Status]int{}, Finished: true}}
-	if i := slices.IndexFunc(trials, func(t store.Trial) bool { return t.Status == store.Complete && t.Doubt != "" }); i >= 0 {
-		r.Doubt = "in " + trials[i].Name + ", " + trials[i].Doubt
+func rank(sweep store.Sweep, stored []store.Trial) Ranking {
+	r := Ranking{Summary: Summary{Sweep: sweep, Counts: map[store.Status]int{}, Finished: !sweep.Growing()}}
+	if i := slices.IndexFunc(stored, func(t store.Trial) bool { return t.Status == store.Complete && t.Doubt != "" }); i >= 0 {
+		r.Doubt = "in " + stored[i].Name + ", " + stored[i].Doubt
 	}
+	trials := make([]Trial, len(stored))
+	for i, trial := range stored {
+		if r.Counts[trial.Status]++; trial.StoppedEarly {
+			r.StoppedEarly++
+		}
+		r.Finished = r.Finished && trial.Status.Finished()
+		trials[i] = Trial{Trial: trial, Value: valueOf(trial, sweep.Objective)}
+	}
+	var ranked [][]Trial
 	var rest []Trial
-	for _, stored := range trials {
-		r.Counts[stored.Status]++
-		r.Finished = r.Finished && stored.Status.Finished()
-		trial := Trial{Trial: stored, Value: valueOf(stored, sweep.Objective)}
-		if r.Doubt == "" && trial.Status == store.Complete && trial.Value != nil && trial.Value.Finite() {
-			r.Trials = append(r.Trials, trial)
+	for _, group := range bySetting(sweep.Sweep, trials, func(t Trial) int { return t.Number }) {
+		if r.Doubt == "" && summarise(group, sweep.Repeats()) {
+			ranked = append(ranked, group)
 		} else {
-			rest = append(rest, trial)
+			rest = append(rest, group...)
 		}
 	}
-	slices.SortStableFunc(r.Trials, func(a, b Trial) int {
-		if sweep.Objective.Direction == spec.Maximize {
-			a, b = b, a
-		}
-		return cmp.Compare(*a.Value, *b.Value)
+	slices.SortStableFunc(ranked, func(a, b []Trial) int {
+		return cmp.Compare(lossOf(sweep.Objective, *a[0].Score()), lossOf(sweep.Objective, *b[0].Score()))
 	})
-	for i := range r.Trials {
-		r.Trials[i].Rank = new(i + 1)
+	for i, group := range ranked {
+		for _, trial := range group {
+			trial.Rank = new(i + 1)
+			r.Trials = append(r.Trials, trial)
+		}
 	}
-	if r.Trials = append(r.Trials, rest...); len(r.Trials) > len(rest) {
+	if r.Trials = append(r.Trials, rest...); len(ranked) > 0 {
 		r.Winner = &r.Trials[0]
 	}
 	return r
+}
+
+// summarise reports whether a setting can be ranked, and gives its trials their mean if there are several.
+// A mean over fewer repeats would favour the setting whose bad runs crashed.
+func summarise(group []Trial, repeats int) bool {
+	var values []store.Value
+	for _, trial := range group {
+		if trial.Status == store.Complete && trial.Value != nil && trial.Value.Finite() {
+			values = append(values, *trial.Value)
+		}
+	}
+	if len(values) == repeats && repeats > 1 {
+		mean, spread := results.MeanAndSpread(values)
+		for i := range group {
+			group[i].Mean, group[i].Spread = &mean, &spread
+		}
+	}
+	return len(values) == repeats
 }
 
 func valueOf(trial store.Trial, objective spec.Objective) *store.Value {

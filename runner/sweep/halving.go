@@ -1,0 +1,117 @@
+package sweep
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"handcar/spec"
+	"handcar/store"
+)
+
+// Defaults of early stopping.
+const (
+	defaultFactor = 4
+	// The first rung lies this far into a whole training, and no rung lies beyond the last.
+	firstRungShare, lastRungShare = 1.0 / 27, 0.75
+)
+
+// Halving is the rule of asynchronous successive halving (ASHA). Rungs are counts of the objective's reports,
+// each a factor above the last. A trial passes a rung if it is among the best of those that have reached it so far.
+//
+// The verdicts follow from the trials' curves alone, and not from when anyone looked at them. So they need not
+// be stored, and a seed gives the same search however soon a losing trial is really stopped.
+type Halving struct {
+	objective spec.Objective
+	factor    float64
+	// firstRung is 0 while nothing can be judged.
+	firstRung, lastRung int
+}
+
+// NewHalving returns a sweep's rule. length is the number of reports in a whole training, or 0 if none has ended yet.
+func NewHalving(s spec.Sweep, length int) Halving {
+	if s.StopEarly == nil {
+		return Halving{}
+	}
+	h := Halving{objective: s.Objective, factor: cmp.Or(s.StopEarly.Factor, defaultFactor), firstRung: s.StopEarly.FirstRung, lastRung: math.MaxInt}
+	if length > 0 {
+		h.firstRung = cmp.Or(h.firstRung, max(1, int(math.Round(firstRungShare*float64(length)))))
+		// Stopping a trial that is nearly done saves little, and may cut short the saving of its model.
+		h.lastRung = min(max(h.firstRung, int(lastRungShare*float64(length))), length-1)
+	}
+	return h
+}
+
+// Mark is how a trial stood at a rung.
+type Mark struct {
+	Rung  int
+	Value store.Value
+	Time  store.Time
+}
+
+// Marks returns how a curve stood at each rung that it has reached.
+func (h Halving) Marks(curve []store.Point) (marks []Mark) {
+	for rung := h.firstRung; rung > 0 && rung <= min(len(curve), h.lastRung); rung = max(rung+1, int(min(float64(rung)*h.factor, math.MaxInt32))) {
+		marks = append(marks, Mark{rung, h.valueAt(curve[:rung]), curve[rung-1].Time})
+	}
+	return marks
+}
+
+// valueAt takes the mean of the last tenth, since a value that is reported for each batch is mostly noise.
+func (h Halving) valueAt(curve []store.Point) (value store.Value) {
+	if h.objective.Use == spec.UseBest {
+		return slices.MinFunc(curve, func(a, b store.Point) int {
+			return cmp.Compare(lossOf(h.objective, a.Value), lossOf(h.objective, b.Value))
+		}).Value
+	}
+	recent := curve[len(curve)-max(1, len(curve)/10):]
+	for _, point := range recent {
+		value += point.Value / store.Value(len(recent))
+	}
+	return value
+}
+
+// lossOf is lower for a better value, and infinite for one that is not finite.
+func lossOf(objective spec.Objective, value store.Value) float64 {
+	if !value.Finite() {
+		return math.Inf(1)
+	}
+	return objective.Loss(float64(value))
+}
+
+// Defeat is the rung that a trial did not pass.
+type Defeat struct {
+	Mark
+	// Place is the trial's among the Rivals that had reached the rung, itself included.
+	Place, Rivals int
+}
+
+// Defeats judges trials by their marks. Both maps are by trial number.
+func (h Halving) Defeats(marks map[int][]Mark) map[int]Defeat {
+	defeats := map[int]Defeat{}
+	for level := 0; ; level++ {
+		var arrivals []int
+		for number, reached := range marks {
+			if _, out := defeats[number]; !out && level < len(reached) {
+				arrivals = append(arrivals, number)
+			}
+		}
+		if len(arrivals) == 0 {
+			return defeats
+		}
+		slices.SortFunc(arrivals, func(a, b int) int { return cmp.Or(cmp.Compare(marks[a][level].Time, marks[b][level].Time), a-b) })
+		var losses []float64
+		for _, number := range arrivals {
+			mark := marks[number][level]
+			loss := lossOf(h.objective, mark.Value)
+			better, _ := slices.BinarySearch(losses, loss)
+			if losses = slices.Insert(losses, better, loss); better >= max(1, int(float64(len(losses))/h.factor)) || !mark.Value.Finite() {
+				defeats[number] = Defeat{mark, better + 1, len(losses)}
+			}
+		}
+	}
+}
+
+func (h Halving) sameRungs(other Halving) bool {
+	return h.firstRung == other.firstRung && h.lastRung == other.lastRung && h.factor == other.factor
+}

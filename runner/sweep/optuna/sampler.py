@@ -1,0 +1,45 @@
+"""Answers each line of its input, a question as in optuna.go, with the point to try next."""
+
+import json
+import sys
+import warnings
+from typing import Any
+
+import optuna  # type: ignore[import-not-found]
+
+# So many results come from random points, before there is anything to learn from.
+STARTUP_TRIALS = 5
+
+
+def answer(question: dict[str, Any]) -> list[float]:
+    space = {
+        str(i): optuna.distributions.CategoricalDistribution(range(choices))
+        if choices
+        else optuna.distributions.FloatDistribution(0, 1)
+        for i, choices in enumerate(question["choices"])
+    }
+    # The constant liar keeps a new point away from those that are still running.
+    sampler = optuna.samplers.TPESampler(
+        seed=question["seed"], n_startup_trials=STARTUP_TRIALS, constant_liar=True
+    )
+    study = optuna.create_study(sampler=sampler)
+    for result in question["results"] or []:
+        complete, reports = result["state"] == "COMPLETE", result["reports"]
+        study.add_trial(
+            optuna.trial.create_trial(
+                state=optuna.trial.TrialState[result["state"]],
+                params=dict(zip(space, result["point"])),
+                distributions=space,
+                value=result["loss"] if complete else None,
+                intermediate_values={reports: result["loss"]} if reports else {},
+            )
+        )
+    chosen = study.ask(space).params
+    return [chosen[name] for name in space]
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    for line in sys.stdin:
+        print(json.dumps(answer(json.loads(line))), flush=True)
