@@ -115,12 +115,13 @@ func (j *optimizationJob) template(o origin) (*Manifest, error) {
 	return m, nil
 }
 
-// readAnnotations takes what Kubeflow has no field for. Each stands for the flag of its name.
+// readAnnotations takes what Kubeflow has no field for.
 func (j *optimizationJob) readAnnotations(o origin, s *Sweep) error {
 	return noteReaders{
-		notePrefix + "use":       into(&s.Objective.Use, ParseUse),
-		notePrefix + "budget":    into(&s.BudgetSeconds, ParseBudget),
-		notePrefix + "keep-best": into(&s.KeepBest, wholeNumber(1, MaxTrials)),
+		notePrefix + "use":           into(&s.Objective.Use, ParseUse),
+		notePrefix + "other-metrics": into(&s.Objective.Others, parseLines),
+		notePrefix + "budget":        into(&s.BudgetSeconds, ParseBudget),
+		notePrefix + "keep-best":     into(&s.KeepBest, wholeNumber(1, MaxTrials)),
 		notePrefix + "search": func(text string) error {
 			if text != Bayes || s.Algorithm == Grid {
 				return errors.New("it can only be bayes, which takes the place of a random search; spec.searchAlgorithm chooses the others")

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -68,6 +69,8 @@ type Objective struct {
 	Use string `json:"use"`
 	// Target is a value that is good enough to end the sweep.
 	Target *float64 `json:"target,omitempty"`
+	// Others are metrics that are picked from the output too, and rank nothing.
+	Others []string `json:"others,omitempty"`
 }
 
 // Loss turns a value of the objective so that lower is better.
@@ -124,9 +127,11 @@ func (s *Sweep) expand(template *Manifest) error {
 	if err := s.checkTemplate(template); err != nil {
 		return err
 	}
-	metric, picks := s.Objective.Metric, lines(template.Annotations[noteMetric])
-	if metric != "" && !slices.ContainsFunc(picks, func(pick string) bool { return strings.HasPrefix(pick+"=", metric+"=") }) {
-		template.annotate(noteMetric, strings.Join(append(picks, metric), "\n"))
+	for _, metric := range append([]string{s.Objective.Metric}, s.Objective.Others...) {
+		picks := lines(template.Annotations[noteMetric])
+		if metric != "" && !slices.ContainsFunc(picks, func(pick string) bool { return strings.HasPrefix(pick+"=", metric+"=") }) {
+			template.annotate(noteMetric, strings.Join(append(picks, metric), "\n"))
+		}
 	}
 	s.Namespace, s.template, s.Jobs = template.namespace(), template, nil
 	count := s.NumTrials
@@ -166,6 +171,35 @@ func (s *Sweep) checkTemplate(m *Manifest) error {
 	return nil
 }
 
+// Validate refuses a definition that no submit gives, as one from an archive may be.
+func (s *Sweep) Validate() error {
+	last := Parameter{}
+	for _, last = range s.Parameters {
+		isRange := last.Min != nil && last.Max != nil && *last.Min < *last.Max
+		if (last.Min != nil || last.Integer) && !isRange || !isRange && last.Normal == nil && len(last.Choices) == 0 {
+			return fmt.Errorf("the parameter %q has neither values nor a range", last.Name)
+		}
+	}
+	_, err := parseAlgorithm(s.Algorithm)
+	switch {
+	case err != nil:
+	case len(s.Parameters) == 0 || s.Algorithm != Grid && s.Seed == nil:
+		err = errors.New("it lacks its parameters or its seed")
+	case s.Repeat != "" && (last.Name != s.Repeat || len(last.Choices) == 0):
+		err = fmt.Errorf("it has no values of %q to repeat with", s.Repeat)
+	case s.NumTrials < 1 || s.NumTrials > MaxTrials:
+		err = fmt.Errorf("it has %d trials", s.NumTrials)
+	default:
+		_, err = ParseUse(s.Objective.Use)
+	}
+	return err
+}
+
+// TrialName is the name of the trial with this number.
+func (s *Sweep) TrialName(number int) string {
+	return fmt.Sprintf("%s-%0*d", s.Name, s.digits(), number)
+}
+
 // Rename names the sweep, and its trials after it.
 func (s *Sweep) Rename(name string) error {
 	if longest := validation.DNS1035LabelMaxLength - 1 - s.digits(); len(name) > longest || checkJobName(name) != nil {
@@ -186,7 +220,7 @@ func (s *Sweep) enrol(trial *Manifest, number int) {
 	if trial.Labels == nil {
 		trial.Labels = map[string]string{}
 	}
-	trial.Name, trial.Labels[SweepLabel] = fmt.Sprintf("%s-%0*d", s.Name, s.digits(), number), s.Name
+	trial.Name, trial.Labels[SweepLabel] = s.TrialName(number), s.Name
 }
 
 // sweepTemplate is all that it takes to make another trial. It may hold credentials.

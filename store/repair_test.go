@@ -45,11 +45,11 @@ func fullHome(t *testing.T) store.Home {
 	var sweep store.Sweep
 	record(t, s, "trial-1", func(tx *store.Tx, job store.Job) (err error) {
 		sweep, err = tx.AddSweep(spec.Sweep{ID: queued("tune").ID, Objective: spec.Objective{Metric: "loss"}})
-		return errors.Join(err, tx.AddTrial(sweep, job, store.Trial{Number: 1, Parameters: map[string]string{"lr": "1"}, Point: spec.Point{0.25}}))
+		return errors.Join(err, tx.AddTrial(sweep, job, 1, spec.Point{0.25}))
 	})
 	record(t, s, "trial-2", func(tx *store.Tx, job store.Job) error {
 		sweep.Shared.Settled = true
-		return errors.Join(tx.SaveShared(sweep), tx.AddTrial(sweep, job, store.Trial{Number: 2, Parameters: map[string]string{"lr": "2"}}))
+		return errors.Join(tx.SaveShared(sweep), tx.AddTrial(sweep, job, 2, nil))
 	})
 	require.NoError(t, s.Close())
 	return s.Home

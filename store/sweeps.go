@@ -68,7 +68,7 @@ type Trial struct {
 	Parameters map[string]string `json:"parameters"`
 	// StoppedEarly tells a trial that its sweep found hopeless from one that was stopped otherwise.
 	StoppedEarly bool `json:"stoppedEarly,omitempty"`
-	// Point is nil for a trial that an earlier release submitted.
+	// Point is nil for a trial that was imported, or that an earlier release submitted.
 	Point spec.Point `json:"-"`
 	// Doubt says why the objective must not be ranked, as when its name fits two series.
 	Doubt    string `json:"doubt,omitempty"`
@@ -197,17 +197,21 @@ func (tx *Tx) backUpSweep(sweep Sweep) error {
 	return err
 }
 
-// AddTrial makes the job a trial of the sweep, with the number, parameters and point of trial.
-func (tx *Tx) AddTrial(sweep Sweep, job Job, trial Trial) error {
-	parameters, err := json.Marshal(trial.Parameters)
+// AddTrial makes the job a trial of the sweep. Its parameters are those that its record shows.
+func (tx *Tx) AddTrial(sweep Sweep, job Job, number int, at spec.Point) error {
+	values := map[string]string{}
+	for _, p := range sweep.Parameters {
+		values[p.Name] = job.Env[p.Variable()]
+	}
+	parameters, err := json.Marshal(values)
 	if err != nil {
 		return err
 	}
-	point, err := json.Marshal(trial.Point)
+	point, err := json.Marshal(at)
 	if err != nil {
 		return err
 	}
-	_, err = tx.exec(`INSERT INTO trials VALUES (?, ?, ?, ?, ?)`, job.Serial, sweep.serial, trial.Number, string(parameters), string(point))
+	_, err = tx.exec(`INSERT INTO trials VALUES (?, ?, ?, ?, ?)`, job.Serial, sweep.serial, number, string(parameters), string(point))
 	return err
 }
 

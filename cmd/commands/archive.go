@@ -33,7 +33,7 @@ type exportOptions struct {
 func exportCommand(ios *streams) *cli.Command {
 	opts := &exportOptions{}
 	return &cli.Command{
-		Name: "export", Usage: "write a job, with all that a rerun needs, as one tar file", ArgsUsage: "NAME --to FILE",
+		Name: "export", Usage: "write a job or a whole sweep, with all that a rerun needs, as one tar file", ArgsUsage: "NAME --to FILE",
 		Description: "The archive holds the code, lock, wheels, installer, dataset, model, logs and metrics, and no credentials.",
 		Flags: []cli.Flag{
 			opts.namespaceFlag(), textFlag(&opts.to, "to", "write the archive to `FILE`, or - for standard output"),
@@ -53,14 +53,22 @@ func runExport(ctx context.Context, ios *streams, conn *connection, opts *export
 	if dest == "" || dest == standardStream && isTerminal(ios.stdout) {
 		return spec.Invalid("say where the archive goes, as in `handcar export %s --to job.tar`", opts.name)
 	}
-	job, err := conn.job(ctx, opts.name)
-	if err != nil {
+	id := conn.id(opts.name)
+	job, err := conn.backend.Job(ctx, id)
+	export := func(to io.Writer) (archive.Exported, error) {
+		return archive.Export(ctx, conn.local.Store, job, opts.ExportOptions, to)
+	}
+	if whole, absent := conn.local.Store.Sweep(id); notFound(err) && absent == nil {
+		export = func(to io.Writer) (archive.Exported, error) {
+			return archive.ExportSweep(ctx, conn.local.Store, whole, opts.ExportOptions, to)
+		}
+	} else if err != nil {
 		return err
 	}
 	var summary archive.Exported
 	write := func(to io.Writer) (err error) {
 		opts.Environ, opts.Log = os.Environ(), ios.stderr
-		summary, err = archive.Export(ctx, conn.local.Store, job, opts.ExportOptions, to)
+		summary, err = export(to)
 		return err
 	}
 	if dest == standardStream {
@@ -70,7 +78,7 @@ func runExport(ctx context.Context, ios *streams, conn *connection, opts *export
 	}
 	if err == nil {
 		ios.remarkEach(summary.Notices)
-		ios.remark("exported %s to %s: %s, %s", reference(job.ID), dest, english.Plural(summary.Files, "file", ""), size(summary.Bytes))
+		ios.remark("exported %s to %s: %s, %s", reference(id), dest, english.Plural(summary.Files, "file", ""), size(summary.Bytes))
 	}
 	return err
 }
@@ -113,9 +121,9 @@ type importOptions struct {
 func importCommand(ios *streams) *cli.Command {
 	opts := &importOptions{}
 	return &cli.Command{
-		Name: "import", Usage: "check an archive, record its job and print the job's name", ArgsUsage: "FILE",
+		Name: "import", Usage: "check an archive, record its job or sweep and print the name", ArgsUsage: "FILE",
 		Description: "FILE may be - for standard input. Nothing runs until `handcar rerun NAME`.",
-		Flags:       []cli.Flag{opts.namespaceFlag(), textFlag(&opts.name, "name", "call the job `NAME` (default: the name that it had)"), outputFlag(&opts.format)},
+		Flags:       []cli.Flag{opts.namespaceFlag(), textFlag(&opts.name, "name", "call the job or sweep `NAME` (default: the name that it had)"), outputFlag(&opts.format)},
 		Before:      operands(&opts.file),
 		Action:      action(ios, opts, runImport),
 	}
@@ -146,6 +154,13 @@ func runImport(ctx context.Context, ios *streams, conn *connection, opts *import
 	job, err := archive.Import(conn.local.Store, from, spec.ID{Namespace: conn.namespace, Name: opts.name})
 	if err != nil {
 		return err
+	}
+	whole, err := conn.local.Store.SweepOf(job)
+	if err != nil {
+		return err
+	}
+	if whole != nil {
+		return ios.show(opts.format, whole, func() { ios.printf("%s\n", whole.Name) })
 	}
 	return ios.show(opts.format, job, func() { ios.printf("%s\n", job.Name) })
 }

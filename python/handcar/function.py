@@ -15,8 +15,15 @@ def file_name(func: Callable[..., Any]) -> str:
     return f"function-{func.__name__}.py"
 
 
-def program(func: Callable[..., Any], arguments: dict[str, Any] | None) -> str:
-    """Returns the function's source, and a call of it with these keyword arguments."""
+def program(
+    func: Callable[..., Any],
+    arguments: dict[str, Any] | None,
+    from_variables: dict[str, str] | None = None,
+) -> str:
+    """Returns the function's source, and a call of it with these keyword arguments.
+
+    Those in from_variables get the text of the environment variable named there.
+    """
     source = _source(func)
     if source[0].isspace():
         source = (
@@ -26,7 +33,10 @@ def program(func: Callable[..., Any], arguments: dict[str, Any] | None) -> str:
         source = "from __future__ import annotations\n" + source
     for name, value in (arguments or {}).items():
         _check_literal(name, value)
-    keywords = f"**{dict(arguments)!r}" if arguments else ""
+    entries = [f"{name!r}: {value!r}" for name, value in (arguments or {}).items()]
+    for name, variable in (from_variables or {}).items():
+        entries.append(f"{name!r}: __import__('os').environ[{variable!r}]")
+    keywords = "**{" + ", ".join(entries) + "}" if entries else ""
     # The guard lets multiprocessing's workers import the file.
     return f'{source}\n\nif __name__ == "__main__":\n    {func.__name__}({keywords})\n'
 

@@ -58,30 +58,40 @@ type exporter struct {
 // Export writes a finished job, and all that a rerun needs, as an archive without credentials. It writes
 // nothing before all of it has been searched.
 func Export(ctx context.Context, s *store.Store, job store.Job, options ExportOptions, to io.Writer) (Exported, error) {
-	if !job.Status.Finished() {
-		return Exported{}, spec.Invalid("job %s is %s, and only a finished job can be exported; `handcar wait` for it, or stop it", job.Name, job.Status)
-	}
 	release, err := s.Home.HoldFiles()
 	if err != nil {
 		return Exported{}, err
 	}
 	defer release()
+	e, err := gatherJob(ctx, s, job, options)
+	if err != nil {
+		return Exported{}, err
+	}
+	return writeExport(to, e.members, e.notices)
+}
+
+func gatherJob(ctx context.Context, s *store.Store, job store.Job, options ExportOptions) (*exporter, error) {
+	if !job.Status.Finished() {
+		return nil, spec.Invalid("job %s is %s, and only a finished job can be exported; `handcar wait` for it, or stop it", job.Name, job.Status)
+	}
 	options.Keep, options.Mask = cleaned(options.Keep), cleaned(options.Mask)
 	e := &exporter{
 		Store: s, ExportOptions: options, archiveRecord: archiveRecord{Job: job},
 		notices: []string{}, findings: map[string]finding{}, usedPaths: map[string]bool{},
 	}
-	if err := e.gather(ctx); err != nil {
-		if errors.Is(err, files.ErrMissing) {
-			err = fmt.Errorf("%w; `handcar rerun --prepare-only %s` fetches again what its sources still have", err, job.ID)
-		}
-		return Exported{}, err
+	err := e.gather(ctx)
+	if errors.Is(err, files.ErrMissing) {
+		err = fmt.Errorf("%w; `handcar rerun --prepare-only %s` fetches again what its sources still have", err, job.ID)
 	}
-	header, err := Write(to, e.members)
+	return e, err
+}
+
+func writeExport(to io.Writer, members []Member, notices []string) (Exported, error) {
+	header, err := Write(to, members)
 	if errors.Is(err, files.ErrCorrupt) {
 		err = fmt.Errorf("the stored copy of %w; run `handcar doctor`", err)
 	}
-	return Exported{header.Files, header.Bytes, e.notices}, err
+	return Exported{header.Files, header.Bytes, notices}, err
 }
 
 func cleaned(paths []string) []string {

@@ -34,7 +34,7 @@ const (
 	roomPerFile = 4 << 10
 )
 
-// importer is an archive on its way in. Until all of it has been checked, it lies only in two temporary
+// importer is a job on its way in. Until all of it has been checked, it lies only in two temporary
 // folders: one becomes the job's, and the other is a file store of its own.
 type importer struct {
 	*store.Store
@@ -46,12 +46,15 @@ type importer struct {
 	// stored has the content of each member that is in staged and has not yet been accounted for.
 	stored map[string]files.Content
 	pinned provenance.Pins
+	// inherited names those of them that came with an earlier trial of the same sweep, and may be left over.
+	inherited map[string]bool
 	// recorded is set once job.json has been read.
 	recorded bool
 }
 
-// Import records the job of an archive as a finished one, under its own name unless id has one. It
-// runs nothing and trusts nothing; an archive that it refuses, with a spec.InputError, leaves no trace.
+// Import records the job of an archive as a finished one, under its own name unless id has one. Of a sweep's
+// archive it records the sweep so, and returns the first trial. It runs nothing and trusts nothing; an archive
+// that it refuses, with a spec.InputError, leaves no trace.
 func Import(r *store.Store, from io.Reader, id spec.ID) (job store.Job, err error) {
 	if err := spec.ValidateID(spec.ID{Namespace: id.Namespace, Name: cmp.Or(id.Name, "any")}); err != nil {
 		return job, err
@@ -61,24 +64,17 @@ func Import(r *store.Store, from io.Reader, id spec.ID) (job store.Job, err erro
 		return job, err
 	}
 	defer release()
-	dir, err := os.MkdirTemp(r.Home.Temp(), "import-")
-	if err != nil {
+	all := &importBatch{Store: r, id: id, common: map[string]files.Content{}}
+	if all.temp, err = os.MkdirTemp(r.Home.Temp(), "import-"); err != nil {
 		return job, err
 	}
-	defer os.RemoveAll(dir)
-	a := &importer{Store: r, id: id, dir: store.JobDir(dir), stored: map[string]files.Content{}}
-	if a.staged, err = r.Files.Stage(); err != nil {
+	defer os.RemoveAll(all.temp)
+	if all.staged, err = r.Files.Stage(); err != nil {
 		return job, err
 	}
-	defer a.staged.Discard()
-	if err := errors.Join(os.Mkdir(a.dir.Private(""), 0o700), os.Mkdir(a.dir.Logs(), 0o700), os.MkdirAll(a.dir.Output(), 0o755)); err != nil {
-		return job, err
-	}
-	if err = Read(from, a); err == nil {
-		err = a.checkFiles()
-	}
-	if err == nil {
-		err = a.eachRun(func(store.History) error { return nil })
+	defer all.staged.Discard()
+	if err = Read(from, all); err == nil {
+		err = all.finish()
 	}
 	if taken := new(nameTaken); errors.As(err, taken) {
 		return job, taken.error
@@ -89,7 +85,7 @@ func Import(r *store.Store, from io.Reader, id spec.ID) (job store.Job, err erro
 	if err != nil {
 		return job, err
 	}
-	return a.commit()
+	return all.commit()
 }
 
 // nameTaken is no fault of the archive.
@@ -107,7 +103,7 @@ func (a *importer) checkName(reader store.Reader) error {
 }
 
 // Begin implements Visitor.
-func (a *importer) Begin(header Header) error {
+func (a *importBatch) Begin(header Header) error {
 	if needed, free := header.Bytes+int64(header.Files)*roomPerFile+spareRoom, a.Home.Free(); needed > free {
 		return spec.Invalid("it needs %s and the disk that holds %s has %s free (see `handcar gc`)",
 			humanize.Bytes(uint64(needed)), a.Home, humanize.Bytes(uint64(free)))
@@ -115,10 +111,10 @@ func (a *importer) Begin(header Header) error {
 	return nil
 }
 
-// Take implements Visitor.
+// Take stages one of the job's members.
 func (a *importer) Take(member Member, content io.Reader) (sum string, err error) {
 	folder, rest, _ := strings.Cut(member.Name, "/")
-	if a.recorded && rest != "" && slices.Contains([]string{listsFolder, provenance.PartCode, provenance.PartData, provenance.PartEnvironment, provenance.PartDataset, provenance.PartModel, provenance.PartSeeded}, folder) {
+	if a.recorded && isStored(member.Name) {
 		stored, err := a.staged.Add(content)
 		a.stored[member.Name] = stored
 		return stored.SHA256, err
@@ -208,35 +204,23 @@ func (a *importer) eachRun(visit func(store.History) error) error {
 	return visit(run)
 }
 
-// commit stores the files before the record that refers to them.
-func (a *importer) commit() (job store.Job, err error) {
-	if err := a.checkName(a.Reader); err != nil {
-		return job, err
-	}
-	if err := a.Files.Commit(a.staged); err != nil {
-		return job, err
-	}
-	err = a.Update(store.Synced, func(tx *store.Tx) (err error) {
-		if err := a.checkName(tx.Reader); err != nil {
-			return err
-		}
-		if job, err = tx.Insert(a.Job, a.Submission); err != nil {
-			return err
-		}
-		arrived := store.Event{Reason: store.EventImported, Message: "imported from an archive made on " + job.Host.Name}
-		for _, event := range append(a.Events, arrived) {
-			if err := tx.AddEvent(job, event); err != nil {
-				return err
-			}
-		}
-		if err := a.eachRun(func(run store.History) error { return tx.AddPoints(job, []store.History{run}) }); err != nil {
-			return err
-		}
-		if err := os.Remove(a.dir.Private(metricsMember)); err != nil {
-			return err
-		}
-		_, err = jobdir.Adopt(tx.Home, &a.dir, a.id)
+// record adds the job to the database, and gives it its folder.
+func (a *importer) record(tx *store.Tx) (err error) {
+	if a.Job, err = tx.Insert(a.Job, a.Submission); err != nil {
 		return err
-	})
-	return job, err
+	}
+	arrived := store.Event{Reason: store.EventImported, Message: "imported from an archive made on " + a.Job.Host.Name}
+	for _, event := range append(a.Events, arrived) {
+		if err := tx.AddEvent(a.Job, event); err != nil {
+			return err
+		}
+	}
+	if err := a.eachRun(func(run store.History) error { return tx.AddPoints(a.Job, []store.History{run}) }); err != nil {
+		return err
+	}
+	if err := os.Remove(a.dir.Private(metricsMember)); err != nil {
+		return err
+	}
+	_, err = jobdir.Adopt(tx.Home, &a.dir, a.id)
+	return err
 }

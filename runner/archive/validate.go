@@ -106,9 +106,6 @@ func (a *importer) settleSubmission() error {
 // checkFiles requires that the stored members are exactly those that the record refers to. Nothing
 // may be missing: a hash alone would otherwise be enough to take a file from this machine's store.
 func (a *importer) checkFiles() error {
-	if !a.recorded {
-		return spec.Invalid("it holds no %s", jobMember)
-	}
 	for part, list := range provenance.Lists(a.Job, a.pinned) {
 		if err := a.checkTree(part, list); err != nil {
 			return spec.Invalid("%v", err)
@@ -117,6 +114,7 @@ func (a *importer) checkFiles() error {
 	if err := a.checkBuilds(); err != nil {
 		return spec.Invalid("%v", err)
 	}
+	maps.DeleteFunc(a.stored, func(name string, _ files.Content) bool { return a.inherited[name] })
 	if len(a.stored) > 0 {
 		return spec.Invalid("it holds files that are no part of its job: %s", spec.Some(slices.Sorted(maps.Keys(a.stored))))
 	}

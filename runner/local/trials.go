@@ -69,7 +69,7 @@ func (c *queueTx) insertSweeps(batch *prepare.Batch) error {
 			return err
 		}
 		for i, point := range definition.Points(len(definition.Jobs)) {
-			if err := c.addTrial(stored, prepared[definition.Jobs[i]].Record, i+1, point); err != nil {
+			if err := c.AddTrial(stored, prepared[definition.Jobs[i]].Record, i+1, point); err != nil {
 				return err
 			}
 		}
@@ -79,14 +79,6 @@ func (c *queueTx) insertSweeps(batch *prepare.Batch) error {
 		}
 	}
 	return nil
-}
-
-func (c *queueTx) addTrial(sweep store.Sweep, job store.Job, number int, point spec.Point) error {
-	trial := store.Trial{Number: number, Point: point, Parameters: map[string]string{}}
-	for _, p := range sweep.Parameters {
-		trial.Parameters[p.Name] = job.Env[p.Variable()]
-	}
-	return c.AddTrial(sweep, job, trial)
 }
 
 // insertNextTrial gives out the trial's number in the transaction that records its job, so that a kill at any
@@ -101,7 +93,7 @@ func (c *queueTx) insertNextTrial(j *prepare.Job, again *prepare.Rerun) error {
 	case !sweep.Growing() || again.Next.Number > sweep.NumTrials:
 		return runner.ErrSweepStopped
 	}
-	if err := c.addTrial(*sweep, j.Record, again.Next.Number, again.Next.Point); err != nil {
+	if err := c.AddTrial(*sweep, j.Record, again.Next.Number, again.Next.Point); err != nil {
 		return err
 	}
 	sweep.ToCome = sweep.NumTrials - again.Next.Number

@@ -202,7 +202,14 @@ func (c *Controller) judge(ctx context.Context, s spec.Sweep, trials []Trial) (m
 		}
 		marks[trial.Number] = known
 	}
-	return c.halving.Defeats(marks), nil
+	defeats := c.halving.Defeats(marks)
+	// Trials that ran beside the first are judged late, and a slow starter may have taken the lead by then.
+	for _, trial := range trials {
+		if s.Parallel != 1 && trial.Status.Active() && c.halving.Leads(trial.Number, marks) {
+			delete(defeats, trial.Number)
+		}
+	}
+	return defeats, nil
 }
 
 // wholeLength counts the reports of the first trial that completed with any.

@@ -112,6 +112,20 @@ func (h Halving) Defeats(marks map[int][]Mark) map[int]Defeat {
 	}
 }
 
+// Leads reports whether a trial is ahead of all its rivals at the highest rung that it has reached.
+func (h Halving) Leads(number int, marks map[int][]Mark) bool {
+	level, rivals := len(marks[number])-1, 0
+	for other, reached := range marks {
+		if other == number || level < 0 || level >= len(reached) {
+			continue
+		}
+		if rivals++; lossOf(h.objective, reached[level].Value) <= lossOf(h.objective, marks[number][level].Value) {
+			return false
+		}
+	}
+	return rivals > 0
+}
+
 func (h Halving) sameRungs(other Halving) bool {
 	return h.firstRung == other.firstRung && h.lastRung == other.lastRung && h.factor == other.factor
 }
