@@ -11,7 +11,7 @@ import (
 
 // Defaults of early stopping.
 const (
-	defaultFactor = 4
+	defaultFactor = 3
 	// The first rung lies this far into a whole training, and no rung lies beyond the last.
 	firstRungShare, lastRungShare = 1.0 / 27, 0.75
 )

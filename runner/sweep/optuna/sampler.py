@@ -5,10 +5,7 @@ import sys
 import warnings
 from typing import Any
 
-import optuna  # type: ignore[import-not-found]
-
-# So many results come from random points, before there is anything to learn from.
-STARTUP_TRIALS = 5
+import optuna
 
 
 def answer(question: dict[str, Any]) -> list[float]:
@@ -18,9 +15,10 @@ def answer(question: dict[str, Any]) -> list[float]:
         else optuna.distributions.FloatDistribution(0, 1)
         for i, choices in enumerate(question["choices"])
     }
-    # The constant liar keeps a new point away from those that are still running.
+    # The constant liar keeps a new point away from those that are still running. With few
+    # complete trials, modelling the parameters one by one did slightly better than modelling them together.
     sampler = optuna.samplers.TPESampler(
-        seed=question["seed"], n_startup_trials=STARTUP_TRIALS, constant_liar=True
+        seed=question["seed"], multivariate=False, constant_liar=True
     )
     study = optuna.create_study(sampler=sampler)
     for result in question["results"] or []:
@@ -28,7 +26,7 @@ def answer(question: dict[str, Any]) -> list[float]:
         study.add_trial(
             optuna.trial.create_trial(
                 state=optuna.trial.TrialState[result["state"]],
-                params=dict(zip(space, result["point"])),
+                params=dict(zip(space, result["point"], strict=True)),
                 distributions=space,
                 value=result["loss"] if complete else None,
                 intermediate_values={reports: result["loss"]} if reports else {},
