@@ -44,6 +44,12 @@ func (r Reader) bySerial(serials []int64) ([]Job, error) {
 	return jobs, nil
 }
 
+// AnyQueued reports whether any job is queued, in any namespace.
+func (r Reader) AnyQueued() (queued bool, err error) {
+	err = r.sql.QueryRow(`SELECT EXISTS (SELECT * FROM jobs WHERE status = ?)`, Queued).Scan(&queued)
+	return queued, err
+}
+
 // NeedsWatcher reports whether anything waits to be started: a queued job, or a sweep's next step.
 func (r Reader) NeedsWatcher() (needs bool, err error) {
 	err = r.sql.QueryRow(`SELECT EXISTS (SELECT * FROM jobs WHERE status = ?) OR EXISTS (SELECT * FROM sweeps WHERE changes > 0)`, Queued).Scan(&needs)

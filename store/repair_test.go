@@ -77,7 +77,7 @@ func everything(t *testing.T, home store.Home) (all []any) {
 		}))
 	}
 	sweep, err := s.Sweep(queued("tune").ID)
-	add(sweep, err)
+	add([]any{sweep.Sweep, sweep.CreatedAt, sweep.Shared}, err)
 	add(s.Trials(sweep))
 	add(s.Count(store.Filter{Labels: map[string]string{"team": "vision"}, Search: "trial"}))
 	add(s.Settings())

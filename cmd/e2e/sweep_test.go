@@ -113,7 +113,7 @@ func TestTrialsShareOneRevisionOfCodeModelAndData(t *testing.T) {
 	w.publishModel("old-weights")
 	data := w.write(w.outside("data/rows"), "old-rows")
 	w.write("code", "old-code")
-	w.ok(w.shellSweep("1..3", `until test -e "$OUTSIDE/go"; do sleep 0.05; done; test $1 != 3 -o -e "$OUTSIDE/mended" &&
+	w.ok(w.shellSweep("1..3", `until test -e "$OUTSIDE/go"; do sleep 0.05; done; echo '{"loss": 1}' >>"$HANDCAR_METRICS"; test $1 != 3 -o -e "$OUTSIDE/mended" &&
 		cat code "$HANDCAR_MODEL/model.safetensors" "$HANDCAR_DATASET/rows"`,
 		"-d", "--parallel", "1", "--model", "hf://org/tiny", "--dataset", w.outside("data"))...)
 	w.await("tune-1", store.Running)
@@ -197,7 +197,7 @@ func TestAHeldSweepDoesNotHoldItsNamesakeInAnotherNamespace(t *testing.T) {
 	s := newSandbox(t)
 	flags := []string{"sweep", "-d", "--name", "tune", "--param", "x=1,2", "--minimize", "loss", "--no-args"}
 	s.ok(append(flags, "--parallel", "1", "--", "sleep", "600")...)
-	s.ok(append(flags, "-n", "other", "--", "true")...)
+	s.ok(append(flags, "-n", "other", "--", "echo", "loss=1")...)
 	s.ok("wait", "--all", "-n", "other")
 	assert.Equal(t, store.Queued, s.get("tune-2").Status)
 }

@@ -21,15 +21,21 @@ func halted(to store.Status) transition {
 	return transition{to, store.ReasonStopped, "stopped on request"}
 }
 
+// requested is the transition of an active job that was asked to end.
+func requested(control *store.Control) transition {
+	if control.EndReason != "" {
+		return transition{control.EndAs, control.EndReason, control.EndMessage}
+	}
+	return halted(control.EndAs)
+}
+
 // afterAttempt decides what follows the end of an active job's attempt. Queued means a retry, or a wait in Slurm.
 func afterAttempt(job store.Job, outcome attempt.Outcome) transition {
 	retriable := outcome.Reason == store.ReasonStepFailed || outcome.Reason == store.ReasonOOM
-	switch asked := job.Control.EndAs; {
+	switch {
 	case outcome.Status == store.Complete:
-	case job.Control.EndReason != "":
-		return transition{asked, job.Control.EndReason, job.Control.EndMessage}
-	case asked != "":
-		return halted(asked)
+	case job.Control.EndAs != "":
+		return requested(job.Control)
 	case retriable && job.Retried < job.Retries:
 		return transition{store.Queued, store.ReasonRetrying, fmt.Sprintf("%s; retry %d of %d", outcome.Message, job.Retried+1, job.Retries)}
 	}

@@ -21,7 +21,7 @@ import (
 // Admit implements prepare.Target.
 func (r *Runner) Admit(ctx context.Context, j *prepare.Job) error {
 	// A sweep's further trials train where its others do.
-	if again := j.Batch.Rerun; again != nil && again.Parent.Slurm != nil && again.Parent.Slurm.Cluster.Bin != "" && again.Retry != nil {
+	if again := j.Batch.Rerun; again != nil && again.Parent.Slurm != nil && again.Parent.Slurm.Cluster.Bin != "" && (again.Retry != nil || again.Next != nil) {
 		return slurm.Admit(ctx, again.Parent.Slurm.Cluster, j)
 	}
 	job := j.Config.Job

@@ -104,7 +104,7 @@ func (c *queueTx) afterPreparation(job *store.Job, outcome attempt.Outcome) erro
 		next = transition{store.Queued, outcome.Reason, "it will prepare in its turn: " + outcome.Message}
 	}
 	if asked := job.Control.EndAs; asked != "" {
-		next = halted(asked)
+		next = requested(job.Control)
 	}
 	job.Unprepared, job.DeadlineAt, job.FailedStep = false, 0, ""
 	if job.Attempt == 0 {

@@ -99,6 +99,9 @@ func (r *Runner) StopEarly(_ context.Context, id spec.ID, message string) error 
 // stopTrial leaves alone a job that the user has stopped, suspended or deleted meanwhile.
 func (c *queueTx) stopTrial(id spec.ID, reason, message string) error {
 	job, err := c.Job(id)
+	if err == nil {
+		err = c.stopInSlurm(&job, nil)
+	}
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return nil

@@ -9,7 +9,7 @@ import (
 	"handcar/store"
 )
 
-// While jobs are queued or a sweep is under way, a watcher process repeats recovery and admission. A supervisor inherits the
+// While jobs are queued or a sweep is under way, a watcher repeats recovery and admission. A supervisor inherits the
 // niceness and hard limits of whoever starts it, and cannot undo them. So each confinement that has queued
 // a job gets a watcher of its own, and the others leave that job to it. With a single watcher, one
 // `nice handcar run` or `ulimit -v` would pass its limits on to every job that it later admitted.
