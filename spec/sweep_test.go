@@ -149,6 +149,13 @@ func TestABadSweepIsRefusedWithTheFix(t *testing.T) {
 		{spec.SweepFlags{Minimize: "a", Maximize: "b"}, "a=1", "either --minimize"},
 		{spec.SweepFlags{Use: "mean"}, "a=1", "use last or best"},
 		{spec.SweepFlags{Trials: "5001"}, "a=0.1..0.2", "--trials"},
+		{spec.SweepFlags{Search: "bayes"}, "a=1,2", "add --trials N or --budget TIME"},
+		{spec.SweepFlags{Search: "baye"}, "a=1,2", `did you mean "bayes"?`},
+		{spec.SweepFlags{FirstRung: "2"}, "a=1,2", "without --stop-early"},
+		{spec.SweepFlags{Repeat: "seed=0"}, "a=1,2", "two or more values"},
+		{spec.SweepFlags{Repeat: "a=0,1"}, "a=1,2", "give each parameter once"},
+		{spec.SweepFlags{Repeat: "seed=0,1"}, "a=1..5000", "makes 10000 trials"},
+		{spec.SweepFlags{Budget: "0"}, "a=1,2", "--budget"},
 		{random, "lr=1e-4:1e-2", "a range is written LOW..HIGH"},
 		{random, "lr=0..1", "could mean two things"},
 		{random, "lr=1...5", "three dots"},
@@ -160,6 +167,39 @@ func TestABadSweepIsRefusedWithTheFix(t *testing.T) {
 		_, err := sweepOver([]string{"train"}, test.flags, strings.Fields(test.parameters)...)
 		assert.ErrorContains(t, err, test.want, test.parameters)
 		assert.ErrorAs(t, err, new(*spec.InputError), test.parameters)
+	}
+}
+
+func TestAnEmptyValueLeavesItsArgumentOut(t *testing.T) {
+	for _, test := range []struct {
+		flags                  spec.SweepFlags
+		words, parameter, want string
+	}{
+		{spec.SweepFlags{}, "train {amp}", "amp=--amp,", "train --amp|train"},
+		{spec.SweepFlags{}, "train", "amp=--amp,", "train --amp|train"},
+		{spec.SweepFlags{}, "train", "clip=,-1", "train|train --clip=-1"},
+		{spec.SweepFlags{}, "train +opt.clip={clip} out/{clip}", "clip=,1", "train out/|train +opt.clip=1 out/1"},
+		{spec.SweepFlags{Hydra: true}, "train", "opt.clip=,1", "train|train opt.clip=1"},
+	} {
+		s, err := sweepOver(strings.Fields(test.words), test.flags, test.parameter)
+		require.NoError(t, err)
+		commands, _ := trialsOf(t, s)
+		assert.Equal(t, test.want, strings.Join(commands[0], " ")+"|"+strings.Join(commands[1], " "))
+	}
+	assert.True(t, spec.UsesHydra([]byte("import hydra\n@hydra.main(config_path='.')\ndef main(cfg): ...")))
+	assert.False(t, spec.UsesHydra([]byte("import hydra\n# @hydra.main\nhydra.compose()")))
+}
+
+func TestALaterTrialIsTheOneThatWouldHaveBeenSubmittedAtOnce(t *testing.T) {
+	s, err := sweepOver([]string{"train"}, spec.SweepFlags{Trials: "3", Repeat: "seed=0,1"}, "lr=log:1e-4..1.0", "opt=a,b")
+	require.NoError(t, err)
+	_, variables := trialsOf(t, s)
+	require.Len(t, variables, 6)
+	assert.Equal(t, []string{variables[2]["LR"], "0", "1"}, []string{variables[3]["LR"], variables[2]["SEED"], variables[3]["SEED"]})
+	for i, point := range s.Points(6) {
+		later, err := spec.LaterTrial(s.Jobs[0].SweepTemplate(), i+1, point)
+		require.NoError(t, err)
+		assert.Equal(t, s.Jobs[i].TrainJob, later.TrainJob)
 	}
 }
 

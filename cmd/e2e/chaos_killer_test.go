@@ -26,6 +26,8 @@ func (c *chaos) kill(victim string) {
 		c.killAny("_serve-job", func() { c.submitBait("nothing") })
 	case "watcher":
 		c.killAny("_serve-queue", func() { c.submitBait("nothing", "--after", c.submitBait("nothing")) })
+	case "controller":
+		c.killController()
 	case "fetch":
 		c.killAny("_step", func() { c.submitBait("model") })
 	case "build":

@@ -42,6 +42,10 @@ for device in filter(None, os.environ["CUDA_VISIBLE_DEVICES"].split(",")):
 if os.fork() == 0:
     os.setsid()
     time.sleep(600)
+if given == "search":
+    for epoch in range(6):
+        print("loss =", abs(float(os.environ["KUBEFLOW_TRAINER_OPT_X"]) - 0.3), flush=True)
+        time.sleep(0.25)
 time.sleep(float(seconds))
 note("exits " + code)
 os._exit(int(code))`
@@ -64,7 +68,7 @@ type chaos struct {
 // chaosVictims are taken in turn, in a new order each round. gc is rare, since it reads the whole home.
 var chaosVictims = []string{
 	"client", "client", "client", "supervisor", "supervisor", "supervisor", "supervisor", "watcher", "watcher",
-	"fetch", "fetch", "build", "export", "export", "import", "import", "delete", "gc",
+	"fetch", "fetch", "build", "export", "export", "import", "import", "delete", "gc", "controller", "controller",
 }
 
 func chaosSetting(t *testing.T, name string, fallback int) int {
@@ -91,6 +95,9 @@ func TestChaos(t *testing.T) {
 	c.write("train.py", chaosTrainer)
 	c.write(c.outside("data/rows.txt"), "row")
 	c.makeArchive()
+	c.withSampler()
+	trials := min(jobs/6, 1000)
+	c.submitSweep(trials)
 
 	began := time.Now()
 	// The clients may run only a little ahead of the killer, which spreads the kills over the whole run.
@@ -112,6 +119,7 @@ func TestChaos(t *testing.T) {
 	c.finish(c.command("wait", "--all"))
 
 	require.GreaterOrEqual(t, len(c.acknowledged), jobs)
+	c.assertSweepIsWhole(trials)
 	endings := c.assertTruthful()
 	c.eventually("no process is left", func() bool { return !slices.ContainsFunc(c.allPIDs(), c.showsOwnHome) })
 	c.assertHomeIsSound()
@@ -199,6 +207,8 @@ func (c *chaos) assertTruthful() map[string]int {
 		switch {
 		case job.Status == store.Complete:
 			truthful = allowed && happened == "began, exits 0"
+		case job.Reason == store.ReasonStoppedEarly:
+			truthful = job.Labels["sweep"] == chaosSweep && strings.Count(happened, "began") == 1
 		case job.Status != store.Failed:
 		case job.Reason == "DependencyFailed":
 			truthful = !allowed && happened == ""
