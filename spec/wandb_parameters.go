@@ -79,7 +79,7 @@ func (f wandbFields) distribution() (name string, err error) {
 		name = "categorical"
 	case !f.has("min") || !f.has("max"):
 		return "", f.invalid("", "give a value, values, a min and a max, or a distribution")
-	case f.nodes["min"].ShortTag() == "!!int" && f.nodes["max"].ShortTag() == "!!int":
+	case !strings.ContainsAny(f.nodes["min"].Value+f.nodes["max"].Value, ".eE"):
 		name = "int_uniform"
 	default:
 		name = "uniform"

@@ -99,6 +99,7 @@ func (j *Job) planFromStore(repeats *venv.Record) error {
 		return moved
 	}
 	request := j.Config.VenvRequest()
+	request.Checkout = root
 	request.Project, request.Dir, request.Script = root+request.Project, root+request.Dir, inCheckout(request.Script)[0]
 	python := &request.Python
 	python.Requirements, python.FindLinks, python.With = inCheckout(python.Requirements...), inCheckout(python.FindLinks...), inCheckout(python.With...)

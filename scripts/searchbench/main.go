@@ -153,6 +153,8 @@ func ratio(theirs, ours []int) string {
 func main() {
 	python := flag.String("python", "python3", "a Python with the packages of requirements.txt")
 	seeds := flag.Int("seeds", 7, "the number of seeds, best odd")
+	firstRung := flag.String("first-rung", "", "as for `handcar sweep`")
+	only := flag.String("model", "", "run only this model")
 	flag.Parse()
 	process := exec.Command(*python, "-c", modelsSource)
 	process.Stderr, process.Env = os.Stderr, append(os.Environ(), "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1")
@@ -163,6 +165,9 @@ func main() {
 
 	fmt.Println("| Model | Target | Random | Optuna's defaults | Handcar | Random ÷ Handcar | Optuna ÷ Handcar |\n|---|---|---|---|---|---|---|")
 	for _, model := range models {
+		if *only != "" && *only != model.name {
+			continue
+		}
 		define := func(seed int, flags spec.SweepFlags) *spec.Sweep {
 			flags.Parameters, flags.Minimize, flags.Seed, flags.Parallel = strings.Fields(model.space), "loss", strconv.Itoa(seed+1), "1"
 			flags.Trials = strconv.Itoa(limit)
@@ -177,7 +182,7 @@ func main() {
 		var random, theirs, ours []int
 		for seed := range *seeds {
 			reached := slices.IndexFunc(append(finals[seed], target), func(loss float64) bool { return loss <= target })
-			s := define(seed, spec.SweepFlags{Search: spec.Bayes, StopEarly: true})
+			s := define(seed, spec.SweepFlags{Search: spec.Bayes, StopEarly: true, FirstRung: *firstRung})
 			random, ours = append(random, (reached+1)*epochs), append(ours, t.searchByHandcar(s, target, sampler))
 			theirs = append(theirs, int(t.ask(map[string]any{
 				"model": model.name, "parameters": s.Parameters, "seed": seed + 1, "epochs": epochs, "limit": limit, "target": target,
