@@ -1,0 +1,20 @@
+//go:build real
+
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestRealSweepsReachWandbConfigAndHydra(t *testing.T) {
+	t.Parallel()
+	s := newRealSandbox(t, "testdata/sweeps")
+	s.setenv("WANDB_MODE", "offline")
+	s.setenv("WANDB_ERROR_REPORTING", "false")
+	assert.Contains(t, s.ok("sweep", "-f", "sweep.yaml", "--name", "wandb"), "Winner: wandb-1, with val/loss 0.50001")
+	assert.Contains(t, s.ok("logs", "wandb-1"), `config: {'lr': 1e-05, 'epochs': 2, 'amp': True, 'id': '7', 'optimizer': {'betas': [0.9, 0.99]}}`)
+
+	assert.Contains(t, s.ok("sweep", "--name", "hydra", "-p", "optim.lr=0.2,0.1", "--minimize", "loss", "with_hydra.py"), "Winner: hydra-2, with loss 0.1 ")
+}

@@ -1,0 +1,9 @@
+import hydra
+
+
+@hydra.main(config_path=".", config_name="config", version_base=None)
+def main(config):
+    print("loss =", config.optim.lr)
+
+
+main()
