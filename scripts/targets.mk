@@ -4,7 +4,7 @@ export HANDCAR_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/handcar-tools
 REAL_TOOLS = $(basename $(notdir $(wildcard scripts/tools/real-*.txt)))
 LINT_BIN = $(HANDCAR_TOOLS)/lint/bin
 
-.PHONY: demo real-tools test-real test-cuda test-disks lint-tools lint chaos bench
+.PHONY: demo real-tools test-real test-cuda test-disks lint-tools lint chaos bench bench-search
 
 demo: build
 	bin/handcar run -f examples/demo/job.yaml
@@ -45,3 +45,8 @@ chaos:
 bench: build
 	scripts/install-tools bench $(filter real-frameworks real-browser real-ssh,$(REAL_TOOLS))
 	go run ./scripts/bench -tools "$(HANDCAR_TOOLS)" -rows '$(ROWS)' $(if $(QUICK),-quick)
+
+# The epochs that each search needs on real models, in about 10 minutes. For one: make bench-search SEARCHFLAGS='-model boosting'
+bench-search:
+	scripts/python-env "$(HANDCAR_TOOLS)/searchbench" scripts/searchbench/requirements.txt
+	go run ./scripts/searchbench -python "$(HANDCAR_TOOLS)/searchbench/bin/python" $(SEARCHFLAGS)

@@ -22,7 +22,7 @@ func printRanking(ios *streams, as format, r sweep.Ranking) error {
 	if as.isSheet() {
 		return ios.printSheet(as, rankingSheet(r))
 	}
-	return ios.show(as, r, func() { writeRanking(ios.out, ios.fitted(), r, len(r.Trials)) })
+	return ios.show(as, r, func() { writeRanking(ios.out, ios.fitted(), ios.hints, r, len(r.Trials)) })
 }
 
 func rankingSheet(r sweep.Ranking) *table {
@@ -71,7 +71,7 @@ func trialCells(r sweep.Ranking, trial sweep.Trial, blank string, figure func(st
 	return cells
 }
 
-func writeRanking(out io.Writer, style tableStyle, r sweep.Ranking, rows int) {
+func writeRanking(out io.Writer, style tableStyle, hints hints, r sweep.Ranking, rows int) {
 	header, shown := append([]string{"RANK", "TRIAL", "STATUS"}, valueColumns(r)...), slices.Clone(r.Trials)
 	// Where not all fit, what is running says more than the tail of the ranking.
 	for i := len(shown) - 1; i > 0 && len(shown) > rows; i-- {
@@ -87,10 +87,10 @@ func writeRanking(out io.Writer, style tableStyle, r sweep.Ranking, rows int) {
 	fmt.Fprintf(out, "Sweep %s: %s; %s\n", reference(r.ID), describeSearch(r.Sweep.Sweep), describeCounts(r.Summary))
 	fmt.Fprintf(out, "%s\n\n", logs.Printable(describeOrder(r.Sweep.Sweep)))
 	t.write(out, style)
-	fmt.Fprintf(out, "\n%s\n", logs.Printable(describeWinner(r.Summary, digits)))
+	fmt.Fprintf(out, "\n%s\n", logs.Printable(hints.point(describeWinner(r.Summary, digits))))
 	if r.Ended != "" {
 		fmt.Fprintf(out, "The sweep %s, since %s.%s\n", map[bool]string{true: "failed", false: "ended"}[r.Failed], logs.Printable(r.Ended),
-			when(r.ToCome > 0, fmt.Sprintf(" `handcar sweep extend %s` goes on with it.", reference(r.ID))))
+			when(r.ToCome > 0, hints.point(" `handcar sweep extend "+reference(r.ID)+"` goes on with it.")))
 	}
 	// A trial that lacks the objective has been told what it did report.
 	if i := slices.IndexFunc(r.Trials, func(t sweep.Trial) bool { return t.Status == store.Complete }); i >= 0 && r.Winner == nil && r.Doubt == "" {

@@ -111,7 +111,7 @@ func watchRanking(ctx context.Context, ios *streams, conn *connection, as format
 		}
 		if redraw && !interrupted.Load() {
 			var text bytes.Buffer
-			writeRanking(&text, ios.fitted(), ranking, max(3, int(ios.windowSize().Rows)-8))
+			writeRanking(&text, ios.fitted(), ios.hints, ranking, max(3, int(ios.windowSize().Rows)-8))
 			drawn = bytes.Count(text.Bytes(), []byte("\n"))
 			ios.printf("\x1b[?7l%s\x1b[?7h", text.Bytes()) // a line that wrapped would spoil the count
 		}

@@ -24,6 +24,7 @@ func (c *chaos) submitSweep(trials int) {
 func (c *chaos) killController() {
 	c.killAny(proc.ServicePrefix+"sweep", func() {
 		if r := c.ranking(chaosSweep); r.Finished {
+			c.submitBait("nothing") // it stores the project again, which gc may have taken from a finished sweep
 			c.answered("sweep", "extend", "-d", chaosSweep, "--trials", "2")
 		}
 	})

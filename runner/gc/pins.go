@@ -40,6 +40,8 @@ type Job struct {
 	config prepare.RunConfig
 	// used is when it last used its files: when it ended, or when it was imported.
 	used time.Time
+	// unfinished is also set for a trial whose sweep is yet to make more trials from its files.
+	unfinished bool
 }
 
 // Pins returns all that the recorded jobs need of the file store.
@@ -64,15 +66,15 @@ func readJob(r *store.Store, job store.Job) (read *Job, err error) {
 	if info, err := os.Stat(string(r.Home.Job(job.ID))); err == nil && info.ModTime().After(read.used) {
 		read.used = info.ModTime()
 	}
-	if job.Status != store.Complete {
+	sweep, err := r.SweepOf(job)
+	if err != nil {
+		return nil, err
+	}
+	if read.unfinished = !job.Status.Finished() || sweep != nil && sweep.Growing(); job.Status != store.Complete {
 		if read.config, err = prepare.ReadRunConfig(r.Home.Job(job.ID)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 		// A trial gets what its sweep's first one had, even if that one has been deleted.
-		sweep, err := r.SweepOf(job)
-		if err != nil {
-			return nil, err
-		}
 		if sweep != nil {
 			provenance.FillMissing(&job.Provenance, sweep.Shared.Provenance)
 		}

@@ -32,7 +32,7 @@ type item struct {
 
 // neededBy raises the item's retention to as. What an unfinished job needs is untouchable.
 func (i *item) neededBy(job *Job, as retention) {
-	if !job.Status.Finished() {
+	if job.unfinished {
 		as = untouchable
 	}
 	if i.retention = max(i.retention, as); job.used.After(i.used) {

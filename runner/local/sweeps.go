@@ -79,11 +79,11 @@ func (r *Runner) EndSweep(_ context.Context, seen store.Sweep, end sweep.Ending)
 		s.Ended, s.Failed = end.Why, end.Failed
 		trials, err := c.Trials(*s)
 		for _, trial := range trials {
-			if trial.Status != store.Queued && !(end.StopsRunning && trial.Status.Active()) {
-				continue
+			job, err := c.Job(spec.ID{Namespace: s.Namespace, Name: trial.Name})
+			if err == nil && !job.Status.Settled() && (end.StopsRunning || sweep.AwaitsFirstTurn(job)) {
+				err = c.stopTrial(job.ID, store.ReasonSweepEnded, "its sweep ended, since "+end.Why)
 			}
-			id := spec.ID{Namespace: s.Namespace, Name: trial.Name}
-			if err := c.stopTrial(id, store.ReasonSweepEnded, "its sweep ended, since "+end.Why); err != nil {
+			if err != nil {
 				return err
 			}
 		}

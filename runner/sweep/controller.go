@@ -71,8 +71,8 @@ func (c *Controller) Step(ctx context.Context) (seen store.Sweep, idle bool, err
 		return seen, false, err
 	}
 	trials := slices.SortedFunc(slices.Values(ranking.Trials), func(a, b Trial) int { return a.Number - b.Number })
-	if slices.ContainsFunc(trials, func(t Trial) bool { return t.Job.Status != t.Status }) {
-		return seen, false, nil // a trial has changed between the two reads, and another step follows
+	if len(trials) == 0 || slices.ContainsFunc(trials, func(t Trial) bool { return t.Job.Status != t.Status }) {
+		return seen, false, nil // the sweep has changed between the reads, and another step follows
 	}
 	defeats, err := c.judge(ctx, ranking.Sweep.Sweep, trials)
 	c.readTime = time.Since(began)

@@ -35,7 +35,7 @@ func endingDue(r Ranking, trials []Trial, now store.Time) *Ending {
 	if end := errorIn(r, trials, now); end != nil {
 		return end
 	}
-	if !r.Growing() && r.Counts[store.Queued] == 0 {
+	if !r.Growing() && !slices.ContainsFunc(trials, func(t Trial) bool { return AwaitsFirstTurn(t.Job) }) {
 		return nil
 	}
 	if r.BudgetEnd != 0 && now >= r.BudgetEnd {
@@ -45,6 +45,11 @@ func endingDue(r Ranking, trials []Trial, now store.Time) *Ending {
 		return &Ending{Why: fmt.Sprintf("%s reached the target of %g", r.Winner.Name, *o.Target)}
 	}
 	return nil
+}
+
+// AwaitsFirstTurn tells a trial that its sweep has queued from one that is queued again, by a retry or by the user.
+func AwaitsFirstTurn(job store.Job) bool {
+	return job.Status == store.Queued && job.Attempt == 0 && job.Parent == ""
 }
 
 // errorIn looks for what would make all further trials useless.

@@ -54,19 +54,24 @@ function heading(ranking, valued) {
     facts("strip", [
       ["Goal", goal(ranking.objective)],
       ["Search", format.listed(format.sentence(ranking.algorithm), format.plural(ranking.numTrials, "trial"), ranking.seed != null && `seed ${ranking.seed}`)],
+      ...(ranking.ended ? [[ranking.failed ? "Failed" : "Ended", format.sentence(ranking.ended)]] : []),
       ["Created", time(createdAt)],
       [finished ? "Winner" : "Leading", winner ? [jobLink({ namespace, name: winner.name }), h("span.mono.muted", ` ${parameters(winner)}`)] : "No trial has a rank"],
     ]),
   ];
 }
 
-function trialTable({ objective, parameters: searched }, trials, charted, causes) {
+function trialTable({ objective, repeat, parameters: searched }, trials, charted, causes) {
   const digits = format.digitsFor(trials.map(({ value }) => value));
-  const remark = (job) => (job.status === "Failed" ? whyFailed(job, causes) : job.metricDoubts?.[objective.metric]);
+  const remark = (job) => {
+    if (job.reason === "StoppedEarly") return job.message;
+    return job.status === "Failed" ? whyFailed(job, causes) : job.metricDoubts?.[objective.metric];
+  };
   return table([
     { title: "Rank", kind: "number narrow", cell: (trial) => trial.rank ?? "–" },
     { title: "Trial", kind: "wide", cell: ({ job }) => [charted.includes(job) && swatch(charted.indexOf(job)), jobLink(job), h("div.detail", remark(job))] },
     { title: `${objective.metric} (${objective.use})`, kind: "number", cell: (trial) => h("b", metric(trial.value, digits)) },
+    ...(repeat ? [{ title: `Mean over ${repeat}`, kind: "number", cell: ({ mean, spread }) => mean != null && [metric(mean, digits), " ± ", metric(spread)] }] : []),
     { title: "Status", cell: ({ job }) => [jobStatus(job), progress(job)] },
     ...searched.map(({ name }) => ({ title: name, kind: "setting", cell: (trial) => h("div", trial.parameters[name]) })),
     { title: "Took", kind: "number", cell: ({ job }) => format.took(job) },

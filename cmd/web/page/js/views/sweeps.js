@@ -26,7 +26,7 @@ export function sweepsView(route) {
     ] },
     { title: "Trials", cell: tally },
     { title: "Best trial", kind: "wide", cell: ({ winner }) => (winner ? [winner.name, h("div.detail", h("span.mono", parameters(winner)))] : "–") },
-    { title: "Value", kind: "number", cell: ({ winner }) => metric(winner?.value) },
+    { title: "Value", kind: "number", cell: ({ winner }) => metric(winner?.mean ?? winner?.value) },
     { title: "Created", kind: "number muted", cell: (sweep) => time(sweep.createdAt) },
   ];
   const none = () => empty("No sweeps yet", "Start one with ", h("code", "handcar sweep --param lr=1e-4,1e-3 --minimize loss train.py"));
