@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	st "handcar/runner/metrics/source/sourcetest"
 	"handcar/runner/sweep"
 	"handcar/store"
 )
@@ -128,4 +130,26 @@ func TestAMetricThatDoesNotMatchIsSaidEarlyAndCanBePickedAfterwards(t *testing.T
 	assert.Equal(t, map[string]store.Value{"loss": 4.41, "acc": 0.5, "f1": 1}, s.get("job").Metrics)
 	assert.Contains(t, s.exits(2, "metrics", "job", "--pick", `f1=acc=(\S+)`).stderr, "pick under another name")
 	assert.Contains(t, s.exits(2, "metrics", "job", "--pick", "f2=(").stderr, "error parsing regexp")
+}
+
+func TestLoggedImagesTravelWithTheOutputs(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	later := float64(time.Now().Add(time.Hour).Unix())
+	s.write("prepared", string(st.EventFile(later, st.Event(later, 7, "sample", 4, st.Message(4, "the picture")))))
+	s.ok(s.shellJob("job", "mkdir runs; cat prepared > runs/events.out.tfevents.1")...)
+	s.ok("export", "job", "--outputs", "--to", s.outside("job.tar"))
+	s.ok("import", s.outside("job.tar"), "--name", "copy")
+
+	home, err := store.Open(store.Home(s.home))
+	require.NoError(t, err)
+	defer home.Close()
+	job, err := home.Job(s.get("copy").ID)
+	require.NoError(t, err)
+	images, err := home.Images(job, "sample")
+	require.NoError(t, err)
+	require.Len(t, images, 1)
+	picture, err := home.ReadImage(job, images[0].ID)
+	require.NoError(t, err)
+	assert.Equal(t, []any{int64(7), "the picture"}, []any{images[0].Step, string(picture)})
 }

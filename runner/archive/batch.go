@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"handcar/runner/metrics"
 	"handcar/runner/provenance"
 	"handcar/spec"
 	"handcar/store"
@@ -109,6 +110,7 @@ func (b *importBatch) endJob() error {
 		return err
 	}
 	job.stored, job.inherited = nil, nil
+	job.images = metrics.ImagesInOutputs(job.dir, job.Job)
 	if err := job.eachRun(func(store.History) error { return nil }); err != nil || b.sweep == nil {
 		return err
 	}

@@ -46,6 +46,7 @@ type importer struct {
 	// stored has the content of each member that is in staged and has not yet been accounted for.
 	stored map[string]files.Content
 	pinned provenance.Pins
+	images []store.Image
 	// inherited names those of them that came with an earlier trial of the same sweep, and may be left over.
 	inherited map[string]bool
 	// recorded is set once job.json has been read.
@@ -216,6 +217,9 @@ func (a *importer) record(tx *store.Tx) (err error) {
 		}
 	}
 	if err := a.eachRun(func(run store.History) error { return tx.AddPoints(a.Job, []store.History{run}) }); err != nil {
+		return err
+	}
+	if err := tx.AddImages(a.Job, a.images); err != nil {
 		return err
 	}
 	if err := os.Remove(a.dir.Private(metricsMember)); err != nil {

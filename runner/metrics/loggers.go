@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"iter"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -35,7 +34,7 @@ var formats = []source.Format{
 // maxSearched bounds the entries that are looked at in a folder of the user's.
 const maxSearched = 500_000
 
-const maxLoggerFiles, maxImages = 50_000, 100_000
+const maxLoggerFiles = 50_000
 
 // Folder is a place where the job may write.
 type Folder struct {
@@ -174,14 +173,14 @@ func (c *Collector) loggerFileAt(folder *Folder, path string) *loggerFile {
 }
 
 // read takes a bounded part of what is new.
-func (f *loggerFile) read(final bool) (more bool) {
+func (f *loggerFile) read(to source.Sink, final bool) (more bool) {
 	// A reader's bug must not end the supervisor, and with it the job.
 	defer func() {
 		if fault := recover(); fault != nil {
 			f.complain(fmt.Errorf("could not be read: %v", fault))
 		}
 	}()
-	more, err := f.reader.Read(f, final)
+	more, err := f.reader.Read(to, final)
 	if err != nil {
 		f.complain(err)
 	}
@@ -219,22 +218,4 @@ func (f *loggerFile) Hyperparameter(run source.Run, name, value string) {
 	defer f.mutex.Unlock()
 	f.hyperparameters.set(f.config.Credentials, runKey{f.format.Logger, run.ID}, name, value)
 	f.fresh = true
-}
-
-// Image implements source.Sink.
-func (f *loggerFile) Image(run source.Run, image store.Image) {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	if f.imageCount++; f.imageCount > maxImages || image.Name == "" || len(image.Name) > maxNameLength {
-		return
-	}
-	if image.Time == 0 {
-		image.Time = store.Now()
-	}
-	image.Run = filepath.Base(run.Path)
-	for _, text := range []*string{&image.Name, &image.Caption, &image.Run} {
-		*text = publicText(f.config.Credentials, *text)
-	}
-	image.Attempt, f.fresh = f.config.Job.Attempt, true
-	f.images = append(f.images, image)
 }

@@ -112,7 +112,7 @@ func (c *Collector) readLines(final bool) (changed bool, err error) {
 
 func (c *Collector) readLoggers(final bool) error {
 	for _, file := range c.loggers.open {
-		if err := c.drain(func() bool { return file.read(final) }); err != nil {
+		if err := c.drain(func() bool { return file.read(file, final) }); err != nil {
 			return err
 		}
 	}

@@ -22,6 +22,8 @@ type Format struct {
 	Open func(path string, since store.Time) Reader
 	// Pooled is set if one file takes the runs of every program that logs in its folder.
 	Pooled bool
+	// HasImages is set if its reader finds images.
+	HasImages bool
 }
 
 // Reader follows one file.

@@ -23,6 +23,7 @@ var Format = source.Format{
 		r.beginRun()
 		return r
 	},
+	HasImages: true,
 }
 
 func isEventFile(path string) bool {

@@ -25,6 +25,7 @@ var Format = source.Format{
 		r.beginRun()
 		return r
 	},
+	HasImages: true,
 }
 
 // The file is a LevelDB log: blocks of fragments, each with a checksum in 4 bytes, a length in 2 and a
