@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"handcar/initializer"
+	"handcar/runner/chart"
 	"handcar/runner/compare"
 	"handcar/runner/gc"
 	"handcar/runner/gpu"
@@ -121,6 +122,9 @@ type Results interface {
 	EachRun(ctx context.Context, job store.Job, visit func(store.History) error, names ...string) error
 	// Curve thins a metric to about so many points.
 	Curve(ctx context.Context, job store.Job, name string, about int) (store.Curve, error)
+	// Chart lays out one metric of some jobs for the web page, and ChartReadings gives their exact values at one place.
+	Chart(ctx context.Context, query chart.Query) (*chart.Layout, error)
+	ChartReadings(ctx context.Context, query chart.Query, x float64) ([]chart.Reading, error)
 	// ImageNames lists the names under which the job logged images, and Images those of one name.
 	ImageNames(ctx context.Context, job store.Job) ([]string, error)
 	Images(ctx context.Context, job store.Job, name string) ([]store.Image, error)

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"handcar/initializer"
+	"handcar/runner/chart"
 	"handcar/runner/compare"
 	"handcar/runner/gc"
 	"handcar/runner/host"
@@ -75,6 +76,14 @@ func (u Unsupported) EachRun(context.Context, store.Job, func(store.History) err
 
 func (u Unsupported) Curve(context.Context, store.Job, string, int) (store.Curve, error) {
 	return store.Curve{}, u.Cannot("read metrics")
+}
+
+func (u Unsupported) Chart(context.Context, chart.Query) (*chart.Layout, error) {
+	return nil, u.Cannot("read metrics")
+}
+
+func (u Unsupported) ChartReadings(context.Context, chart.Query, float64) ([]chart.Reading, error) {
+	return nil, u.Cannot("read metrics")
 }
 
 func (u Unsupported) ImageNames(context.Context, store.Job) ([]string, error) {

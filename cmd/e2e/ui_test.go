@@ -32,8 +32,8 @@ func TestThePageRefusesAPortThatItCannotHave(t *testing.T) {
 }
 
 // askPage starts `handcar ui`, and decodes its answer to one of the page's requests.
-func askPage[T any](s *sandbox, path string) (answer T) {
-	server := s.command("ui")
+func askPage[T any](s *sandbox, path string, flags ...string) (answer T) {
+	server := s.command(append([]string{"ui"}, flags...)...)
 	printed, err := server.StdoutPipe()
 	require.NoError(s.t, err)
 	s.inBackground(server)

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"handcar/cmd/web/chart"
+	"handcar/runner/chart"
 	"handcar/store"
 )
 

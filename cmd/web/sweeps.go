@@ -7,7 +7,7 @@ import (
 	"os"
 	"slices"
 
-	"handcar/cmd/web/chart"
+	"handcar/runner/chart"
 	"handcar/runner/sweep"
 	"handcar/spec"
 	"handcar/store"

@@ -29,10 +29,9 @@ var page embed.FS
 
 // Server serves one backend on loopback.
 type Server struct {
-	backend   runner.Backend
-	listener  net.Listener
-	token     string
-	pointedAt seriesCache
+	backend  runner.Backend
+	listener net.Listener
+	token    string
 }
 
 // Listen takes a loopback port, or with 0 any that is free.

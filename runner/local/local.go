@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"handcar/runner"
+	"handcar/runner/chart"
 	"handcar/runner/filewatch"
 	"handcar/runner/host"
 	"handcar/spec"
@@ -22,6 +23,7 @@ import (
 type Runner struct {
 	Store      *store.Store
 	watches    filewatch.Hub
+	cursor     chart.Cursor
 	prestarted <-chan *idleSupervisor
 	slurm      slurmSync
 }

@@ -6,6 +6,7 @@ import (
 
 	"handcar/initializer"
 	"handcar/runner"
+	"handcar/runner/chart"
 	"handcar/runner/compare"
 	"handcar/runner/gc"
 	"handcar/runner/host"
@@ -101,6 +102,14 @@ func (h *Host) EachRun(ctx context.Context, job store.Job, visit func(store.Hist
 
 func (h *Host) Curve(ctx context.Context, job store.Job, name string, about int) (store.Curve, error) {
 	return ask[store.Curve](ctx, h, "Curve", job, name, about)
+}
+
+func (h *Host) Chart(ctx context.Context, query chart.Query) (*chart.Layout, error) {
+	return ask[*chart.Layout](ctx, h, "Chart", query)
+}
+
+func (h *Host) ChartReadings(ctx context.Context, query chart.Query, x float64) ([]chart.Reading, error) {
+	return ask[[]chart.Reading](ctx, h, "ChartReadings", query, x)
 }
 
 func (h *Host) ImageNames(ctx context.Context, job store.Job) ([]string, error) {

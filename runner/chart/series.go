@@ -1,6 +1,6 @@
 // Package chart lays out metrics for the web page: it smooths and averages histories, chooses the
-// axes, and cuts each curve down to what a screen can show. It reads nothing, and the page does the
-// drawing. Every point that it keeps is one that was reported.
+// axes, and cuts each curve down to what a screen can show. It runs beside the database, so that
+// only that much crosses a network, and the page does the drawing. Every point that it keeps is one that was reported.
 package chart
 
 import (
