@@ -1,8 +1,8 @@
 // Package localbuild lets a package's build run in a throwaway copy of its project, and tells afterwards what
 // the build read and wrote. A result can then be used again for as long as what it read stays the same.
 //
-// Reads are seen in the files' access times, which Copy sets to long ago. Where a file system keeps
-// none, every file counts as read.
+// Reads are seen in the access times of files and folders, which Start sets to long ago, so that relatime keeps them too.
+// Where a file system keeps none, every file counts as read and every folder as listed.
 package localbuild
 
 import (

@@ -17,21 +17,17 @@ type Inputs struct {
 	Files   map[string][]string `json:"files"`
 	Folders map[string]Listing  `json:"folders"`
 	Git     gitInputs           `json:"git"`
+	// Named are the paths that the build may have looked for without opening them, and Present those that were there.
+	Named   []string `json:"named,omitempty"`
+	Present []string `json:"present,omitempty"`
 	// Values is a hash of the values of Variables.
 	Variables []string `json:"variables"`
 	Values    string   `json:"values"`
 }
 
-// Listing is what else a folder held, apart from Python files.
-type Listing struct {
-	// Extensions, if any, are the only ones that count.
-	Extensions []string `json:"extensions,omitempty"`
-	Names      []string `json:"names,omitempty"`
-}
-
 // Hold reports whether a build of the project at root, with these variables, would be the same.
 func (in Inputs) Hold(root string, vars map[string]string) bool {
-	return in.Values == in.valuesIn(vars) && in.FilesHold(root) && in.Git.State == in.Git.stateOf(root)
+	return in.Values == in.valuesIn(vars) && in.FilesHold(root) && slices.Equal(in.Present, in.presentIn(root)) && in.Git.State == in.Git.stateOf(root)
 }
 
 // FilesHold is Hold for the project's files alone.
@@ -53,17 +49,11 @@ func (in Inputs) FilesHold(root string) bool {
 	return true
 }
 
-func (in Inputs) namesIn(root, dir string) (names []string) {
-	entries, _ := os.ReadDir(filepath.Join(root, dir)) // the files of a missing folder are missing too
-	only := in.Folders[dir].Extensions
-	for _, entry := range entries {
-		rel, extension := filepath.Join(dir, entry.Name()), filepath.Ext(entry.Name())
-		counts := extension != ".py" && (only == nil || !entry.IsDir() && slices.Contains(only, extension))
-		if counts && in.Files[rel] == nil && entry.Name() != ".git" && (!entry.IsDir() || !isScratch(filepath.Join(root, rel))) {
-			names = append(names, entry.Name())
-		}
-	}
-	return names
+func (in Inputs) presentIn(root string) []string {
+	return slices.DeleteFunc(slices.Clone(in.Named), func(rel string) bool {
+		_, err := os.Lstat(filepath.Join(root, rel))
+		return err != nil || in.Files[rel] != nil || isScratch(filepath.Join(root, rel))
+	})
 }
 
 func (in Inputs) valuesIn(vars map[string]string) string {
@@ -76,7 +66,7 @@ func (in Inputs) valuesIn(vars map[string]string) string {
 
 const samplePrefix = "sample "
 
-// sampleOf identifies a large file by its size and its two ends.
+// sampleOf identifies a large file by its size, its time and its two ends.
 func sampleOf(path string) string {
 	const length = 16 << 10
 	file, err := os.Open(path)
@@ -84,9 +74,13 @@ func sampleOf(path string) string {
 		return ""
 	}
 	defer file.Close()
-	size, _ := file.Seek(0, io.SeekEnd) // a failure gives another sample, and so another build
+	info, err := file.Stat()
+	if err != nil {
+		return ""
+	}
+	size := info.Size()
 	ends, _ := files.HashOf(io.MultiReader(io.NewSectionReader(file, 0, length), io.NewSectionReader(file, max(size-length, 0), length)))
-	return fmt.Sprint(samplePrefix, size, " ", ends.SHA256)
+	return fmt.Sprint(samplePrefix, size, " ", info.ModTime().UnixNano(), " ", ends.SHA256)
 }
 
 // hashOf is empty for a file that cannot be read.

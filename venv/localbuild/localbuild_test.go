@@ -90,3 +90,40 @@ func TestASourceCountsEvenIfTheUsersOwnBuildOfItIsFresh(t *testing.T) {
 	sh(t, source, "echo other >table.in")
 	assert.False(t, inputs.Hold(source, nil))
 }
+
+func TestABuildIsNotUsedAgainIfItWouldNowGiveSomethingElse(t *testing.T) {
+	const compile = `cat $(find . -name '*.c') /dev/null >pkg/fast.so`
+	for name, c := range map[string]struct{ project, build, change string }{
+		"a listed module is added":       {"", "ls pkg >registry.py", "touch pkg/new.py"},
+		"a listed module is removed":     {"", "ls pkg >registry.py", "rm pkg/model.py"},
+		"a listed file is added":         {"mkdir conf", "ls conf >registry.py", "touch conf/new.yaml"},
+		"a first source":                 {"", compile, "touch pkg/a.c"},
+		"a source in a new subfolder":    {"mkdir -p csrc/a; echo a >csrc/a/a.c", compile, "mkdir csrc/b; touch csrc/b/b.c"},
+		"a source in a new top folder":   {"", compile, "mkdir -p ops/b; touch ops/b/b.c"},
+		"a copied script is added":       {"mkdir bin; echo a >bin/a.py", "cat bin/*.py", "touch bin/b.py"},
+		"a file that was looked for":     {`echo 'exists("use-cuda")' >setup.py`, "test ! -e use-cuda", "touch use-cuda"},
+		"a repository is made":           {"", "test ! -e .git", "git init -q"},
+		"a source that make found fresh": {"mkdir lib; echo a >lib/a.c; echo a >lib/a.o; echo a.o: a.c >lib/Makefile", "make -C lib", "echo b >lib/a.c"},
+		"a linked file":                  {"echo a >table.in", "ln table.in pkg/table.py", "echo b >table.in"},
+		"the middle of a large file": {
+			"head -c 2000000 /dev/zero >big.bin; touch -t 202001010000 big.bin", "cat big.bin >/dev/null", "echo a | dd of=big.bin bs=1 seek=1000000 conv=notrunc",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			source := t.TempDir()
+			sh(t, source, "mkdir pkg; touch pkg/__init__.py pkg/model.py; "+c.project)
+			inputs, _, _ := build(t, source, t.TempDir(), c.build)
+			require.True(t, inputs.Hold(source, nil))
+			sh(t, source, c.change)
+			assert.False(t, inputs.Hold(source, nil))
+		})
+	}
+}
+
+func TestNewPythonCodeAndResultsCompileNothing(t *testing.T) {
+	source := t.TempDir()
+	sh(t, source, "mkdir pkg conf; touch pkg/__init__.py; echo a >pkg/a.c; echo a >README.md")
+	inputs, _, _ := build(t, source, t.TempDir(), "find .; cat README.md pkg/a.c >pkg/fast.so")
+	sh(t, source, "mkdir pkg/layers runs; touch pkg/new.py pkg/layers/__init__.py eval.py conf/new.yaml runs/notes.md")
+	assert.Equal(t, localbuild.KeepsAccessTimes(source), inputs.Hold(source, nil))
+}
