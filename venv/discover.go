@@ -185,7 +185,12 @@ func (p *planner) notePassedOver(dir, source string) {
 	if p.query.BaseEnv != "" {
 		return
 	}
-	for _, name := range []string{"poetry.lock", "pylock.toml", "Pipfile", p.condaFileIn(dir), "pixi.toml", "pdm.lock", "conda-lock.yml", "requirements.lock"} {
+	names := []string{"poetry.lock", "pylock.toml", "Pipfile", p.condaFileIn(dir), "pixi.toml", "pdm.lock", "conda-lock.yml", "requirements.lock"}
+	// Beside a pyproject.toml that has no lock and does not read it, a requirements.txt often holds the pins.
+	if _, taken := p.recipe.Texts[p.rel(filepath.Join(dir, "requirements.txt"))]; filepath.Base(source) == "pyproject.toml" && !taken {
+		names = append(names, "requirements.txt")
+	}
+	for _, name := range names {
 		if path := filepath.Join(dir, name); name != "" && !strings.HasPrefix(source, p.show(path)) && exists(path) {
 			advice := cmp.Or(unsupportedFiles[name], "give -r "+p.show(path))
 			p.notices = append(p.notices, fmt.Sprintf("%s is not used, since the requirements come from %s; to use it, %s", p.show(path), source, advice))

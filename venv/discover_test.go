@@ -29,6 +29,10 @@ func TestADeclarationThatCannotBeHonouredIsRefusedWithAWayOn(t *testing.T) {
 		{texts{"environment.yml": condaFile}, []string{"environment.yml", "micromamba", "--base-env"}},
 		{texts{"environment.yml": condaFile + "  - numpy: 2\n"}, []string{"environment.yml", "line 4"}},
 		{texts{"Pipfile": "[packages]\nalpha = '*'\nbeta = '*'\n", "Pipfile.lock": lock}, []string{"Pipfile.lock", "beta", "pipenv lock"}},
+		{texts{
+			"Pipfile":      "[[source]]\nname = 'main'\n[packages]\nalpha = {git = 'file:///alpha', ref = 'v2'}\n",
+			"Pipfile.lock": `{"_meta": {"hash": {"sha256": "0123"}}, "default": {"alpha": {"git": "file:///alpha", "ref": "4567"}}}`,
+		}, []string{"Pipfile.lock", "pipenv lock"}},
 		{texts{"Pipfile": "[packages]\nalpha = {index = 'ours'}\n"}, []string{"Pipfile", "ours", "[[source]]"}},
 		{texts{"pylock.toml": "lock-version = '2.0'\n"}, []string{"pylock.toml", "2.0"}},
 		{texts{"train.py": "# /// script\n# dependencies = ['alpha']\nimport alpha\n"}, []string{"train.py", "no end"}},
@@ -50,6 +54,10 @@ func TestADeclarationThatIsPassedOverIsNamed(t *testing.T) {
 	w.write(texts{"environment.yml": condaFile + "  - pip:\n    - -r requirements.txt\n"})
 	w.setenv("CONDA_EXE=/bin/sh")
 	assert.Equal(t, "environment.yml", w.plan(w.request(python{})).Source, "it includes the other")
+
+	w.project = t.TempDir()
+	w.write(texts{"requirements.txt": "alpha==1.0\n", "pyproject.toml": declared})
+	assert.Contains(t, strings.Join(w.plan(w.request(python{})).Notices, "\n"), "give -r requirements.txt")
 }
 
 func TestAScriptsBlockAndLockDecideItsPackages(t *testing.T) {

@@ -158,14 +158,19 @@ func (p *planner) addPipfile(dir string) (source string, err error) {
 	if extras := p.req.Python.Extras; len(extras) > 0 {
 		return "", spec.Invalid("--extra %s: %s has no extras; give --group for one of its categories", extras[0], p.show(file))
 	}
-	text, err := readText(file)
+	written, err := readText(file)
 	if err != nil {
 		return "", spec.Invalid("%s: %w", p.show(file), err)
 	}
-	text = p.vars.expandAsShell(text)
+	text := p.vars.expandAsShell(written)
 	pipfile, err := readPipfile(text, dir, p.req.Python.Groups, p.vars)
 	if err != nil {
 		return "", spec.Invalid("%s: %s", p.show(file), p.vars.hide(err.Error()))
+	}
+	if pipfile.Unverified {
+		if pins, _ := readText(lock); declaration.PipfileChanged(written, pins) { // it has just been read
+			return "", spec.Invalid("%s is older than a change to %s; run `pipenv lock`", p.show(lock), p.show(file))
+		}
 	}
 	p.recipe.Texts[p.rel(file)] = text
 	if len(release(pipfile.Python)) >= 2 && p.query.Asked == "" && p.query.BaseEnv == "" {

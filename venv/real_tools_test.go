@@ -95,7 +95,7 @@ func TestRealPipenvsLockAndSourcesDecideThePackages(t *testing.T) {
 	w := newRealWorld(t)
 	private := w.twoIndexes()
 	pipfile := fmt.Sprintf("[[source]]\nname = 'main'\nurl = %q\nverify_ssl = false\n[[source]]\nname = 'ours'\nurl = %q\nverify_ssl = false\n", w.index.URL, private.URL) +
-		"[packages]\nbeta = '<2'\nalpha = {version = '*', index = 'ours'}\n[dev-packages]\ngamma = '*'\n"
+		"[packages]\nBeta = {version = '<2', extras = ['more']}\nalpha = {version = '*', index = 'ours'}\n[dev-packages]\ngamma = '*'\n[scripts]\ngo = 'true'\n"
 	w.write(texts{"Pipfile": pipfile})
 	w.tool("pipenv", "pipenv", "install")
 	w.index.Add(pkg{Name: "beta", Version: "1.2"}, pkg{Name: "delta", Version: "2.0"})
@@ -105,7 +105,11 @@ func TestRealPipenvsLockAndSourcesDecideThePackages(t *testing.T) {
 	assert.Equal(t, w.tool("pipenv", "pipenv", "run", "python", "-c", listPackages), j.python(listPackages))
 
 	w.write(texts{"Pipfile": strings.Replace(pipfile, "<2", ">=2", 1)})
-	_, err := w.try(w.plan(w.request(python{})))
+	_, err := w.cache.Plan(w.request(python{}))
+	assertInvalid(t, err, "Pipfile.lock", "run `pipenv lock`")
+
+	w.write(texts{"Pipfile": strings.Replace(pipfile, "'<2', extras = ['more']", "'>=2'", 1)})
+	_, err = w.try(w.plan(w.request(python{})))
 	require.Error(t, err)
 	assert.Regexp(t, "Pipfile.lock: .*run `pipenv lock`", err.Error())
 }

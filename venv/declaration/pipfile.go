@@ -17,6 +17,8 @@ type Pipfile struct {
 	// Python is the version that it requires, if any.
 	Python      string
 	Prereleases bool
+	// Unverified is set if it asks for what the lock's pins cannot be compared with: an address, a path or extras.
+	Unverified bool
 }
 
 // pipfileMarkers may each stand as a key of a package, such as sys_platform = "== 'linux'".
@@ -66,8 +68,7 @@ func ReadPipfile(text, lock string, categories []string, expand func(string) str
 			return file, err
 		}
 		if file.Locked {
-			inLock := map[string]string{"packages": "default", "dev-packages": "develop"}
-			err = file.addLocked(asked, locked[cmp.Or(inLock[category], category)], expand)
+			err = file.addLocked(asked, locked[lockSection(category)], expand)
 		} else {
 			file.Requirements = append(file.Requirements, asked...)
 		}
@@ -76,6 +77,10 @@ func ReadPipfile(text, lock string, categories []string, expand func(string) str
 		}
 	}
 	return file, nil
+}
+
+func lockSection(category string) string {
+	return cmp.Or(map[string]string{"packages": "default", "dev-packages": "develop"}[category], category)
 }
 
 // addLocked adds a category of the lock, which must still answer what the Pipfile asks.
@@ -96,6 +101,7 @@ func (f *Pipfile) addLocked(asked []Requirement, category any, expand func(strin
 		case i >= 0:
 			pins[i].Index = cmp.Or(pins[i].Index, wanted.Index)
 		}
+		f.Unverified = f.Unverified || wanted.URL != "" || wanted.Path != "" || len(wanted.Extras) > 0 || i >= 0 && pins[i].Specifier == ""
 		if wanted.Specifier != "" {
 			f.Constraints = append(f.Constraints, Requirement{Name: wanted.Name, Specifier: wanted.Specifier, Marker: wanted.Marker}.String())
 		}
