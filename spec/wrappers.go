@@ -17,16 +17,18 @@ var uvRunSwitches = []string{
 // requirements. Left there, it would run other packages than the record shows, or need a tool that the job lacks.
 func (j *Job) unwrapCommand() error {
 	words := j.Command
-	if len(words) < 3 || words[1] != "run" {
+	run := slices.Index(words, "run")
+	if run < 1 || run == len(words)-1 || slices.ContainsFunc(words[1:run], func(word string) bool { return !strings.HasPrefix(word, "-") }) {
 		return nil
 	}
 	switch path.Base(words[0]) {
 	case "poetry":
-		if !strings.HasPrefix(words[2], "-") {
+		if run == 1 && !strings.HasPrefix(words[2], "-") {
 			j.Command = words[2:]
 		}
 	case "uv":
-		return j.unwrapUVRun(words[2:])
+		// uv takes some options before its verb too.
+		return j.unwrapUVRun(slices.Concat(words[1:run], words[run+1:]))
 	}
 	return nil
 }
