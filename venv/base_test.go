@@ -1,6 +1,7 @@
 package venv_test
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -8,6 +9,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"handcar/spec"
+	"handcar/venv"
 )
 
 func TestTheRecordHasEveryPackageThatTheJobCouldImport(t *testing.T) {
@@ -60,4 +64,43 @@ func TestABasesEditableInstallsLeadToTheJobsCopies(t *testing.T) {
 	j := w.prepare(plan)
 	require.NoError(t, os.RemoveAll(w.project))
 	assert.Equal(t, filepath.Join(j.code, "src/inside.py")+"\n"+filepath.Join(j.code, "../lib/found.py"), j.python("import inside, found; print(inside.__file__); print(found.__file__)"))
+}
+
+func TestACondaEnvironmentIsActivatedForTheJobAndItsBuilds(t *testing.T) {
+	w := newWorld(t)
+	base := w.baseWith("gamma")
+	writeIn(t, base, texts{
+		"conda-meta/state":            `{"env_vars": {"CHOSEN": "mine"}}`,
+		"etc/conda/env_vars.d/a.json": `{"CHOSEN": "theirs", "GIVEN": "yes"}`,
+		"etc/conda/activate.d/a.sh":   `echo activating; export MINE_FLAVOUR="$GIVEN" SEARCH="$CONDA_PREFIX/lib:$SEARCH" PATH="$PATH:/added" PYTHONPATH="$CONDA_PREFIX/more"; false`,
+		"more/extra.py":               "",
+	})
+	w.writeGenerated()
+	w.setenv("SEARCH=own")
+	j := w.start(python{BaseEnv: base})
+	assert.Equal(t, "mine "+base+"/lib:own", j.sh(`echo "$CHOSEN $SEARCH"`))
+	table, _ := j.built()
+	assert.Equal(t, "Ayes", table)
+
+	assert.Contains(t, j.overlay.Path, "/added")
+	j.python("import extra")
+
+	own := venv.Overlay{Site: t.TempDir()}
+	require.NoError(t, own.Activate(j.env, j.plan, w.environ, []spec.EnvVar{{Name: "CHOSEN"}}))
+	assert.NotContains(t, own.Env, "CHOSEN=mine")
+
+	writeIn(t, base, texts{"etc/conda/activate.d/b.sh": "echo no compiler; exit 1"})
+	assert.ErrorContains(t, own.Activate(j.env, j.plan, w.environ, nil), "no compiler")
+}
+
+func TestAClusterIsRefusedWhatItsNodesCannotInstall(t *testing.T) {
+	w := newWorld(t)
+	refusal := func(asked python) error {
+		_, err := w.cache.Portable(t.Context(), w.plan(w.request(asked)), w.request(asked), io.Discard)
+		return err
+	}
+	writeIn(t, w.bin, texts{"micromamba": "#!/bin/sh\nexit 1\n"})
+	w.write(texts{"conda.yml": "dependencies: [python]\n", "../lib/pyproject.toml": "[project]\nname = 'lib'\nversion = '1'\n"})
+	assertInvalid(t, refusal(python{Requirements: []string{"conda.yml"}}), "conda.yml", "use an image")
+	assertInvalid(t, refusal(python{With: []string{"-e ../lib"}}), "lib", "outside the project")
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,14 +47,29 @@ func (c *Cache) Build(ctx context.Context, plan Plan, code string, environ []str
 	if err := plan.CheckBase(); err != nil {
 		return Env{}, err
 	}
-	env, err := c.buildShared(ctx, plan, code, environ, log)
-	if err == nil {
-		env, err = c.buildOwn(ctx, plan, env, code, spec.ParseEnviron(environ), log)
+	env, outdated, err := c.buildBoth(ctx, plan, plan.NotBefore, code, environ, log)
+	if outdated {
+		fmt.Fprintln(log, "the dependencies of the project's package have changed, so its requirements are resolved again")
+		env, _, err = c.buildBoth(ctx, plan, time.Now(), code, environ, log)
 	}
 	if err != nil {
 		return Env{}, errors.New(strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
 	return env, nil
+}
+
+// buildBoth takes no shared environment from before notBefore.
+func (c *Cache) buildBoth(ctx context.Context, plan Plan, notBefore time.Time, code string, environ []string, log io.Writer) (env Env, outdated bool, err error) {
+	shared := plan
+	shared.NotBefore = notBefore
+	if env, err = c.buildShared(ctx, shared, code, environ, log); err != nil {
+		return env, false, err
+	}
+	if env, err = c.buildOwn(ctx, plan, env, code, spec.ParseEnviron(environ), log); err != nil {
+		return env, false, err
+	}
+	outdated, err = c.outdated(plan, env, !notBefore.IsZero())
+	return env, outdated, err
 }
 
 func (c *Cache) buildShared(ctx context.Context, plan Plan, code string, environ []string, log io.Writer) (Env, error) {
@@ -181,6 +197,12 @@ func (b *build) setUp(ctx context.Context, r recipe, code string) error {
 	if err := makeVirtualenv(b.env.prefix(), b.plan.Python); err != nil {
 		return err
 	}
+	// A conda environment's compilers are known by the variables that its activation sets.
+	activated, err := b.plan.Python.Base.activation(b.work.vars)
+	if err != nil {
+		return err
+	}
+	maps.Copy(b.work.vars, activated)
 	if err := b.work.layOut(b.store, r, b.plan.Settings.Folders, code); err != nil {
 		return err
 	}

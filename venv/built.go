@@ -28,13 +28,20 @@ const (
 
 // buildManifest describes one build of one of the project's packages.
 type buildManifest struct {
-	Name    string            `json:"name"`
-	Version string            `json:"version"`
-	Inputs  localbuild.Inputs `json:"inputs"`
-	Time    time.Time         `json:"time"`
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	// Dependencies fingerprints those that the package names.
+	Dependencies string            `json:"dependencies,omitempty"`
+	Inputs       localbuild.Inputs `json:"inputs"`
+	Time         time.Time         `json:"time"`
 	// Root is where the project lay for the build, and Relocated are the files that name that place.
 	Root      string   `json:"root"`
 	Relocated []string `json:"relocated,omitempty"`
+}
+
+func (p Package) builtAs(list files.Content, manifest buildManifest) Package {
+	p.Built, p.Name, p.Version, p.Dependencies = list, manifest.Name, manifest.Version, manifest.Dependencies
+	return p
 }
 
 func (c *Cache) storedBuild(list files.Content) (manifest buildManifest, tree files.Tree, err error) {
@@ -61,7 +68,7 @@ func (b *build) storeBuild(manifest *buildManifest, written []string) (files.Con
 		paths[filepath.Join(builtProjectDir, rel)] = filepath.Join(manifest.Root, rel)
 	}
 	for name, installed := range distributions(b.site()) {
-		manifest.Name, manifest.Version = name, installed.version
+		manifest.Name, manifest.Version, manifest.Dependencies = name, installed.version, dependenciesOf(installed)
 	}
 	err := walkFiles(b.env.prefix(), func(path string, info fs.FileInfo) error {
 		rel, _ := files.Within(b.env.prefix(), path)

@@ -31,7 +31,9 @@ type Package struct {
 	// NeedsBuild is set when its build gives more than its files do, and Built is the stored tree of what it gave.
 	NeedsBuild bool          `json:"needsBuild,omitempty"`
 	Built      files.Content `json:"built,omitzero"`
-	// Unasked is set when no requirement names the package, so that the job goes on if its build fails.
+	// Dependencies fingerprints those that the build names.
+	Dependencies string `json:"-"`
+	// Unasked is set when no requirement names the package, so that the job goes on if it has never been built and its build fails.
 	Unasked bool `json:"unasked,omitempty"`
 }
 

@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"handcar/spec"
 )
 
 //go:embed py/launcher.py
@@ -44,14 +42,8 @@ func (c *Cache) Overlay(env Env, plan Plan, dir, code string) (Overlay, error) {
 	if err := plan.CheckBase(); err != nil {
 		return overlay, err
 	}
-	if conda := plan.Recipe.Conda; conda != nil {
-		overlay.Env = append(overlay.Env, spec.Environ(conda.Variables)...)
-	}
 	if base := python.Base; base != nil {
 		overlay.Path = append(overlay.Path, filepath.Join(base.Dir, "bin"))
-		if exists(filepath.Join(base.Dir, "conda-meta")) {
-			overlay.Env = append(overlay.Env, "CONDA_PREFIX="+base.Dir)
-		}
 	}
 	if env.Dir != "" {
 		// The folder's time is its last use.

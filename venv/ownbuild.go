@@ -53,20 +53,16 @@ func buildKey(plan Plan, env Env, local Package) string {
 // findBuild returns the package with a build whose inputs are those of the job's copy, if there is one.
 func (c *Cache) findBuild(plan Plan, env Env, local Package, code string, vars variables) (Package, bool) {
 	root := filepath.Join(code, sourceRoot(local.Dir))
-	use := func(list files.Content, manifest buildManifest) (Package, bool) {
-		local.Built, local.Name, local.Version = list, manifest.Name, manifest.Version
-		return local, true
-	}
 	// A repeated job keeps its build, whatever the shell and the repository have become.
 	if again := plan.Replay; again != nil && again.unchanged() && again.Record.BasePackages == env.Record.BasePackages &&
 		again.Record.Platform == env.Record.Platform && minorOf(again.Record.PythonVersion) == minorOf(env.Record.PythonVersion) {
 		if manifest, _, err := c.storedBuild(local.Built); err == nil && manifest.Inputs.FilesHold(root) {
-			return use(local.Built, manifest)
+			return local.builtAs(local.Built, manifest), true
 		}
 	}
 	for _, list := range c.recentBuilds(buildKey(plan, env, local)) {
 		if manifest, _, err := c.storedBuild(list); err == nil && !manifest.Time.Before(plan.NotBefore) && manifest.Inputs.Hold(root, vars) {
-			return use(list, manifest)
+			return local.builtAs(list, manifest), true
 		}
 	}
 	local.Built = files.Content{}
@@ -86,7 +82,11 @@ func (c *Cache) Ready(plan Plan, code string, environ []string) (Env, bool) {
 			env.Record.Local[i], ready = c.findBuild(plan, env, local, code, spec.ParseEnviron(environ))
 		}
 	}
-	return env, ready
+	if !ready {
+		return env, false
+	}
+	outdated, err := c.outdated(plan, env, false)
+	return env, err == nil && !outdated
 }
 
 // buildOwn gives each of the project's packages that needs one a build.
@@ -100,7 +100,8 @@ func (c *Cache) buildOwn(ctx context.Context, plan Plan, env Env, code string, v
 			continue
 		}
 		place := filepath.Join(plan.Root, local.Dir)
-		if !local.Unasked || ctx.Err() != nil {
+		// A package that has been built here is one that jobs use, and its failure is the user's latest edit.
+		if !local.Unasked || len(c.recentBuilds(buildKey(plan, env, local))) > 0 || ctx.Err() != nil {
 			return env, fmt.Errorf("building the package in %s: %w; see that `pip install -e` works there", place, err)
 		}
 		env.Notices = append(env.Notices, fmt.Sprintf("the package in %s, which no requirement names, failed to build, so the job has only its files as they are: %v", place, err))
@@ -142,9 +143,8 @@ func (c *Cache) buildOnce(ctx context.Context, plan Plan, env Env, local Package
 	if err != nil {
 		return local, err
 	}
-	local.Built, local.Name, local.Version = list, manifest.Name, manifest.Version
 	recent := append([]files.Content{list}, c.recentBuilds(key)...)
-	return local, c.store.Remember("builds "+key, recent[:min(len(recent), mostRemembered)])
+	return local.builtAs(list, manifest), c.store.Remember("builds "+key, recent[:min(len(recent), mostRemembered)])
 }
 
 // buildPackage does `pip install -e` in a copy of the project, and stores what that adds to the copy and to a virtualenv.

@@ -17,7 +17,7 @@ const inTreeBackend = "[build-system]\nrequires = []\nbuild-backend = \"backend\
 const generator = `import glob, os, subprocess, uuid, zipfile
 def metadata():
     tag = subprocess.check_output(["git", "describe", "--tags"], text=True).strip() if os.path.exists("use-git") else "4.5"
-    return "mine-%s.dist-info" % tag, "Metadata-Version: 2.1\nName: mine\nVersion: %s\nRequires-Dist: gamma\n" % tag
+    return "mine-%s.dist-info" % tag, "Metadata-Version: 2.1\nName: mine\nVersion: %s\nRequires-Dist: %s\n" % (tag, open("needs.list").read())
 def prepare_metadata_for_build_editable(out, config_settings=None):
     info, text = metadata()
     os.makedirs(out + "/" + info)
@@ -45,7 +45,7 @@ func mineSaying(word string) string {
 func (w *world) writeGenerated() {
 	w.write(texts{
 		"requirements.txt": "-e .\n", "setup.py": "", "pyproject.toml": inTreeBackend, "backend.py": generator,
-		"csrc/a.c": "A", "src/mine/__init__.py": mineSaying("first"), "elsewhere/other.py": "", "config.yaml": "",
+		"csrc/a.c": "A", "src/mine/__init__.py": mineSaying("first"), "elsewhere/other.py": "", "config.yaml": "", "needs.list": "gamma",
 	})
 }
 
@@ -114,7 +114,7 @@ func TestAPackagesVersionFollowsTheTags(t *testing.T) {
 	assert.Equal(t, "2.0", w.start(python{}).python(version))
 }
 
-func TestABuildThatFailsStopsOnlyAJobThatAsksForThePackage(t *testing.T) {
+func TestABuildThatFailsStopsAJobThatUsesThePackage(t *testing.T) {
 	w := newWorld(t)
 	w.writeGenerated()
 	w.write(texts{"csrc/a.c": "broken"})
@@ -126,6 +126,26 @@ func TestABuildThatFailsStopsOnlyAJobThatAsksForThePackage(t *testing.T) {
 	j := w.start(python{})
 	assert.Contains(t, strings.Join(j.env.Notices, "\n"), "this does not compile")
 	j.python("import mine, alpha")
+
+	w.write(texts{"csrc/a.c": "mended"})
+	w.start(python{})
+	w.write(texts{"csrc/a.c": "broken"})
+	_, err = w.try(w.plan(w.request(python{})))
+	assert.ErrorContains(t, err, "this does not compile", "it has been built before")
+}
+
+func TestAJobHasTheDependenciesThatItsPackageNowComputes(t *testing.T) {
+	w := newWorld(t)
+	w.writeGenerated()
+	for _, name := range []string{"gamma", "alpha", "gamma", "alpha"} {
+		w.write(texts{"needs.list": name})
+		plan := w.plan(w.request(python{}))
+		_, ready := w.cache.Ready(plan, w.project, w.environ)
+		assert.False(t, ready)
+		assert.Equal(t, name+"==1.0", w.prepare(plan).locked())
+		_, ready = w.cache.Ready(plan, w.project, w.environ)
+		assert.True(t, ready)
+	}
 }
 
 func TestAnExportedJobKeepsTheBuildOfItsPackage(t *testing.T) {

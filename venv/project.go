@@ -218,6 +218,10 @@ func (p *planner) addDynamic(project *pyproject) error {
 	p.recipe.Copied = append(p.recipe.Copied, p.rel(project.dir))
 	patterns := []string{"pyproject.toml", "setup.py", "setup.cfg", "*requirements*.txt", "*requirements*.in", "requirements/*.txt", "requirements/*.in"}
 	patterns = append(patterns, project.texts("tool.setuptools.dynamic.dependencies.file")...)
+	for _, extra := range project.table.table("tool.setuptools.dynamic.optional-dependencies") {
+		extra, _ := extra.(map[string]any)
+		patterns = append(patterns, table(extra).texts("file")...)
+	}
 	patterns = append(patterns, project.setupCfgFiles()...)
 	if project.table == nil && !exists(filepath.Join(project.dir, "setup.py")) {
 		p.recipe.Texts[p.rel(project.path())] = setuptoolsProject

@@ -142,6 +142,9 @@ func (w *world) try(plan venv.Plan) (*job, error) {
 	if j.env, j.log = viaJSON(w, env), log.String(); err == nil {
 		j.overlay, err = w.cache.Overlay(j.env, plan, filepath.Join(dir, "venv"), j.code)
 	}
+	if err == nil {
+		err = j.overlay.Activate(j.env, plan, w.environ, nil)
+	}
 	return j, err
 }
 

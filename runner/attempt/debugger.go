@@ -26,7 +26,7 @@ const debuggerHook = `import sys; sys.meta_path.insert(0, type("HandcarDebugger"
 
 // watchDebuggers makes the job's Python announce each debugger's prompt.
 func (a *Attempt) watchDebuggers() (err error) {
-	lock, site := a.dir.Private(debuggerLock), filepath.Join(a.overlay.Dir, a.config.Venv.Python.Site)
+	lock, site := a.dir.Private(debuggerLock), a.overlay.Site
 	if a.console.debuggerLock, err = os.OpenFile(lock, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600); err != nil {
 		return err
 	}

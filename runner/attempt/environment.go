@@ -72,6 +72,9 @@ func (a *Attempt) useEnvironment(env venv.Env, plan venv.Plan, done func()) {
 	}
 	overlay, err := a.environments().Overlay(env, plan, a.dir.Venv(), a.codeDir())
 	if err == nil {
+		err = overlay.Activate(env, plan, a.config.Environ, a.config.Job.Env)
+	}
+	if err == nil {
 		err = errors.Join(a.folder.Restamp(overlay.Generated), a.folder.AllowRenames(overlay.Site))
 	}
 	if err != nil {
