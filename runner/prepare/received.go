@@ -127,23 +127,24 @@ func (j *Job) checkOut() (root string, done func(), err error) {
 		return "", nil, err
 	}
 	dir := filepath.Join(home.Home.Temp(), "checkout-"+files.ContentOf([]byte(code.Root)).SHA256[:16])
-	root = filepath.Join(dir, "root")
+	top := filepath.Join(dir, "root")
 	done = func() {
 		for _, file := range part.Private {
-			_ = os.Remove(filepath.Join(root, file.Path)) // it may not have been written
+			_ = os.Remove(filepath.Join(top, file.Path)) // it may not have been written
 		}
 		if part.Held != nil {
 			part.Held.Release()
 		}
 	}
-	err = home.Files.Mirror(part.Tree, root, filepath.Join(dir, "list"))
+	err = home.Files.Mirror(part.Tree, top, filepath.Join(dir, "list"))
 	for _, file := range part.Private {
-		path := filepath.Join(root, file.Path)
+		path := filepath.Join(top, file.Path)
 		// An earlier checkout may have had a link to a stored file here.
 		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700), os.RemoveAll(path), os.WriteFile(path, file.Data, 0o600))
 	}
 	if err != nil {
 		done()
 	}
-	return root, done, err
+	// The copy of a shallow project has extra folders above its own path.
+	return filepath.Join(top, strings.TrimSuffix("/"+code.Dir, code.Root)), done, err
 }
