@@ -84,6 +84,8 @@ type Control interface {
 // Console is the submitter's terminal and input, for a single job that it stays attached to.
 type Console struct {
 	Window terminal.Size
+	// Attached says that the submitter stays to watch its one job, and so may soon run it again.
+	Attached bool
 	// Keyboard says that the submitter will pass keys on; Input is set instead when its input is piped.
 	Keyboard bool
 	Input    io.Reader

@@ -23,7 +23,7 @@ func configCommand(ios *streams) *cli.Command {
 	return &cli.Command{
 		Name: "config", Usage: "set what the queue gives out, and what runs when a job ends",
 		Description: "cpus and memory are what all jobs together may ask for; gpus lists device indexes, or is none.\n" +
-			"input-budget is how much of a job's project, dataset and model is stored at submit; mounts is auto or off.\n" +
+			"input-budget is how much of a job's project, dataset and model is stored at submit; mounts and import-ahead are auto or off.\n" +
 			"gpu-ignore lists the programs and process IDs that never make a GPU busy, or is all.\n" +
 			"notify is a shell command that gets HANDCAR_JOB, HANDCAR_NAMESPACE, HANDCAR_STATUS, HANDCAR_REASON and HANDCAR_MESSAGE.",
 		Subcommands: []*cli.Command{
@@ -90,6 +90,7 @@ func configValues(ios *streams, conn *connection) (values, set map[string]string
 
 		"input-budget": cmp.Or(set["input-budget"], strconv.FormatInt(config.InputBudget>>30, 10)+"Gi"),
 		"mounts":       cmp.Or(set["mounts"], "auto"),
+		"import-ahead": cmp.Or(set["import-ahead"], "auto"),
 	}, set, err
 }
 

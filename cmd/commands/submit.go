@@ -45,7 +45,7 @@ func submit(ctx context.Context, ios *streams, conn *connection, opts *submitOpt
 	a := newAttachment(ios, conn, runner.AllLines)
 	var console runner.Console
 	if !sweeps && len(batch.Jobs) == 1 {
-		console.Keyboard = a.keyboard
+		console.Attached, console.Keyboard = true, a.keyboard
 		if info, err := ios.stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice == 0 {
 			console.Input = ios.stdin
 		}

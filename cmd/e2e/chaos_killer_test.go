@@ -33,6 +33,9 @@ func (c *chaos) kill(victim string) {
 	case "build":
 		for !c.killBuild() {
 		}
+	case "standby", "interpreter":
+		for !c.killWaiting(victim == "standby") {
+		}
 	case "export":
 		for !c.killExport() {
 		}

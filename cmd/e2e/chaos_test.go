@@ -68,7 +68,7 @@ type chaos struct {
 // chaosVictims are taken in turn, in a new order each round. gc is rare, since it reads the whole home.
 var chaosVictims = []string{
 	"client", "client", "client", "supervisor", "supervisor", "supervisor", "supervisor", "watcher", "watcher",
-	"fetch", "fetch", "build", "export", "export", "import", "import", "delete", "gc", "controller", "controller",
+	"fetch", "fetch", "build", "export", "export", "import", "import", "delete", "gc", "standby", "interpreter", "controller", "controller",
 }
 
 func chaosSetting(t *testing.T, name string, fallback int) int {

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"handcar/runner/standby"
 	"handcar/store"
 )
 
@@ -76,6 +77,9 @@ func (s *sandbox) close() {
 			s.eventually("the holder of "+path+" has gone", func() bool { return syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) == nil })
 			_ = lock.Close()
 		}
+	}
+	if len(standby.List(store.Home(s.home))) > 0 {
+		s.ok("config", "set", "import-ahead", "off")
 	}
 	reports, _ := filepath.Glob(filepath.Join(s.root, "race.*"))
 	for _, path := range append(reports, filepath.Join(s.home, "handcar.log")) {

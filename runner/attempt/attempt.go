@@ -22,6 +22,7 @@ import (
 	"handcar/runner/prepare"
 	"handcar/runner/proc"
 	"handcar/runner/slurm"
+	"handcar/runner/standby"
 	"handcar/runner/terminal"
 	"handcar/spec"
 	"handcar/store"
@@ -82,7 +83,10 @@ type Attempt struct {
 	// spent is the handover of a job that has left Slurm.
 	spent slurm.Handover
 	// asked are the processes that have been sent SIGTERM.
-	asked []store.Process
+	asked    []store.Process
+	reserved reservations
+	// interpreters, if set, have run the script's leading imports, and wait to become the trainer.
+	interpreters *standby.Group
 	// closers run once every process is gone.
 	closers []func()
 }
@@ -106,7 +110,7 @@ func Begin(s *store.Store, id spec.ID, attemptID string) (*Attempt, error) {
 			return ErrNotAdmitted
 		}
 		// Listening begins under the lock, so a request is either in the record just read or wakes us.
-		setupErr = a.listen()
+		setupErr = errors.Join(a.listen(), clearStandIn(tx, a.dir))
 		return err
 	})
 	if err != nil {

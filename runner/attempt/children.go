@@ -54,6 +54,11 @@ func (a *Attempt) start(name string, cmd *exec.Cmd, exited func(exit)) {
 		a.failStep(name, err)
 		return
 	}
+	a.watch(name, cmd, began, 0, exited)
+}
+
+// watch makes a running process part of a step. It has used spent of the CPU before that.
+func (a *Attempt) watch(name string, cmd *exec.Cmd, began store.Time, spent time.Duration, exited func(exit)) {
 	pid := cmd.Process.Pid
 	a.children[pid] = name
 	a.yieldToRunningJobs(pid)
@@ -68,7 +73,7 @@ func (a *Attempt) start(name string, cmd *exec.Cmd, exited func(exit)) {
 		_ = cmd.Wait() // the state says it all
 		a.post(func() {
 			delete(a.children, pid)
-			a.noteFinalUsage(cmd.ProcessState, time.Since(began.Time()))
+			a.noteFinalUsage(cmd.ProcessState, spent+time.Since(began.Time()))
 			exited(exitOf(cmd.ProcessState))
 		})
 	}()

@@ -26,10 +26,14 @@ const debuggerHook = `import sys; sys.meta_path.insert(0, type("HandcarDebugger"
 
 // watchDebuggers makes the job's Python announce each debugger's prompt.
 func (a *Attempt) watchDebuggers() (err error) {
-	lock, site := a.dir.Private(debuggerLock), a.overlay.Site
-	if a.console.debuggerLock, err = os.OpenFile(lock, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600); err != nil {
+	if a.console.debuggerLock, err = os.OpenFile(a.dir.Private(debuggerLock), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600); err != nil {
 		return err
 	}
+	return a.installDebuggerHook()
+}
+
+func (a *Attempt) installDebuggerHook() error {
+	lock, site := a.dir.Private(debuggerLock), a.overlay.Site
 	module := fmt.Appendf(nil, "%s\n\nwatch(%+q, %+q)\n", debuggerSource, lock, a.dir.Private(wakePipe))
 	return errors.Join(
 		os.WriteFile(filepath.Join(site, "_handcar_debugger.py"), module, 0o644),

@@ -28,6 +28,9 @@ type reporting struct {
 	sampledAt time.Time
 }
 
+// statusToken is the file that holds what the job must send with its posts.
+const statusToken = "status-token"
+
 // statusFile is where Kubeflow's clients write, once amended. The job's own file is the job's to overwrite.
 func statusFile(dir store.JobDir) string { return dir.Private("status.jsonl") }
 
@@ -81,7 +84,7 @@ func (a *Attempt) collectMetrics() (env []string, err error) {
 		default:
 		}
 	})
-	env, err = a.serveStatus(a.metrics, a.dir.Private("status-token"))
+	env, err = a.serveStatus(a.metrics, a.dir.Private(statusToken))
 	return append(env, variable), err
 }
 
@@ -181,19 +184,27 @@ func (a *Attempt) serveStatus(collector *metrics.Collector, tokenFile string) (e
 	if err := os.WriteFile(tokenFile, []byte(token), 0o600); err != nil {
 		return nil, err
 	}
-	var plain net.ListenConfig
-	plain.SetMultipathTCP(false) // it costs three more sockets, and loopback has one path
-	listener, err := plain.Listen(context.Background(), "tcp4", "127.0.0.1:0")
-	if err != nil {
-		return nil, nil // with no loopback, as in a bare network namespace, the job trains without this
+	if env = a.statusVariables(tokenFile); env != nil {
+		server := &http.Server{Handler: collector.StatusHandler(a.job.ID, token), ReadTimeout: time.Minute}
+		go func() { _ = server.Serve(a.reserved.status) }() // it serves until the supervisor exits
 	}
-	server := &http.Server{Handler: collector.StatusHandler(a.job.ID, token), ReadTimeout: time.Minute}
-	go func() { _ = server.Serve(listener) }() // it serves until the supervisor exits
-	env = []string{
-		"KUBEFLOW_TRAINER_SERVER_URL=http://" + listener.Addr().String() + metrics.StatusPath(a.job.ID),
-		"KUBEFLOW_TRAINER_SERVER_TOKEN=" + tokenFile,
+	return env, nil
+}
+
+// statusVariables reserves the address to which the job posts, and tells of it.
+func (a *Attempt) statusVariables(tokenFile string) []string {
+	if a.reserved.status == nil {
+		var plain net.ListenConfig
+		plain.SetMultipathTCP(false) // it costs three more sockets, and loopback has one path
+		listener, err := plain.Listen(context.Background(), "tcp4", "127.0.0.1:0")
+		if err != nil {
+			return nil // with no loopback, as in a bare network namespace, the job trains without this
+		}
+		a.reserved.status = listener
 	}
-	return append(env, a.bypassProxy()...), nil
+	return append(a.bypassProxy(),
+		"KUBEFLOW_TRAINER_SERVER_URL=http://"+a.reserved.status.Addr().String()+metrics.StatusPath(a.job.ID),
+		"KUBEFLOW_TRAINER_SERVER_TOKEN="+tokenFile)
 }
 
 // bypassProxy keeps the posts, and their token, from going to a proxy.

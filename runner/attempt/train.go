@@ -58,23 +58,14 @@ func (trainingStep) start(a *Attempt, done func()) {
 		a.handOver()
 		return
 	}
-	site := a.site()
 	reporting, err := a.collectMetrics()
 	if !a.check(err) {
 		return
 	}
-	site.Env = append(site.Env, reporting...)
 	for name, text := range a.config.Job.WandbFiles() {
 		if !a.check(os.WriteFile(filepath.Join(a.dir.Output(), name), []byte(text), 0o644)) {
 			return
 		}
-	}
-	if launch.NeedsPort(a.config.Job) {
-		port, release, err := launch.ReservePort()
-		if !a.check(err) {
-			return
-		}
-		site.Port, a.closers = port, append(a.closers, release)
 	}
 	job := a.config.Job
 	// Where no earlier attempt came as far as training, there is no checkpoint to resume from.
@@ -83,11 +74,15 @@ func (trainingStep) start(a *Attempt, done func()) {
 	} else if !trained {
 		job.ResumeArgs = nil
 	}
-	processes, err := launch.Trainer(job, site)
+	processes, err := a.trainer(job, reporting)
 	if err != nil {
 		a.failStep(spec.NodeStep(0), err)
 		return
 	}
+	if release := a.reserved.releasePort; release != nil {
+		a.closers = append(a.closers, release)
+	}
+	a.chooseStart(processes)
 	if a.startProcesses(processes, done); a.outcome == nil {
 		a.job.Status, a.job.Reason, a.job.Message = store.Running, store.EventTraining, "training started"
 		a.monitor.trainingStarted()
@@ -107,12 +102,24 @@ func (a *Attempt) startProcesses(processes []launch.Process, done func()) {
 		if !a.check(a.connect(cmd, step, process.Rank)) {
 			return
 		}
-		a.start(step, cmd, func(ended exit) {
+		a.startRank(step, process.Rank, cmd, func(ended exit) {
 			if a.rankExited(step, who, ended); len(a.children) == 0 {
 				done()
 			}
 		})
 	}
+}
+
+// trainer lists the job's processes. reporting holds the variables that tell them where to report.
+func (a *Attempt) trainer(job spec.Job, reporting []string) (processes []launch.Process, err error) {
+	if launch.NeedsPort(job) && a.reserved.port == 0 {
+		if a.reserved.port, a.reserved.releasePort, err = launch.ReservePort(); err != nil {
+			return nil, err
+		}
+	}
+	site := a.site()
+	site.Env, site.Port = append(site.Env, reporting...), a.reserved.port
+	return launch.Trainer(job, site)
 }
 
 // hasTrained reports whether an earlier attempt came as far as training.
@@ -131,7 +138,7 @@ func (a *Attempt) connect(cmd *exec.Cmd, step string, place int) error {
 	if err != nil {
 		return err
 	}
-	tty, err := terminal.Open(a.window())
+	tty, err := a.openTerminal(place)
 	if err != nil {
 		return fmt.Errorf("open a terminal: %w", err)
 	}

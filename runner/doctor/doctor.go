@@ -45,7 +45,7 @@ const (
 
 // Examine runs every check for a job submitted from dir, after store.Repair. It reads the whole file store.
 func Examine(r *store.Store, repairs store.Repairs, dir string, environ []string) []Finding {
-	return slices.Concat(tools(r, dir, environ), []Finding{gpus(r), disk(r), privacy(r), logout(), database(r.Home, repairs), folders(r)}, storedFiles(r))
+	return slices.Concat(tools(r, dir, environ), []Finding{gpus(r), disk(r), privacy(r), logout(), database(r.Home, repairs), folders(r)}, interpreters(r), storedFiles(r))
 }
 
 func tools(r *store.Store, dir string, environ []string) []Finding {

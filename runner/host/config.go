@@ -25,13 +25,15 @@ type Config struct {
 	InputBudget int64
 	// NoMounts keeps jobs out of private mounts, as if the host had none.
 	NoMounts bool
+	// NoImportAhead starts every job cold.
+	NoImportAhead bool
 }
 
 const defaultInputBudget = 10 << 30
 
 // Keys lists what `config set` takes.
 func Keys() []string {
-	return []string{"cpus", "memory", "gpus", "gpu-ignore", "notify", "input-budget", "mounts"}
+	return []string{"cpus", "memory", "gpus", "gpu-ignore", "notify", "input-budget", "mounts", "import-ahead"}
 }
 
 // CheckKey refuses a key that is not one of Keys.
@@ -61,9 +63,9 @@ func (c *Config) set(key, value string) (err error) {
 	case "input-budget":
 		c.InputBudget, err = spec.ParseMemory(value)
 	case "mounts":
-		if c.NoMounts = value == "off"; value != "off" && value != "auto" {
-			err = errors.New("give auto or off")
-		}
+		c.NoMounts, err = isOff(value)
+	case "import-ahead":
+		c.NoImportAhead, err = isOff(value)
 	}
 	if err == nil && (c.MilliCPU == 0 || c.Memory == 0) {
 		err = errors.New("no job could run with none; give more than 0")
@@ -72,6 +74,13 @@ func (c *Config) set(key, value string) (err error) {
 		return spec.Invalid("setting %s to %q: %v", key, value, err)
 	}
 	return nil
+}
+
+func isOff(value string) (bool, error) {
+	if value != "off" && value != "auto" {
+		return false, errors.New("give auto or off")
+	}
+	return value == "off", nil
 }
 
 func parseGPUs(value string) ([]int, error) {

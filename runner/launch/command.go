@@ -128,3 +128,12 @@ func findProgram(name, path, dir string) (string, error) {
 	}
 	return "", fmt.Errorf("the program %q is not on the job's PATH: install it, or add the package that provides it with --with", name)
 }
+
+// PythonScript returns the script of a command that is plainly Python on a file, as the command names it.
+func PythonScript(args []string) (script string, is bool) {
+	kind, i := pythonTarget(args)
+	if kind != pythonFile || i == 0 {
+		return "", false
+	}
+	return args[i], true
+}

@@ -274,9 +274,12 @@ func (a *admission) launch(job *store.Job, placed queue.Job, claims []*os.File) 
 	if err := a.shareCores(job); err != nil {
 		return err
 	}
-	supervisor, err := a.supervisorFor(job.ID, claims)
-	if err != nil {
-		return &startError{err}
+	supervisor := a.standbyFor(job.ID, claims)
+	if supervisor == nil {
+		var err error
+		if supervisor, err = a.supervisorFor(job.ID, claims); err != nil {
+			return &startError{err}
+		}
 	}
 	a.handOver(job, supervisor)
 	job.Control.MilliCPU, job.Control.Memory, job.Unprepared = placed.MilliCPU, placed.Memory, false
@@ -308,7 +311,7 @@ func (a *admission) handOver(job *store.Job, supervisor *idleSupervisor) {
 	}
 }
 
-// supervisorFor gives the job to the supervisor that stands by, or failing that to a new one.
+// supervisorFor gives the job to the supervisor that was started early, or failing that to a new one.
 func (c *queueTx) supervisorFor(id spec.ID, claims []*os.File) (*idleSupervisor, error) {
 	if early := c.runner.takePrestarted(); early != nil && early.assign(c.Home, id, claims) == nil {
 		return early, nil

@@ -61,7 +61,11 @@ func (r *Runner) SetConfig(key, value string) error {
 	if err := host.CheckSetting(key, value); err != nil {
 		return err
 	}
-	return r.updateQueue(func(c *queueTx) error { return c.SetSetting(key, value) })
+	err := r.updateQueue(func(c *queueTx) error { return c.SetSetting(key, value) })
+	if err == nil && key == "import-ahead" && value == "off" {
+		return r.dismissStandbys()
+	}
+	return err
 }
 
 // pollInterval is how soon a waiter or the queue's watcher notices what nobody announces.

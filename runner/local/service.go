@@ -23,6 +23,7 @@ import (
 // way, so these arguments and the assignment of a job must stay readable.
 const (
 	superviseCommand = proc.ServicePrefix + "job"
+	standbyCommand   = proc.ServicePrefix + "standby"
 	watchCommand     = proc.ServicePrefix + "queue"
 	notifyCommand    = proc.ServicePrefix + "notify"
 	sweepCommand     = proc.ServicePrefix + "sweep"
@@ -31,7 +32,7 @@ const (
 
 // RunInternal runs this process as a service or a step, if that is what args ask for.
 func RunInternal(args []string) (exitCode int, internal bool) {
-	if len(args) < 2 || !slices.Contains([]string{attempt.TaskCommand, slurm.BatchCommand, slurm.NodeCommand, superviseCommand, watchCommand, notifyCommand, sweepCommand}, args[1]) {
+	if len(args) < 2 || !slices.Contains([]string{attempt.TaskCommand, slurm.BatchCommand, slurm.NodeCommand, superviseCommand, standbyCommand, watchCommand, notifyCommand, sweepCommand}, args[1]) {
 		return 0, false
 	}
 	proc.NameSelf("handcar")
@@ -74,6 +75,9 @@ func serve(command string, args []string) error {
 	}
 	if command == sweepCommand {
 		return r.controlSweep(args[2])
+	}
+	if command == standbyCommand {
+		return r.standBy(args[2])
 	}
 	return r.supervise(args[2])
 }

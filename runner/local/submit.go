@@ -34,7 +34,7 @@ func (r *Runner) Submit(ctx context.Context, batch *prepare.Batch, console runne
 		}
 	}()
 	for _, j := range batch.Jobs {
-		j.Config.Window = console.Window
+		j.Config.Window, j.Config.Attached = console.Window, console.Attached
 		if j.Record.Slurm == nil {
 			j.Record.Threads, j.Record.Unprepared = statedThreads(j), r.isUnprepared(j.Config)
 		}
@@ -49,6 +49,7 @@ func (r *Runner) Submit(ctx context.Context, batch *prepare.Batch, console runne
 		}
 	}
 	err = r.updateQueue(func(c *queueTx) error {
+		c.takeReservedName(batch)
 		if err := checkBatch(c.Reader, batch); err != nil {
 			return err
 		}

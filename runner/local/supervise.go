@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"syscall"
 	"time"
 
 	"handcar/runner/attempt"
@@ -15,12 +16,12 @@ import (
 
 // supervise is the life of a supervisor: it is given a job, and runs one attempt.
 func (r *Runner) supervise(attemptID string) error {
-	id, descriptors, err := awaitAssignment()
+	id, descriptors, err := awaitAssignment(syscall.Stdin)
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	if err == nil {
-		err = r.runAttempt(id, attemptID, descriptors[1:])
+		err = r.runAttempt(id, attemptID, descriptors[1:], func(*attempt.Attempt) {})
 	}
 	if err != nil {
 		return fmt.Errorf("job %s: %w", id, err)
@@ -28,8 +29,8 @@ func (r *Runner) supervise(attemptID string) error {
 	return nil
 }
 
-// runAttempt ends with the transaction that says how it went.
-func (r *Runner) runAttempt(id spec.ID, attemptID string, gpuClaims []int) error {
+// runAttempt ends with the transaction that says how it went. inherit gives it what was held for it.
+func (r *Runner) runAttempt(id spec.ID, attemptID string, gpuClaims []int, inherit func(*attempt.Attempt)) error {
 	defer os.Remove(locks.Attempt(r.Store.Home, attemptID))
 	run, err := attempt.Begin(r.Store, id, attemptID)
 	if errors.Is(err, attempt.ErrNotAdmitted) {
@@ -38,6 +39,7 @@ func (r *Runner) runAttempt(id spec.ID, attemptID string, gpuClaims []int) error
 	if err != nil {
 		return err
 	}
+	inherit(run)
 	var outcome attempt.Outcome
 	if !run.Follows() {
 		outcome = run.Run()
@@ -65,6 +67,9 @@ func (r *Runner) runAttempt(id spec.ID, attemptID string, gpuClaims []int) error
 		err := r.updateQueue(finish)
 		if err == nil {
 			run.Recorded()
+		}
+		if err == nil && run.MayRepeat() && outcome.Reason != store.ReasonInterrupted {
+			_ = r.standByForNextRun(id) // the next run then starts cold
 		}
 		if !r.Store.Home.DiskFull() && !store.IsDamage(err) {
 			spareTries--

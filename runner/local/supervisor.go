@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -58,18 +57,11 @@ func (r *Runner) dismissPrestarted() {
 }
 
 func startSupervisor(home store.Home, program string) (*idleSupervisor, error) {
-	// No other goroutine may fork before both ends are marked.
-	syscall.ForkLock.RLock()
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
-	if err == nil {
-		unix.CloseOnExec(ends[0])
-		unix.CloseOnExec(ends[1])
-	}
-	syscall.ForkLock.RUnlock()
+	ours, theirs, err := proc.SocketPair()
 	if err != nil {
 		return nil, err
 	}
-	s, theirs := &idleSupervisor{attemptID: rand.Text(), socket: os.NewFile(uintptr(ends[0]), "supervisor")}, os.NewFile(uintptr(ends[1]), "supervisor")
+	s := &idleSupervisor{attemptID: rand.Text(), socket: ours}
 	defer theirs.Close()
 	cmd := service(program, home, superviseCommand, nil, s.attemptID)
 	cmd.Stdin = theirs
@@ -98,9 +90,9 @@ func (s *idleSupervisor) assign(home store.Home, id spec.ID, claims []*os.File) 
 }
 
 // awaitAssignment is the other end of assign. It returns io.EOF when there will be no job.
-func awaitAssignment() (id spec.ID, locks []int, err error) {
+func awaitAssignment(socket int) (id spec.ID, locks []int, err error) {
 	name, control := make([]byte, 1024), make([]byte, unix.CmsgSpace(4*mostLocks))
-	nameSize, controlSize, _, _, err := unix.Recvmsg(syscall.Stdin, name, control, 0)
+	nameSize, controlSize, _, _, err := unix.Recvmsg(socket, name, control, 0)
 	if err != nil {
 		return id, nil, err
 	}

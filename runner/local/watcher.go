@@ -39,6 +39,7 @@ func (c *queueTx) keepWatcher() error {
 func (r *Runner) watchQueue(lockCount int, confinement string) error {
 	// Asking the GPU driver can take seconds, so the watcher rests in proportion to its work.
 	const restPerWork, longestRest = 20, 5 * time.Second
+	var stoodByFor int64
 	for work := time.Duration(0); ; {
 		time.Sleep(max(pollInterval, min(restPerWork*work, longestRest)))
 		if _, err := os.Stat(locks.Watcher(r.Store.Home)); err != nil {
@@ -66,6 +67,7 @@ func (r *Runner) watchQueue(lockCount int, confinement string) error {
 			return nil
 		}
 		work = time.Since(began)
+		_ = r.standByForQueue(&stoodByFor) // the job then starts cold
 	}
 }
 

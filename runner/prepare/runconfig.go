@@ -38,6 +38,8 @@ type RunConfig struct {
 	// HostHasGPUs makes a job that was given none see none.
 	HostHasGPUs bool          `json:"hostHasGpus,omitempty"`
 	Window      terminal.Size `json:"window"`
+	// Attached says that the submitter stayed to watch.
+	Attached bool `json:"attached,omitempty"`
 	// Umask is the submitter's. A supervisor starts with that of whichever process admitted the job.
 	Umask int `json:"umask"`
 }

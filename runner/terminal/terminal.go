@@ -160,3 +160,6 @@ func adjust(file *os.File, request uint, change func(*unix.Termios)) (before uni
 	change(modes)
 	return before, unix.IoctlSetTermios(int(file.Fd()), request, modes)
 }
+
+// Close hangs up, which also frees the session that this terminal controls.
+func (t *Terminal) Close() error { return errors.Join(t.Device.Close(), t.master.Close()) }

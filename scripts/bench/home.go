@@ -41,6 +41,7 @@ func (h home) discard() {
 	watcher := flock.New(h.dir.Lock("watcher"))
 	check(watcher.RLock())
 	check(watcher.Close())
+	run(h.handcar("config", "set", "import-ahead", "off"))
 	removeTree(string(h.dir))
 }
 

@@ -22,7 +22,8 @@ type row struct {
 
 func allRows() []row {
 	return []row{
-		{"warm", warmRow}, {"sdk", sdkRow}, {"cached", cachedRow}, {"cold", coldRow}, {"torch", torchRow}, {"queue", queueRow},
+		{"warm", warmRow}, {"sdk", sdkRow}, {"cached", cachedRow}, {"cold", coldRow}, {"queue", queueRow},
+		{"imports", importsRow}, {"torch", torchRow}, {"first", firstRunRow}, {"gap", gapRow},
 		{"list", listRow}, {"scale", scaleRow}, {"fetch", fetchRow}, {"logs", logsRow}, {"metrics", metricsRow}, {"idle", idleRow}, {"page", pageRow}, {"compare", compareRow},
 		{"freeze", freezeRow}, {"data", dataRow}, {"reuse", reuseRow}, {"remote", remoteRow}, {"growth", growthRow},
 	}

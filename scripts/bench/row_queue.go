@@ -43,5 +43,5 @@ func queueRow(b *bench) []comparison {
 	unfinished := output(h.handcar("list", "--status", "Queued,Preparing,Running,Failed,Stopped", "-o", "json"))
 	expect(countJobs(unfinished) == 0, "not all jobs are Complete: %s", unfinished)
 	work := fmt.Sprintf("%d jobs of `true`, two at a time", jobs)
-	return []comparison{{work, took[0], "pueue", took[1], target{faster: 10}}, {work, took[0], "task-spooler", took[2], target{}}}
+	return []comparison{{work, took[0], "pueue", took[1], target{faster: 15}}, {work, took[0], "task-spooler", took[2], target{}}}
 }
