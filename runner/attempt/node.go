@@ -23,7 +23,7 @@ import (
 	"handcar/store/files"
 )
 
-// computeNode supervises one node of a Slurm job. Its Attempt has no store: it reports to the batch process.
+// computeNode supervises one node of a Slurm job. Its store has the folders but no database, so it reports to the batch process.
 type computeNode struct {
 	*Attempt
 	handover slurm.Handover
@@ -51,10 +51,11 @@ func RunNode(handover slurm.Handover) (err error) {
 		return errors.New("srun passed on no input")
 	}
 	syscall.Umask(n.config.Umask)
+	n.store = &store.Store{Reader: store.Reader{Home: n.plan.Home}, Files: n.plan.Home.Files()}
 	n.dir, n.node = n.plan.Home.Job(n.plan.ID), n
 	n.job = store.Job{ID: n.plan.ID, Control: &store.Control{}, Steps: []store.Step{{Name: spec.NodeStep(n.index), Status: store.StepPending}}}
 	n.family = proc.Family{AttemptID: n.first.Marker, Supervised: true}
-	n.folder, n.redactor = layout.Open(layout.NewHost(n.plan.Home.Files(), false), n.dir), spec.NewRedactor(n.config.Job, n.config.Environ)
+	n.folder, n.redactor = layout.Open(layout.NewHost(n.store.Files, false), n.dir), spec.NewRedactor(n.config.Job, n.config.Environ)
 	go n.obeyOrders(orders)
 	go func() {
 		for received := range signals {
