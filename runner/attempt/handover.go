@@ -90,7 +90,7 @@ func (a *Attempt) slurmPlan(handover slurm.Handover) (plan slurm.Plan, err error
 	for node := range a.config.Job.Nodes {
 		err = errors.Join(err, touch(a.dir.Log(spec.NodeStep(node))))
 	}
-	err = errors.Join(err, touch(statusFile(a.dir)), touch(a.dir.Metrics()),
+	err = errors.Join(err, touch(statusFile(a.dir)), touch(a.dir.Metrics()), a.writeWandbFiles(),
 		files.SaveJSON(handover.Path(preparedFile), prepared{a.env, a.overlay, a.fetched}), a.folder.Detach(handover.Path(partsFile)))
 	if err != nil {
 		return plan, fmt.Errorf("prepare for the compute nodes: %w", err)
