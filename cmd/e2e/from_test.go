@@ -21,6 +21,7 @@ func TestFromRefusesToUndoAnEditAndOffersEitherVersion(t *testing.T) {
 
 	s.write("config.yaml", "lr: 2\n")
 	assert.Regexp(t, "config.yaml.*--from a:PATH.*--exclude config.yaml", s.exits(2, "run", "--from", "a", "--", "true").stderr)
+	assert.Contains(t, s.exits(2, "run", "--dry-run", "--from", "a", "--", "true").stderr, "config.yaml")
 	assert.Equal(t, "lr: 2\nw\n", s.shell("mine", "cat config.yaml ckpt", "--from", "a:ckpt").stdout)
 	assert.Equal(t, "lr: 1\nvocab: 65\n", s.shell("theirs", "cat config.yaml", "--from", "a", "--exclude", "config.yaml").stdout)
 

@@ -168,6 +168,18 @@ func TestWhatIsOverTheBudgetGetsASafeViewOrIsRefused(t *testing.T) {
 	})
 }
 
+func TestWhatIsOverTheBudgetOnAReadOnlyDiskIsLinked(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	rows := s.write(s.outside("data/rows"), "rows")
+	s.ok("config", "set", "input-budget", "0")
+	s.ok("config", "set", "mounts", "off")
+	s.through = []string{"unshare", "-rm", "sh", "-c", `mount --bind -o ro "$0" "$0" && exec "$@"`, filepath.Dir(rows)}
+	assert.Equal(t, "rows", s.shell("job", `cd "$HANDCAR_DATASET"; cat rows; chmod u+w rows || true; echo new > rows || true`, "--dataset", filepath.Dir(rows)).stdout[:4])
+	s.through = nil
+	assert.Equal(t, "rows", s.read(rows))
+}
+
 func TestAProjectThatWouldFillTheDiskIsRefusedBeforeItIsStored(t *testing.T) {
 	t.Parallel()
 	d := newSmallDisk(t)

@@ -98,10 +98,10 @@ func foundAt(path string, output outputs.File) (files.Found, error) {
 	return files.Found{Path: path, Source: output.Location, Info: info}, err
 }
 
-// Check refuses an input that names no output. It stores nothing.
+// Check refuses a job:// input that names no output. It stores nothing.
 func (t *Taker) Check(input store.Input) error {
 	p, err := t.producerOf(input)
-	if err == nil && (input.As != provenance.PartSeeded || input.Path != "") {
+	if err == nil {
 		_, err = p.find(input.Path)
 	}
 	return err

@@ -112,8 +112,10 @@ func (j *Job) tryFreeze(options *project.Options, overrides files.Overrides) (er
 	return j.freezeSources(sources)
 }
 
-// onlyChecks reports whether this is a dry run that has no use for stored files.
-func (j *Job) onlyChecks() bool { return j.Batch.DryRun && !j.CodeOnly && j.Remote == nil }
+// onlyChecks reports whether this is a dry run that has no use for stored files. --from compares their hashes.
+func (j *Job) onlyChecks() bool {
+	return j.Batch.DryRun && !j.CodeOnly && j.Remote == nil && len(j.Config.Job.From) == 0
+}
 
 // budgetLeft takes off what an earlier job has frozen for this one.
 func (j *Job) budgetLeft() int64 {
