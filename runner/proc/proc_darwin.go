@@ -60,6 +60,7 @@ func inspect(pid int) (Info, error) {
 }
 
 // Environ yields the arguments too, which does no harm to a search for one variable.
+// The system withholds the variables of its protected programs, so those are known only by their ancestors.
 func Environ(pid int) []string {
 	data, _ := unix.SysctlRaw("kern.procargs2", pid) // nothing for another user's process
 	return strings.Split(string(data), "\x00")
