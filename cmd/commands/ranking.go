@@ -156,6 +156,9 @@ func describeOrder(s spec.Sweep) string {
 }
 
 func describeObjective(o spec.Objective) string {
+	if o.Metric == "" {
+		return "-"
+	}
 	end := "lowest"
 	if o.Direction == spec.Maximize {
 		end = "highest"

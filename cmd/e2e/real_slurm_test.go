@@ -181,6 +181,13 @@ func sweepsOnSlurm(t *testing.T, cluster *slurmtest.Cluster) {
 	}
 	assert.Equal(t, 1+3, strings.Count(u.read(calls), "sbatch"), "one check for all, and a submit for each")
 
+	// The budget makes the controller submit the second trial, which it then stops.
+	u.do(0, "sweep", "--name", "early", "--param", "x=1,9", "--budget", "1h", "--stop-early", "--parallel", "1", "--minimize", "loss", "--",
+		"sh", "-c", "echo loss={x}; test {x} = 1 || exec sleep 600; echo loss={x}")
+	loser := u.get("early-2")
+	assert.Equal(t, store.ReasonStoppedEarly, loser.Reason)
+	assert.NotEmpty(t, loser.Slurm.Nodes)
+
 	u.do(0, "sweep", "-d", "--name", "held", "--param", "x=1,2,3,4,5,6", "--parallel", "5", "--slurm", "hold", "--minimize", "loss", "train.py", "{x}")
 	var waiting []string
 	u.eventually("five trials wait in Slurm", func() bool {

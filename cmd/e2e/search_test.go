@@ -183,6 +183,16 @@ func TestRepeatsAreRankedByTheirMeanOnceAllAreComplete(t *testing.T) {
 	assert.Equal(t, "1 3 4 0", s.sheet("rank,loss,mean,seed", "sweep", "rank", "tune")[0])
 }
 
+func TestTheRepeatsOfASettingThatLostAreNotStarted(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.ok(s.shellSweep("1,9", `echo loss=$1; test $1 = 1 || exec sleep 600; echo loss=$1`, "--repeat", "seed=0,1", "--stop-early", "--budget", "1h", "--parallel", "1")...)
+	assert.Equal(t, "1:1 1:1 -:9", s.standings())
+	ranking := s.ranking("tune")
+	assert.True(t, ranking.Finished)
+	assert.Empty(t, ranking.Ended)
+}
+
 func TestASweepThatCannotSucceedEndsEarly(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)

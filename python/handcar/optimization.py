@@ -141,7 +141,7 @@ def job(sweep: Record, trials: list[Trial]) -> OptimizationJob:
         algorithm=_algorithm_of(sweep),
         trial_config=TrialConfig(
             sweep["numTrials"],
-            sweep.get("parallelTrials", sweep["numTrials"]),
+            sweep.get("parallelTrials") or sweep["numTrials"],
             sweep.get("maxFailures"),
         ),
         trials=trials,

@@ -76,7 +76,10 @@ func (r *Runner) EndSweep(_ context.Context, seen store.Sweep, end sweep.Ending)
 		if s.Progress != seen.Progress || s.CreatedAt != seen.CreatedAt {
 			return nil // it was stopped or extended meanwhile
 		}
-		s.Ended, s.Failed = end.Why, end.Failed
+		if s.Ended, s.Failed = end.Why, end.Failed; end.Why == "" {
+			s.ToCome = 0
+			return nil
+		}
 		trials, err := c.Trials(*s)
 		for _, trial := range trials {
 			job, err := c.Job(spec.ID{Namespace: s.Namespace, Name: trial.Name})

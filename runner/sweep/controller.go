@@ -156,7 +156,7 @@ func (c *Controller) submitNext(ctx context.Context, s store.Sweep, parent store
 		number += s.Repeats() - repeat
 	}
 	if number > s.NumTrials {
-		return c.home.EndSweep(ctx, s, Ending{Why: "its last setting was stopped early"})
+		return c.home.EndSweep(ctx, s, Ending{})
 	}
 	point, err := NextPoint(ctx, s.Sweep, number, stored(trials), defeats, c.sampler)
 	if err == nil {

@@ -13,7 +13,7 @@ import (
 
 // Ending is why a sweep ends before all of its trials have run.
 type Ending struct {
-	// Why completes "the sweep ended, since".
+	// Why completes "the sweep ended, since". It is empty if all that is left are repeats of a setting that has lost.
 	Why    string
 	Failed bool
 	// StopsRunning says that the trials under way are of no use either.

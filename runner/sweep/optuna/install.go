@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -71,6 +72,14 @@ func build(ctx context.Context, cache *venv.Cache, own, project string, environ 
 	if err := files.RemoveTree(own); err != nil {
 		return err
 	}
-	_, err = cache.Overlay(env, plan, own, project)
-	return err
+	if _, err := cache.Overlay(env, plan, own, project); err != nil {
+		return err
+	}
+	// A power cut must not leave it marked as ready, and half written.
+	return filepath.WalkDir(own, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() == fs.ModeSymlink {
+			return err
+		}
+		return files.Sync(path)
+	})
 }
