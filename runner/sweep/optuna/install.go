@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -76,10 +75,5 @@ func build(ctx context.Context, cache *venv.Cache, own, project string, environ 
 		return err
 	}
 	// A power cut must not leave it marked as ready, and half written.
-	return filepath.WalkDir(own, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.Type() == fs.ModeSymlink {
-			return err
-		}
-		return files.Sync(path)
-	})
+	return files.SyncTree(own)
 }
