@@ -48,8 +48,8 @@ func (s *sandbox) observe(name string) observed {
 		}
 		return text
 	}
-	own := regexp.MustCompile(name + `|(ATTEMPT_ID\W+)\w+|(127\.0\.0\.1:|_PORT\W+)\d+|/tmp\w{8}\b|0x[0-9a-f]+|(\[Gloo\] Rank )\d`)
-	o.log, o.state = own.ReplaceAllString(s.ok("logs", name), "$1$2$3"), own.ReplaceAllString(read("state-*"), "$1$2$3")
+	own := regexp.MustCompile(name + `|(ATTEMPT_ID\W+)\w+|(127\.0\.0\.1:|_PORT\W+)\d+|/tmp\w{8}\b|0x[0-9a-f]+|\[Gloo\] Rank .*\n`)
+	o.log, o.state = own.ReplaceAllString(s.ok("logs", name), "$1$2"), own.ReplaceAllString(read("state-*"), "$1$2")
 	o.unseeded = read("unseeded")
 	return o
 }

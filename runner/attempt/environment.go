@@ -70,10 +70,7 @@ func (a *Attempt) useEnvironment(env venv.Env, plan venv.Plan, done func()) {
 		done()
 		return
 	}
-	overlay, err := a.environments().Overlay(env, plan, a.dir.Venv(), a.codeDir())
-	if err == nil {
-		err = overlay.Activate(env, plan, a.config.Environ, a.config.Job.Env)
-	}
+	overlay, err := a.makeOverlay(env, plan)
 	if err == nil {
 		err = errors.Join(a.folder.Restamp(overlay.Generated), a.folder.AllowRenames(overlay.Site))
 	}
@@ -83,6 +80,14 @@ func (a *Attempt) useEnvironment(env venv.Env, plan venv.Plan, done func()) {
 	}
 	a.overlay = &overlay
 	done()
+}
+
+func (a *Attempt) makeOverlay(env venv.Env, plan venv.Plan) (venv.Overlay, error) {
+	overlay, err := a.environments().Overlay(env, plan, a.dir.Venv(), a.codeDir())
+	if err == nil {
+		err = overlay.Activate(env, plan, a.config.Environ, a.config.Job.Env)
+	}
+	return overlay, err
 }
 
 // recordInstalled adds to the record the packages that the job has installed itself.

@@ -72,7 +72,7 @@ func (b *Standby) Start(hideGPUs bool) (imported <-chan error, err error) {
 		return nil, err
 	}
 	staged, err := stageStandIn(a)
-	defer os.RemoveAll(staged)
+	defer func() { _ = os.RemoveAll(staged) }() // gc removes what stays
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func (b *Standby) Start(hideGPUs bool) (imported <-chan error, err error) {
 		if err := putUpStandIn(tx, a.job, staged); err != nil {
 			return err
 		}
-		overlay, err := a.environments().Overlay(env, plan, a.dir.Venv(), a.codeDir())
+		overlay, err := a.makeOverlay(env, plan)
 		if a.overlay = &overlay; err != nil {
 			return err
 		}

@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -62,10 +60,8 @@ func (trainingStep) start(a *Attempt, done func()) {
 	if !a.check(err) {
 		return
 	}
-	for name, text := range a.config.Job.WandbFiles() {
-		if !a.check(os.WriteFile(filepath.Join(a.dir.Output(), name), []byte(text), 0o644)) {
-			return
-		}
+	if !a.check(a.writeWandbFiles()) {
+		return
 	}
 	job := a.config.Job
 	// Where no earlier attempt came as far as training, there is no checkpoint to resume from.

@@ -75,10 +75,13 @@ func (r *Runner) standBy(attemptID string) error {
 		given = <-offered
 	}
 	s.settle(given.descriptors != nil)
-	s.entry.Remove()
-	if release(standbyLock); given.descriptors == nil {
-		return nil
+	if given.descriptors == nil {
+		// Whoever waits for the entry to go may remove the home next.
+		defer s.entry.Remove()
+		return r.Store.Close()
 	}
+	s.entry.Remove()
+	release(standbyLock)
 	return r.runAttempt(given.id, attemptID, given.descriptors[1:], func(run *attempt.Attempt) {
 		if s.held != nil {
 			run.Inherit(s.held, s.failure)

@@ -163,7 +163,15 @@ func List(home store.Home) (entries []Entry) {
 }
 
 // Save is for the supervisor itself, to say how far it has come.
-func (e Entry) Save() error { return files.SaveJSON(e.file(".json"), e) }
+func (e Entry) Save() error { return save(e.file(".json"), e) }
+
+// save does not bring back a home that has been removed.
+func save(path string, value any) error {
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		return err
+	}
+	return files.SaveJSON(path, value)
+}
 
 // Remove unlists the entry. What cannot be removed counts for nothing once the lock is free.
 func (e Entry) Remove() {
@@ -203,7 +211,7 @@ type Declined struct {
 func declinedFile(home store.Home) string { return filepath.Join(folder(home), "declined.json") }
 
 // Save replaces the last one.
-func (d Declined) Save(home store.Home) error { return files.SaveJSON(declinedFile(home), d) }
+func (d Declined) Save(home store.Home) error { return save(declinedFile(home), d) }
 
 // LastDeclined returns nothing if there has been none lately.
 func LastDeclined(home store.Home) (d Declined) {
