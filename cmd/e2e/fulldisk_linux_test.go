@@ -102,7 +102,8 @@ func TestFullDiskFailsTheJobAndHoldsTheQueueUntilThereIsRoom(t *testing.T) {
 func TestJobsEndIsRecordedOnceTheDatabaseHasRoomAgain(t *testing.T) {
 	t.Parallel()
 	d := newSmallDisk(t)
-	d.handcar(0, d.shellJob("job", `echo $$ >$OUTSIDE/pid; until [ -e $OUTSIDE/go ]; do sleep 0.05; done`, "-d")...)
+	// The last second leaves samples of its usage that cannot be saved.
+	d.handcar(0, d.shellJob("job", `echo $$ >$OUTSIDE/pid; until [ -e $OUTSIDE/go ]; do sleep 0.05; done; sleep 1`, "-d")...)
 	trainer := d.awaitPID("pid")
 	d.handcar(0, "wait", "job", "--for", "Running")
 	require.Zero(t, d.inside("rm", d.mount+"/home/reserve").code)

@@ -149,6 +149,9 @@ func (c *Collector) save(withUsage bool) error {
 		return saveLastValues(tx, job)
 	})
 
+	if err != nil && !recordChanges {
+		return nil // the samples wait for the next save, and no job fails for want of them
+	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if c.fresh = c.fresh || err != nil; err == nil {
