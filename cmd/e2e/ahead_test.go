@@ -223,3 +223,21 @@ func TestAPythonThatSkipsItsSiteNeverRunsTheScriptAhead(t *testing.T) {
 	s.eventually("no process is left", func() bool { return !slices.ContainsFunc(s.allPIDs(), s.showsOwnHome) })
 	assert.Equal(t, "ran ", s.read(s.outside("account")))
 }
+
+func TestImportsThatLoadTheDriverRunAgainWithTheirGPUVisible(t *testing.T) {
+	t.Parallel()
+	s := sandboxWithLibrary(sandboxOn(t, gputest.New(t, 1)), `import ctypes, mmap
+driver = open(os.path.expanduser("~/libcuda.so.1"), "rb")
+loaded = mmap.mmap(driver.fileno(), 0, prot=mmap.PROT_READ)
+getenv = ctypes.CDLL(None).getenv
+getenv.restype = ctypes.c_char_p
+print(getenv(b"CUDA_VISIBLE_DEVICES"))`)
+	s.write("../user/libcuda.so.1", "driver")
+	s.write("train.py", "import lib")
+	cold := s.runAttached("train.py")
+	s.awaitStandby()
+	ahead := s.runAttached("train.py")
+	assert.Equal(t, store.Start{Kind: store.ImportedAhead}, ahead.job.Start)
+	s.assertSameRun(cold, ahead)
+	assert.Equal(t, "b'0'\n", ahead.log)
+}
