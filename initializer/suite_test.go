@@ -219,8 +219,13 @@ func TestIgnorePatternsMeanTheSameEverywhere(t *testing.T) {
 		assert.Contains(t, h.fails(ignoring(Model, "*.md", "*.pt")), `ignoring "*.pt" leaves no weight file`)
 	}
 	folderSchemes(t, test)
-	dir := t.TempDir()
-	test(t, newHome(t), server{request: Request{URI: dir}, put: func(contents map[string]string) { write(t, dir, contents) }})
+
+	h, dir := newHome(t), write(t, t.TempDir(), named("a.pt", "sub/b.pt", "c.json"))
+	ignoring := func(kind Kind, patterns ...string) Request { return Request{Kind: kind, URI: dir, Ignore: patterns} }
+	h.freezesAll(ignoring(Dataset, "*.pt"), named("c.json"))
+	h.freezesAll(ignoring(Dataset, "sub/"), named("a.pt", "c.json"))
+	assert.Contains(t, h.refuses(ignoring(Dataset, "*")), `ignoring "*" leaves no file`)
+	assert.Contains(t, h.refuses(ignoring(Model, "*.md", "*.pt")), `ignoring "*.pt" leaves no weight file`)
 }
 
 func TestFetchingNothingFails(t *testing.T) {

@@ -23,7 +23,7 @@ func TestAHashPinIsEnforcedAndThenNeedsNoRequest(t *testing.T) {
 	h.gives(pinnedTo("content"), want)
 
 	other := newHome(t)
-	other.fetch(Request{Kind: Dataset, URI: write(t, t.TempDir(), want)})
+	other.freezesAll(fromPath(write(t, t.TempDir(), want)), want)
 	s.Reset()
 	h.gives(pinnedTo("content"), want)
 	other.gives(pinnedTo("content"), want)

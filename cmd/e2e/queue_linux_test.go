@@ -17,7 +17,7 @@ func TestOneCommandsAffinityShrinksNeitherTheHostNorOtherJobs(t *testing.T) {
 		return r.stdout
 	}
 	release := s.startHeld("first", "--cpus", "4")
-	pinned("run", "-d", "--name", "pinned", "--cpus", "4", "--", "nproc")
+	pinned("run", "-d", "--name", "pinned", "--cpus", "4", "--", "env", "-u", "OMP_NUM_THREADS", "nproc") // nproc would print that count
 	s.ok("run", "-d", "--name", "free", "--", "nproc")
 	release()
 	assert.Equal(t, "1\n", s.ok("logs", "-f", "pinned"))

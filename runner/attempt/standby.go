@@ -71,6 +71,11 @@ func (b *Standby) Start(hideGPUs bool) (imported <-chan error, err error) {
 	if err != nil {
 		return nil, err
 	}
+	release, err := a.store.Home.HoldFiles()
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	staged, err := stageStandIn(a)
 	defer func() { _ = os.RemoveAll(staged) }() // gc removes what stays
 	if err != nil {

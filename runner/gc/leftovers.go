@@ -39,10 +39,10 @@ func (u *diskUsage) classifyLeftovers() error {
 	}
 	for _, temp := range temps {
 		path := filepath.Join(u.Home.Temp(), temp.Name())
-		leftover := u.add(useLeftovers, sizeOf(path), untouchable, func() error { return files.RemoveTree(path) })
-		// A submit or import that is under way would have kept gc from its lock. Anything else gets a day.
+		leftover := u.add(useLeftovers, sizeOf(path), untouchable, func() error { return u.discard(path) })
+		// Whoever is making one of these would have kept gc from its lock. Anything else gets a day.
 		isOurs := func(prefix string) bool { return strings.HasPrefix(temp.Name(), prefix) }
-		if info, err := temp.Info(); err == nil && (slices.ContainsFunc([]string{"job-", "deleted-", "import-"}, isOurs) || time.Since(info.ModTime()) > 24*time.Hour) {
+		if info, err := temp.Info(); err == nil && (slices.ContainsFunc([]string{"job-", "deleted-", "import-", "stand-in-", "checkout-"}, isOurs) || time.Since(info.ModTime()) > 24*time.Hour) {
 			leftover.retention = unneeded
 		}
 	}
@@ -53,6 +53,15 @@ func (u *diskUsage) classifyLeftovers() error {
 		return err
 	})
 	return err
+}
+
+// discard renames first, so that a killed gc leaves no half of a folder that others would take for whole.
+func (u *diskUsage) discard(path string) error {
+	trash := jobdir.NewTrash(u.Home)
+	if err := os.Rename(path, trash); err != nil {
+		return files.UnlessMissing(err)
+	}
+	return files.RemoveTree(trash)
 }
 
 // removeOrphan moves the folder away inside a transaction, so that no job can take the name meanwhile.

@@ -3,6 +3,7 @@ package local
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -67,16 +68,21 @@ func serve(command string, args []string) error {
 	}
 	r, err := Open(store.Home(args[0]))
 	if err != nil {
+		// A supervisor that was started early, and gets no job, leaves the fault to the command that started it.
+		if command == superviseCommand {
+			if _, _, unassigned := awaitAssignment(syscall.Stdin); errors.Is(unassigned, io.EOF) {
+				return nil
+			}
+		}
 		return err
 	}
 	defer r.Close()
-	if command == watchCommand {
+	switch command {
+	case watchCommand:
 		return r.watchQueue(locks, args[2])
-	}
-	if command == sweepCommand {
+	case sweepCommand:
 		return r.controlSweep(args[2])
-	}
-	if command == standbyCommand {
+	case standbyCommand:
 		return r.standBy(args[2])
 	}
 	return r.supervise(args[2])
