@@ -179,7 +179,7 @@ func (a *Attempt) scanner(rank int, tty *terminal.Terminal) (scanner io.Writer, 
 	if a.node != nil {
 		return a.node.outputCopy(rank)
 	}
-	printed := a.metrics.Scanner(rank, func() int { return int(terminal.SizeOf(tty.Device).Columns) })
+	printed := a.metrics.Scanner(rank, func() int { return int(tty.Size().Columns) })
 	return printed, printed.Flush, nil
 }
 

@@ -71,6 +71,9 @@ func unpolled(file *os.File) (*os.File, error) {
 	return os.NewFile(uintptr(fd), file.Name()), nil
 }
 
+// Size can be asked while the last output is read, after Device has been closed.
+func (t *Terminal) Size() Size { return SizeOf(t.master) }
+
 // Resize sets the window size, which signals the programs in the foreground.
 func (t *Terminal) Resize(size Size) error {
 	return pty.Setsize(t.master, &pty.Winsize{Rows: size.Rows, Cols: size.Columns})
