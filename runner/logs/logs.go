@@ -54,15 +54,7 @@ func linesUp(text []byte) int {
 	return max(1, lines)
 }
 
-// LastLines returns up to count of the last lines that are not blank, as plain text and as a
-// terminal would have left them. A log that cannot be read has none.
-func LastLines(path string, count int) []string {
-	const window = 16 << 10
-	lines := PlainLines(string(lastBytes(path, window)))
-	return lines[max(0, len(lines)-count):]
-}
-
-// PlainLines is LastLines for all of a text.
+// PlainLines returns the lines that are not blank, as plain text and as a terminal would have left them.
 func PlainLines(text string) (lines []string) {
 	for line := range strings.Lines(StripEscapes(text)) {
 		line = strings.TrimRightFunc(line, unicode.IsSpace)
@@ -71,23 +63,6 @@ func PlainLines(text string) (lines []string) {
 		}
 	}
 	return lines
-}
-
-// EndsMidLine reports whether the log's last line has no newline yet.
-func EndsMidLine(path string) bool {
-	last := lastBytes(path, 1)
-	return len(last) > 0 && last[0] != '\n'
-}
-
-func lastBytes(path string, count int64) []byte {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	_, _ = file.Seek(-count, io.SeekEnd) // fails on a shorter file, which is then read whole
-	data, _ := io.ReadAll(io.LimitReader(file, count))
-	return data
 }
 
 // Printable replaces what a terminal would act on, or could not show.

@@ -39,18 +39,6 @@ func TestTheTailIsTheLastLinesWhereverBlocksEnd(t *testing.T) {
 	}
 }
 
-func TestLastLinesAreWhatATerminalWouldHaveLeft(t *testing.T) {
-	path := logOf(t, strings.Repeat("early\n", 10_000)+" 10%\r 50%\r100%\r\n\n\x1b[31mred\x1b[0m\n  bell\a \xff")
-	assert.Equal(t, []string{"100%", "red", "  bell  \ufffd"}, logs.LastLines(path, 3))
-	assert.Empty(t, logs.LastLines(path+".missing", 3))
-}
-
-func TestOnlyALogWithAnOpenLineEndsMidLine(t *testing.T) {
-	for text, want := range map[string]bool{"": false, "done\n": false, "done\n50%": true} {
-		assert.Equal(t, want, logs.EndsMidLine(logOf(t, text)), text)
-	}
-}
-
 func TestEscapeSequencesAreStrippedAndTextIsKept(t *testing.T) {
 	for text, want := range map[string]string{
 		"plain é [0m":                               "plain é [0m",
