@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"handcar/spec"
+	"handcar/store/files"
 	"handcar/venv/conda"
 )
 
@@ -80,7 +81,7 @@ func (c *Cache) OverCurrentBase(plan Plan, environ []string) (Plan, error) {
 	if err != nil {
 		return plan, err
 	}
-	plan.Python, plan.Key = python, digest(plan.Key, python.identity())
+	plan.Python, plan.Key = python, files.Digest(plan.Key, python.identity())
 	plan.Notices = append(slices.Clip(plan.Notices), fmt.Sprintf("the base environment %s has changed: %s", was.Dir,
 		describeChanges(withConda(was.Packages, was.Conda), withConda(python.Base.Packages, python.Base.Conda))))
 	return plan, nil

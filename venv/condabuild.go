@@ -37,7 +37,7 @@ func (c *Cache) condaLockIn(needs files.Tree) (lock condaLock, found bool) {
 
 // condaTopic keeps a solution apart from the pip packages, so that changing those does not change it.
 func condaTopic(plan Plan) string {
-	return "conda " + digest(plan.Python.Platform, plan.Recipe.Conda.Channels, plan.Recipe.Conda.Packages)
+	return "conda " + files.Digest(plan.Python.Platform, plan.Recipe.Conda.Channels, plan.Recipe.Conda.Packages)
 }
 
 // settledConda returns the lock that the plan has already, if any.

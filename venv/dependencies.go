@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"handcar/store/files"
 )
 
 // A setup.py may take its dependencies from any file or variable, and an environment's key covers only the usual
@@ -15,7 +17,7 @@ func dependenciesOf(installed distribution) string {
 	header, _, _ := strings.Cut(text, "\n\n")
 	lines := slices.DeleteFunc(strings.Split(header, "\n"), func(line string) bool { return !strings.HasPrefix(line, "Requires-Dist:") })
 	slices.Sort(lines)
-	return digest(lines)
+	return files.Digest(lines)
 }
 
 // outdated reports whether a package's build names other dependencies than its first one did with this
@@ -25,7 +27,7 @@ func (c *Cache) outdated(plan Plan, env Env, renew bool) (bool, error) {
 		if plan.Replay != nil || local.Dependencies == "" || !slices.Contains(plan.Recipe.Copied, local.Dir) {
 			continue
 		}
-		topic, first := "dependencies "+digest(plan.Key, env.Record.Lock, local.Dir), ""
+		topic, first := "dependencies "+files.Digest(plan.Key, env.Record.Lock, local.Dir), ""
 		if renew || !c.store.Recall(topic, &first) {
 			if err := c.store.Remember(topic, local.Dependencies); err != nil {
 				return false, err

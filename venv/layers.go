@@ -46,7 +46,7 @@ func (l *layers) addBase(base *Base) {
 // startLine returns a line of Python that adds the layers.
 func (c *Cache) startLine(l layers) ([]byte, error) {
 	// All jobs import one copy, since compiling it anew would add a fifth to Python's start.
-	module := filepath.Join(c.tools, "layers", digest(layersSource))
+	module := filepath.Join(c.tools, "layers", files.Digest(layersSource))
 	err := makeOnce(module, func(temp string) error {
 		return os.WriteFile(filepath.Join(temp, "_handcar.py"), []byte(layersSource), 0o444)
 	})

@@ -47,7 +47,7 @@ func sourceRoot(dir string) string {
 
 // buildKey names all that a build depends on outside the project.
 func buildKey(plan Plan, env Env, local Package) string {
-	return digest(keyFormat, "build", env.python(plan).identity(), env.Record.Lock, plan.Settings.Digest, local.Dir, local.Name)
+	return files.Digest(keyFormat, "build", env.python(plan).identity(), env.Record.Lock, plan.Settings.Digest, local.Dir, local.Name)
 }
 
 // findBuild returns the package with a build whose inputs are those of the job's copy, if there is one.

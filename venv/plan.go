@@ -198,7 +198,7 @@ func (c *Cache) Plan(req Request) (Plan, error) {
 		plan.NotBefore = time.Now()
 	}
 	plan.Local, plan.Notices, plan.BaseEditables = p.local, p.notices, p.baseEditables(plan.Python.Base)
-	plan.Key = digest(keyFormat, plan.Python.identity(), plan.Recipe.public(p.vars), plan.Settings.Digest)
+	plan.Key = files.Digest(keyFormat, plan.Python.identity(), plan.Recipe.public(p.vars), plan.Settings.Digest)
 	return plan, c.checkCondaTool(plan, p.vars)
 }
 

@@ -91,7 +91,7 @@ func (c *Cache) findPython(query pythonQuery, dir string, vars variables, refres
 	}
 	pins := versionFiles(dir, vars)
 	first := vars.lookPath("python3", "python")
-	key := digest(probeSource, surveyFormat, query, pins, first, vars["PATH"], vars["PYENV_VERSION"], vars["ASDF_PYTHON_VERSION"], vars["MISE_PYTHON_VERSION"])
+	key := files.Digest(probeSource, surveyFormat, query, pins, first, vars["PATH"], vars["PYENV_VERSION"], vars["ASDF_PYTHON_VERSION"], vars["MISE_PYTHON_VERSION"])
 	memory := filepath.Join(c.tools, "pythons", key+".json")
 	var known remembered
 	if !refresh && files.LoadJSON(memory, &known) == nil && known.holds() {
@@ -304,7 +304,7 @@ func (c *Cache) isolatePip(source string) (string, error) {
 	if source == "" {
 		return "", nil
 	}
-	dir := filepath.Join(c.tools, "pip", digest(source))
+	dir := filepath.Join(c.tools, "pip", files.Digest(source))
 	return dir, makeOnce(dir, func(temp string) error {
 		if !strings.HasSuffix(source, ".whl") {
 			return os.Symlink(source, filepath.Join(temp, "pip"))

@@ -89,7 +89,7 @@ func (c *Cache) PlanFromRecord(rec Record, req Request, relock bool) (plan Plan,
 	if !again.unchanged() {
 		decisive = append(decisive, again.Relock, again.Added.public(p.vars), plan.Settings.Digest)
 	}
-	plan.Key = digest(decisive...)
+	plan.Key = files.Digest(decisive...)
 	plan.Notices = append(differences(rec, plan), p.notices...)
 	return plan, plan.Notices, c.checkCondaTool(plan, p.vars)
 }
@@ -167,7 +167,7 @@ func differences(rec Record, plan Plan) (notices []string) {
 	if plan.Replay.Relock {
 		notices = append(notices, "the packages keep their versions, but their files are chosen anew and may differ")
 	}
-	if base := python.Base; base != nil && digest(base.Packages) != rec.BasePackages {
+	if base := python.Base; base != nil && files.Digest(base.Packages) != rec.BasePackages {
 		notices = append(notices, fmt.Sprintf("the base environment %s has other packages than the recorded job saw%s", base.Dir, base.changesSince(rec)))
 	} else if base != nil {
 		notices = append(notices, fmt.Sprintf("the base environment %s is used as it is now; its package versions are the recorded ones", base.Dir))

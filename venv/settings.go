@@ -224,7 +224,7 @@ func (p *planner) settings() (settings, error) {
 		driver, _ := os.ReadFile("/sys/module/nvidia/version") // no file, no driver
 		decisive = append(decisive, driver)
 	}
-	set.Digest = digest(p.vars.hideAll(spec.Environ(set.Vars)), set.NoIndex, decisive)
+	set.Digest = files.Digest(p.vars.hideAll(spec.Environ(set.Vars)), set.NoIndex, decisive)
 	return set, nil
 }
 

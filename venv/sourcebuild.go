@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"handcar/store/files"
 	"handcar/venv/declaration"
 )
 
@@ -46,7 +47,7 @@ func (b *build) buildAgainst(prefix string) error {
 		return nil
 	}
 	// uv would hand a wheel that it built against one torch to a job that has another.
-	b.work.vars["UV_CACHE_DIR"] = filepath.Join(b.work.vars["UV_CACHE_DIR"], "against-"+digest(versionsOf(matched), torchVariant(matched), b.plan.Python.Path))
+	b.work.vars["UV_CACHE_DIR"] = filepath.Join(b.work.vars["UV_CACHE_DIR"], "against-"+files.Digest(versionsOf(matched), torchVariant(matched), b.plan.Python.Path))
 	return b.expose(prefix)
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"handcar/spec"
+	"handcar/store/files"
 )
 
 // uvConfig is one of uv's configuration files.
@@ -119,7 +120,7 @@ func (w *buildDir) shadowUserConfigs() error {
 		if text == config.source {
 			continue
 		}
-		shadow := filepath.Join(w.dir, "config", digest(config.path))
+		shadow := filepath.Join(w.dir, "config", files.Digest(config.path))
 		path := filepath.Join(shadow, "uv", "uv.toml")
 		if err := w.write(path, text); err != nil {
 			return err

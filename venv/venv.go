@@ -14,9 +14,6 @@
 package venv
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"path/filepath"
 	"slices"
 	"time"
@@ -149,7 +146,7 @@ func (e Env) forPlan(plan Plan) Env {
 		if e.Python == nil {
 			// It may have gained packages while the job waited.
 			now := versionsOf(base.distributions())
-			record.BaseEnv, record.BasePackages, record.Base = base.Dir, digest(now), pins(now)
+			record.BaseEnv, record.BasePackages, record.Base = base.Dir, files.Digest(now), pins(now)
 		}
 		if record.Torch == "" {
 			record.Torch = base.Torch
@@ -175,11 +172,4 @@ func (e Env) python(plan Plan) Interpreter {
 		return *e.Python
 	}
 	return plan.Python
-}
-
-// digest names a list of plain values.
-func digest(values ...any) string {
-	hash := sha256.New()
-	_ = json.NewEncoder(hash).Encode(values) // plain data always encodes
-	return hex.EncodeToString(hash.Sum(nil)[:12])
 }

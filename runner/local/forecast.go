@@ -20,6 +20,7 @@ import (
 	"handcar/runner/standby"
 	"handcar/spec"
 	"handcar/store"
+	"handcar/store/files"
 )
 
 // Interpreters are started ahead for two kinds of job: the one that is next in the queue, and a repeat of
@@ -33,13 +34,13 @@ func submissionKey(config prepare.RunConfig) string {
 	var manifest spec.Manifest
 	_ = json.Unmarshal(config.Manifest, &manifest) // Handcar wrote it
 	job := config.Job
-	return standby.Digest(job.Namespace, manifest.ObjectMeta.GenerateName, job.Command, config.Dir, config.Umask,
+	return files.Digest(job.Namespace, manifest.ObjectMeta.GenerateName, job.Command, config.Dir, config.Umask,
 		spec.ParseEnviron(config.Environ), config.Venv.Key, standby.Heritage())
 }
 
 // importInputs sums up what decides whether a job's imports can be run ahead.
 func importInputs(config prepare.RunConfig) string {
-	return standby.Digest(config.Code.Tree, config.Job.Script, config.Venv.Key, config.Venv.Python.Path)
+	return files.Digest(config.Code.Tree, config.Job.Script, config.Venv.Key, config.Venv.Python.Path)
 }
 
 func scriptPath(config prepare.RunConfig) string { return config.VenvRequest().Script }

@@ -1,8 +1,6 @@
 package standby
 
 import (
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -49,13 +47,6 @@ func folder(home store.Home) string { return filepath.Join(string(home), "standb
 
 func (e Entry) file(suffix string) string { return filepath.Join(folder(e.home), e.AttemptID+suffix) }
 
-// Digest names a list of plain values.
-func Digest(values ...any) string {
-	hash := sha256.New()
-	_ = json.NewEncoder(hash).Encode(values) // plain data always encodes
-	return fmt.Sprintf("%x", hash.Sum(nil)[:12])
-}
-
 // Heritage sums up what a supervisor started by this process would inherit, and pass on to its job.
 func Heritage() string {
 	groups, _ := os.Getgroups()
@@ -72,7 +63,7 @@ func Heritage() string {
 		namespace, _ := os.Readlink("/proc/self/ns/" + name)
 		facts = append(facts, namespace)
 	}
-	return Digest(facts...)
+	return files.Digest(facts...)
 }
 
 // Announce lists the entry, and returns its lock and its listening socket, for the supervisor to inherit.
