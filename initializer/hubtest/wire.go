@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -18,7 +17,6 @@ type Wire struct {
 	fault    func(Request) Fault
 	latency  time.Duration
 	rate     int64
-	sent     atomic.Int64
 }
 
 // Request is what a client asked.
@@ -63,22 +61,18 @@ func (w *Wire) Requests() []Request {
 	return slices.Clone(w.requests)
 }
 
-// Sent counts the bytes of all bodies since the last Reset.
-func (w *Wire) Sent() int64 { return w.sent.Load() }
-
 // Reset forgets the traffic so far.
 func (w *Wire) Reset() {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	w.requests = nil
-	w.sent.Store(0)
 }
 
 // Wrap puts a handler behind the wire.
 func (w *Wire) Wrap(handler http.Handler) http.Handler {
 	return http.HandlerFunc(func(out http.ResponseWriter, in *http.Request) {
 		request := Request{in.Method, in.Host, in.URL, in.Header.Clone()}
-		shaped := &response{ResponseWriter: out, wire: w, gone: in.Context().Done()}
+		shaped := &response{ResponseWriter: out, gone: in.Context().Done()}
 		w.mutex.Lock()
 		w.requests = append(w.requests, request)
 		if w.fault != nil {
@@ -109,7 +103,6 @@ func (w *Wire) Wrap(handler http.Handler) http.Handler {
 type response struct {
 	http.ResponseWriter
 	Fault         Fault
-	wire          *Wire
 	gone          <-chan struct{}
 	began         time.Time
 	rate, written int64
@@ -129,7 +122,6 @@ func (r *response) Write(data []byte) (int, error) {
 	}
 	n, err := r.ResponseWriter.Write(data)
 	r.written += int64(n)
-	r.wire.sent.Add(int64(n))
 	if !ends {
 		return n, err
 	}

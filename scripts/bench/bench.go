@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"io"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"handcar/store/files"
 )
 
 type options struct {
@@ -87,15 +88,7 @@ func (b *bench) writeNoise(name string, size int) {
 }
 
 // removeTree also removes the read-only folders of a Handcar home.
-func removeTree(dir string) {
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error { // RemoveAll reports what matters
-		if err == nil && entry.IsDir() {
-			err = os.Chmod(path, 0o700)
-		}
-		return err
-	})
-	check(os.RemoveAll(dir))
-}
+func removeTree(dir string) { check(files.RemoveTree(dir)) }
 
 func (b *bench) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(b.ctx, program, args...)

@@ -124,12 +124,6 @@ func (b *Browser) Resize(width, height int) error {
 	return b.call(http.MethodPost, "/window/rect", object{"width": width, "height": height}, nil)
 }
 
-// Screenshot returns what the window shows, as a PNG.
-func (b *Browser) Screenshot() (png []byte, err error) {
-	err = b.call(http.MethodGet, "/screenshot", nil, &png)
-	return png, err
-}
-
 // Hide puts a blank tab in front of the page's. The function that it returns closes that tab again.
 func (b *Browser) Hide() (show func() error, err error) {
 	var page string
