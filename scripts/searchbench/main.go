@@ -8,8 +8,8 @@ package main
 
 import (
 	"context"
-	_ "embed"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -27,20 +27,24 @@ import (
 	"handcar/store"
 )
 
-//go:embed models.py
-var modelsSource string
-
 const (
 	epochs, randomTrials = 27, 40
 	// limit is where a search is given up.
 	limit = epochs * randomTrials
 )
 
-// No default was tuned on these models or spaces.
 var models = []struct{ name, space string }{
+	// The defaults were tuned on these.
 	{"classifier", "lr=log:1e-4..1.0 decay=log:1e-6..1.0 width=log:4..128 batch=log:16..256"},
 	{"autoencoder", "lr=log:1e-5..0.1 decay=log:1e-6..1.0 width=log:8..128 batch=log:32..512"},
 	{"boosting", "lr=log:1e-3..1.0 depth=1..8 leaf=log:1..64 subsample=0.3..1.0"},
+	{"digits", "lr=log:1e-5..0.1 decay=log:1e-6..1.0 width=log:16..256 batch=log:16..256 dropout=0.0..0.7"},
+	{"photo", "lr=log:1e-5..0.1 decay=log:1e-6..1.0 width=log:8..96 batch=log:32..512 layers=1..3"},
+	{"code", "lr=log:1e-4..1.0 decay=log:1e-6..0.1 width=log:16..128 batch=log:32..512 momentum=0.0..0.99 dropout=0.0..0.5"},
+	// These are held out. To change a default after seeing how it does on one is to move that one above.
+	{"mnist", "lr=log:1e-4..1.0 decay=log:1e-6..0.1 width=log:16..256 batch=log:32..512 momentum=0.0..0.99 dropout=0.0..0.7"},
+	{"diamonds", "lr=log:1e-5..0.1 decay=log:1e-6..0.1 width=log:8..128 batch=log:32..512 layers=1..3"},
+	{"text", "lr=log:1e-5..0.1 decay=log:1e-4..1.0 width=log:16..256 batch=log:32..512 dropout=0.0..0.5"},
 }
 
 func must[T any](value T, err error) T {
@@ -50,7 +54,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// trainer is the process of models.py.
+// trainer is the process of bench.py.
 type trainer struct {
 	requests *json.Encoder
 	answers  io.Reader
@@ -154,18 +158,24 @@ func main() {
 	python := flag.String("python", "python3", "a Python with the packages of requirements.txt")
 	seeds := flag.Int("seeds", 7, "the number of seeds, best odd")
 	firstRung := flag.String("first-rung", "", "as for `handcar sweep`")
-	only := flag.String("model", "", "run only this model")
+	only := flag.String("model", "", "run only these models, with commas between")
+	recordings := flag.String("recordings", "", "keep the learning curves in this file, and train only what it lacks; remove it when a model changes")
 	flag.Parse()
-	process := exec.Command(*python, "-c", modelsSource)
+	process := exec.Command(*python, "-B", "scripts/searchbench/bench.py")
+	if *recordings != "" {
+		process.Args = append(process.Args, *recordings)
+	}
 	process.Stderr, process.Env = os.Stderr, append(os.Environ(), "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1")
-	t := trainer{json.NewEncoder(must(process.StdinPipe())), must(process.StdoutPipe())}
+	requests := must(process.StdinPipe())
+	t := trainer{json.NewEncoder(requests), must(process.StdoutPipe())}
 	must(0, process.Start())
+	defer func() { must(0, errors.Join(requests.Close(), process.Wait())) }()
 	sampler := &optuna.Sampler{Find: func(context.Context) (string, error) { return *python, nil }}
 	defer sampler.Close()
 
 	fmt.Println("| Model | Target | Random | Optuna's defaults | Handcar | Random ÷ Handcar | Optuna ÷ Handcar |\n|---|---|---|---|---|---|---|")
 	for _, model := range models {
-		if *only != "" && *only != model.name {
+		if *only != "" && !slices.Contains(strings.Split(*only, ","), model.name) {
 			continue
 		}
 		define := func(seed int, flags spec.SweepFlags) *spec.Sweep {
