@@ -73,6 +73,8 @@ type Control interface {
 	Rerun(ctx context.Context, again prepare.Rerun, environ []string) ([]store.Job, error)
 	// Halt stops or suspends jobs, as to says, and returns when their processes are gone.
 	Halt(ctx context.Context, ids []spec.ID, to store.Status, grace *time.Duration) error
+	// StopSeen is Halt for a job that was shown a while ago. It refuses one that has been replaced or restarted since.
+	StopSeen(ctx context.Context, seen store.Seen) error
 	// Resume queues all of the jobs again, or none.
 	Resume(ctx context.Context, ids []spec.ID, with spec.ResumeFlags) error
 	Annotate(ctx context.Context, id spec.ID, change store.Annotation) error

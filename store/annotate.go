@@ -11,10 +11,15 @@ type Annotation struct {
 	Unlabels []string
 	// Note replaces the job's note, unless it is nil.
 	Note *string
+	// Seen is set if the change is meant only for that job.
+	Seen *Seen
 }
 
 // Annotate applies the change to a record that was read in this transaction.
 func (tx *Tx) Annotate(job Job, change Annotation) error {
+	if err := change.Seen.Check(job); err != nil {
+		return err
+	}
 	labels := map[string]string{}
 	maps.Copy(labels, job.Labels)
 	maps.Copy(labels, change.Labels)

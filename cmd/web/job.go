@@ -32,7 +32,7 @@ func checkCreated(r *http.Request, kind string, createdAt store.Time) error {
 }
 
 // job returns the job that the path names, if it is still the one and at the attempt that the page showed.
-// A queued job counts as the attempt that it waits for.
+// A change must check that again as it is made.
 func (s *Server) job(r *http.Request) (store.Job, error) {
 	job, err := s.backend.Job(r.Context(), idOf(r))
 	if err != nil {
@@ -41,11 +41,7 @@ func (s *Server) job(r *http.Request) (store.Job, error) {
 	if err := checkCreated(r, "job", job.CreatedAt); err != nil {
 		return job, err
 	}
-	attempt := job.Attempt
-	if job.Status == store.Queued {
-		attempt++
-	}
-	if shown := r.URL.Query().Get("attempt"); shown != "" && shown != strconv.Itoa(attempt) {
+	if shown := r.URL.Query().Get("attempt"); shown != "" && shown != strconv.Itoa(job.Seen().Attempt) {
 		return job, refusal{http.StatusConflict, fmt.Sprintf("job %s has been restarted or ended since the page showed it; it is now %s", job.Name, job.Status)}
 	}
 	return job, nil
@@ -113,7 +109,7 @@ func (s *Server) describeContents(r *http.Request, job store.Job) (any, error) {
 }
 
 func (s *Server) stopJob(r *http.Request, job store.Job) (any, error) {
-	return object{}, s.backend.Halt(r.Context(), []spec.ID{job.ID}, store.Stopped, nil)
+	return object{}, s.backend.StopSeen(r.Context(), job.Seen())
 }
 
 // rerunJob gives a rerun the credentials of the shell that started the page.
@@ -126,5 +122,6 @@ func (s *Server) annotateJob(r *http.Request, job store.Job) (any, error) {
 	if err := json.NewDecoder(io.LimitReader(r.Body, 1<<20)).Decode(&change); err != nil {
 		return nil, spec.Invalid("the labels and note cannot be read, or exceed 1 MiB: %v", err)
 	}
+	change.Seen = new(job.Seen())
 	return object{}, s.backend.Annotate(r.Context(), job.ID, change)
 }

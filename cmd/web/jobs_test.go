@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"handcar/runner/results"
+	"handcar/spec"
 	"handcar/store"
 )
 
@@ -161,6 +163,23 @@ func TestARequestIsTiedToTheJobAndAttemptThatThePageShowed(t *testing.T) {
 	}
 	assert.Equal(t, store.Suspended, read[struct{ Job store.Job }](s, "/api/jobs/default/a").Job.Status)
 	assert.Equal(t, http.StatusOK, s.send(http.MethodPost, "/api/jobs/default/a/stop?attempt=2&"+created(job.CreatedAt)).status)
+}
+
+func TestAChangeSparesAJobThatTookTheNameAfterTheRequestWasChecked(t *testing.T) {
+	s := newSite(t)
+	old := s.add("a", func(job *store.Job) { job.CreatedAt = 1 })
+	require.NoError(t, s.backend.Delete(t.Context(), []spec.ID{old.ID}, nil))
+	next := s.add("a", func(job *store.Job) { job.Status, job.CreatedAt = store.Suspended, 2 })
+	earlierAttempt := next
+	earlierAttempt.Attempt--
+	for why, checked := range map[string]store.Job{"another has taken its name": old, "has been restarted": earlierAttempt} {
+		for _, change := range []func(*http.Request, store.Job) (any, error){s.stopJob, s.annotateJob} {
+			_, err := change(httptest.NewRequest(http.MethodPost, "/", strings.NewReader(`{"note": "bad"}`)), checked)
+			assert.ErrorContains(t, err, why)
+		}
+	}
+	job := read[struct{ Job store.Job }](s, "/api/jobs/default/a").Job
+	assert.Equal(t, []any{store.Suspended, ""}, []any{job.Status, job.Note})
 }
 
 func TestTheQueueListsSuspendedJobs(t *testing.T) {

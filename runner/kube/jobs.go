@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	jobset "sigs.k8s.io/jobset/api/jobset/v1alpha2"
 
 	"handcar/spec"
@@ -29,6 +30,7 @@ import (
 type found struct {
 	store.Job
 	pods []corev1.Pod
+	uid  types.UID
 }
 
 // find is the one query, which takes two requests however many jobs match.
@@ -56,7 +58,7 @@ func (c *Cluster) find(ctx context.Context, filter store.Filter) ([]found, error
 		// The pods of a deleted job of the same name may linger.
 		own := slices.DeleteFunc(byJob[idOf(&job)], func(pod corev1.Pod) bool { return pod.CreationTimestamp.Before(&job.CreationTimestamp) })
 		if record := c.located(recordOf(job, own)); selects(filter, record) {
-			matches = append(matches, found{record, own})
+			matches = append(matches, found{record, own, job.UID})
 		}
 	}
 	slices.SortStableFunc(matches, func(a, b found) int {
@@ -161,10 +163,22 @@ func (c *Cluster) Events(ctx context.Context, job store.Job) ([]store.Event, err
 // Halt stops jobs, and returns when their pods are gone. Kubeflow has no stop, so each is suspended,
 // and its record says why. A grace period can only shorten the job's own.
 func (c *Cluster) Halt(ctx context.Context, ids []spec.ID, _ store.Status, grace *time.Duration) error {
+	return c.stop(ctx, ids, nil, grace)
+}
+
+// StopSeen implements runner.Control.
+func (c *Cluster) StopSeen(ctx context.Context, seen store.Seen) error {
+	return c.stop(ctx, []spec.ID{seen.ID}, &seen, nil)
+}
+
+func (c *Cluster) stop(ctx context.Context, ids []spec.ID, seen *store.Seen, grace *time.Duration) error {
 	var jobs []found
 	for _, id := range ids {
 		job, err := c.findOne(ctx, id)
 		if err != nil {
+			return err
+		}
+		if err := seen.Check(job.Job); err != nil {
 			return err
 		}
 		jobs = append(jobs, job)
@@ -179,8 +193,9 @@ func (c *Cluster) Halt(ctx context.Context, ids []spec.ID, _ store.Status, grace
 		if err != nil {
 			return err
 		}
+		// A UID cannot change, so the server refuses this for a job that has taken the name meanwhile.
 		if err := c.patch(ctx, trainJobs, job.ID, map[string]any{
-			"metadata": map[string]any{"annotations": map[string]string{recordKey: string(record)}}, "spec": map[string]any{"suspend": true},
+			"metadata": map[string]any{"uid": job.uid, "annotations": map[string]string{recordKey: string(record)}}, "spec": map[string]any{"suspend": true},
 		}); err != nil {
 			return err
 		}

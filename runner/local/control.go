@@ -17,10 +17,22 @@ import (
 // means each job's own. A job that has already ended stays as it is. All are halted in one
 // transaction, so that none is started in the room that another leaves.
 func (r *Runner) Halt(ctx context.Context, ids []spec.ID, to store.Status, grace *time.Duration) error {
+	return r.halt(ctx, ids, nil, to, grace)
+}
+
+// StopSeen implements runner.Control.
+func (r *Runner) StopSeen(ctx context.Context, seen store.Seen) error {
+	return r.halt(ctx, []spec.ID{seen.ID}, &seen, store.Stopped, nil)
+}
+
+func (r *Runner) halt(ctx context.Context, ids []spec.ID, seen *store.Seen, to store.Status, grace *time.Duration) error {
 	var active []store.Job
 	err := r.updateQueue(func(c *queueTx) error {
 		for _, id := range ids {
 			job, err := c.Job(id)
+			if err == nil {
+				err = seen.Check(job)
+			}
 			if err == nil {
 				err = c.stopInSlurm(&job, grace)
 			}
