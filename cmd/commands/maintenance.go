@@ -101,7 +101,7 @@ type doctorOptions struct {
 // connect repairs the database first, since a damaged one cannot be opened.
 func (o *doctorOptions) connect(ios *streams) (*connection, error) {
 	return o.connectWith(ios, func(home store.Home) (_ *local.Runner, err error) {
-		if o.repairs, err = store.Repair(home); err != nil {
+		if o.repairs, err = local.Repair(home); err != nil {
 			return nil, err
 		}
 		return local.Open(home)

@@ -72,6 +72,7 @@ func TestJobsGoOnThroughTheRepairOfTheirDatabase(t *testing.T) {
 			s.eventually("one job has ended", func() bool { return !isRunning(trainer) })
 
 			assert.Contains(t, s.doctorSays(), "restored the records of 3 jobs")
+			s.await("running", store.Running)
 			release()
 			s.ok("wait", "running", "ending", "queued")
 			// A watcher that was just starting has complained of the damage.

@@ -113,6 +113,8 @@ func (a *Attempt) woken() {
 			return err
 		}
 		a.obey(job.Control)
+		// A repair of the database puts back an earlier state of the record.
+		a.dirty = a.dirty || job.Status != a.job.Status
 		return a.noteBreakpoint(tx, job)
 	})
 	if size, attached := a.attachedWindow(); attached {
