@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"strings"
 
 	"handcar/runner/logs"
 	"handcar/spec"
+	"handcar/spec/secret"
 	"handcar/store"
 )
 
@@ -26,6 +28,8 @@ type LogOptions struct {
 	Offset int64
 	// Follow goes on until the job has ended or is suspended, or a step that prepares it has succeeded.
 	Follow bool
+	// Quoted asks, with LastBytes, for plain text without the job's credentials. Only the job's own machine knows them all.
+	Quoted bool
 }
 
 // LogPositioner is a writer that wants to know, before its first byte, where in which log that lies.
@@ -48,10 +52,16 @@ func CheckStep(job store.Job, name string) error {
 	return fmt.Errorf("step %q %w in job %s, which has %s", name, store.ErrNotFound, job.Name, strings.Join(names, ", "))
 }
 
-// LastLines returns up to count of the last lines of a step's log, as plain text and without
-// blank ones. A log that cannot be read has none.
+// LastLines returns up to count of the last lines of a step's log, for Handcar to quote: as plain text, without
+// credentials and without blank ones. A log that cannot be read has none.
 func LastLines(ctx context.Context, b Records, id spec.ID, step string, count int) []string {
-	lines := logs.PlainLines(logEnd(ctx, b, id, LogOptions{Step: step, Tail: count, LastBytes: 16 << 10}))
+	text := strings.Join(logs.PlainLines(logEnd(ctx, b, id, LogOptions{Step: step, Tail: count, LastBytes: 16 << 10, Quoted: true})), "\n")
+	if text == "" {
+		return nil
+	}
+	var known secret.Set
+	known.AddEnviron(os.Environ())
+	lines := strings.Split(known.Mask(text), "\n")
 	return lines[max(0, len(lines)-count):]
 }
 

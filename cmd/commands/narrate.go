@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 
@@ -15,7 +14,6 @@ import (
 	"handcar/runner/logs"
 	"handcar/runner/outputs"
 	"handcar/spec"
-	"handcar/spec/secret"
 	"handcar/store"
 )
 
@@ -143,9 +141,6 @@ func printLastLines(ctx context.Context, conn *connection, out io.Writer, job st
 		}
 	}
 	if len(lines) > 0 {
-		// This is what people paste into a bug report.
-		var known secret.Set
-		known.AddEnviron(os.Environ())
-		fmt.Fprintf(out, "Last lines of %s:\n  %s\n", job.FailedStep, known.Mask(strings.Join(lines, "\n  ")))
+		fmt.Fprintf(out, "Last lines of %s:\n  %s\n", job.FailedStep, strings.Join(lines, "\n  "))
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"handcar/runner/proc"
+	"handcar/runner/scrub"
 	"handcar/store"
 	"handcar/store/files"
 )
@@ -41,7 +42,8 @@ func (a *Attempt) runTask(step string, work task, succeeded func(taskResult) str
 		switch {
 		case result.Error != "":
 			a.outOfRoom = a.outOfRoom || result.OutOfRoom
-			return "", errors.New("failed: " + result.Error)
+			// It may quote what the project's own build has printed.
+			return "", errors.New("failed: " + scrub.For(a.store.Home, a.job).Mask(result.Error))
 		case ended.code != 0:
 			return "", errors.New(ended.String())
 		case err != nil:

@@ -15,6 +15,7 @@ import (
 
 	"handcar/runner/metrics"
 	"handcar/runner/prepare"
+	"handcar/runner/scrub"
 	"handcar/spec"
 	"handcar/store"
 )
@@ -53,8 +54,9 @@ func readStart(dir store.JobDir, job store.Job) (start metrics.Start, err error)
 }
 
 // metricsConfig says where a job reports, apart from its output and the user's own project.
-func metricsConfig(dir store.JobDir, job store.Job, redactor *spec.Redactor) (config metrics.Config, err error) {
-	config = metrics.Config{Job: job, Lines: []string{statusFile(dir), dir.Metrics()}, Credentials: redactor.Known}
+func metricsConfig(home store.Home, job store.Job) (config metrics.Config, err error) {
+	dir := home.Job(job.ID)
+	config = metrics.Config{Job: job, Lines: []string{statusFile(dir), dir.Metrics()}, Credentials: scrub.For(home, job)}
 	if config.Start, err = readStart(dir, job); err == nil {
 		config.Folders = []metrics.Folder{{Path: string(dir), Skip: []string{dir.Private(""), dir.Logs(), dir.Venv(), dir.Attempts(), dir.Workspace("dataset")}}}
 		config.Announcements = func(dir store.JobDir) string { return metrics.AnnouncementsOf(statusFile(dir)) }
@@ -90,7 +92,7 @@ func (a *Attempt) collectMetrics() (env []string, err error) {
 
 // collectorConfig is that of the attempt's collector, once the start of training has been written down.
 func (a *Attempt) collectorConfig() (metrics.Config, error) {
-	config, err := metricsConfig(a.dir, a.job, a.redactor)
+	config, err := metricsConfig(a.store.Home, a.job)
 	config.Picks, config.Update = a.config.Job.Metrics, a.updater()
 	if root := a.config.Code.Root; a.config.Code.InPlace {
 		config.Folders = append(config.Folders, metrics.Folder{Path: root, Skip: []string{a.store.Home.Root()}, Rival: func(since time.Time) string {
@@ -169,9 +171,8 @@ func (a *Attempt) finishMetrics() {
 
 // SalvageMetrics takes what a dead supervisor left unread, and saves the job.
 func SalvageMetrics(tx *store.Tx, job *store.Job) error {
-	dir := tx.Home.Job(job.ID)
-	run, runErr := prepare.ReadRunConfig(dir)
-	config, _ := metricsConfig(dir, *job, spec.NewRedactor(run.Job, run.Environ)) // an attempt that never trained has no folders to search
+	run, runErr := prepare.ReadRunConfig(tx.Home.Job(job.ID))
+	config, _ := metricsConfig(tx.Home, *job) // an attempt that never trained has no folders to search
 	// In the user's project, anything may have been logged since the supervisor died.
 	if runErr != nil || run.Code.InPlace {
 		config.Folders, config.Announcements = nil, nil

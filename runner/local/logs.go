@@ -25,6 +25,9 @@ func (r *Runner) Logs(ctx context.Context, id spec.ID, options runner.LogOptions
 	if err := runner.CheckStep(job, step); err != nil {
 		return err
 	}
+	if options.Quoted {
+		return r.quoteLog(job, step, options.LastBytes, out)
+	}
 	log := &logReader{path: r.Store.Home.Job(id).Log(step), step: step, part: options}
 	defer func() { _ = log.file.Close() }() // it may never have been opened
 	if !options.Follow || logIsWhole(job, step) {

@@ -6,6 +6,7 @@ import (
 
 	"handcar/runner/metrics"
 	"handcar/runner/prepare"
+	"handcar/runner/scrub"
 	"handcar/store"
 )
 
@@ -21,7 +22,7 @@ func (r *Runner) PickMetrics(_ context.Context, jobs []store.Job, picks []string
 				return fmt.Errorf("job %q %w: another has taken its name", job.Name, store.ErrNotFound)
 			}
 			config, _ := prepare.ReadRunConfig(r.Store.Home.Job(job.ID)) // an imported job's terminal has no known width
-			said, err := metrics.PickFromLog(tx, &job, picks, int(config.Window.Columns))
+			said, err := metrics.PickFromLog(tx, &job, picks, int(config.Window.Columns), scrub.For(r.Store.Home, job))
 			if err != nil {
 				return err
 			}

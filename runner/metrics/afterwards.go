@@ -18,7 +18,7 @@ import (
 // PickFromLog picks metrics out of the log of a job's first node, in place of any that were picked under
 // those names before, and saves the job. columns is the width of the terminal that the job had. It
 // returns notices. If a metric cannot be picked it returns a spec.InputError, and tx must be rolled back.
-func PickFromLog(tx *store.Tx, job *store.Job, picks []string, columns int) (notices []string, err error) {
+func PickFromLog(tx *store.Tx, job *store.Job, picks []string, columns int, credentials secret.Masker) (notices []string, err error) {
 	if err := spec.CheckPicks(picks); err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func PickFromLog(tx *store.Tx, job *store.Job, picks []string, columns int) (not
 			end = job.LogStarts[attempts[i+1]]
 		}
 		config := Config{
-			Job: *job, Picks: picks, Credentials: &secret.Set{}, PrintedAt: cmp.Or(job.FinishedAt, job.StartedAt),
+			Job: *job, Picks: picks, Credentials: credentials, PrintedAt: cmp.Or(job.FinishedAt, job.StartedAt),
 			Update: func(change func(*store.Tx, *store.Job) error) error { return change(tx, job) },
 		}
 		config.Job.Attempt = attempt

@@ -47,7 +47,7 @@ type Config struct {
 	// PrintedAt is the time of printed values, where that is not the present.
 	PrintedAt store.Time
 	// Credentials are kept out of the record.
-	Credentials *secret.Set
+	Credentials secret.Masker
 	// Update runs change in a transaction, with the job's record as it is there.
 	Update func(change func(*store.Tx, *store.Job) error) error
 }

@@ -30,7 +30,7 @@ type hyperparameter struct {
 	values []string
 }
 
-func (h *hyperparameters) set(credentials *secret.Set, run runKey, name, value string) {
+func (h *hyperparameters) set(credentials secret.Masker, run runKey, name, value string) {
 	key := strings.ReplaceAll(name, "/", ".")
 	p := h.byName[key]
 	switch {
@@ -72,7 +72,9 @@ func (h *hyperparameters) over(earlier map[string]string) map[string]string {
 }
 
 // publicText makes a job's text fit for its record. It masks before it cuts, since half a credential is not recognised.
-func publicText(credentials *secret.Set, text string) string { return shorten(credentials.Mask(text)) }
+func publicText(credentials secret.Masker, text string) string {
+	return shorten(credentials.Mask(text))
+}
 
 func shorten(text string) string {
 	if len(text) > maxValueLength {

@@ -192,7 +192,7 @@ func TestHyperparametersAreMergedAndHoldNoCredential(t *testing.T) {
 	j := newJob(t)
 	const known = "k3Jx9Qm2Zp7Lw4Vb"
 	c := j.collector()
-	c.config.Credentials.Add("KEY", known)
+	c.config.Credentials.(*secret.Set).Add("KEY", known)
 	j.write("version_0/hparams.yaml", []byte("lr: 0.1\nopt: {name: adam}\nwandb: {api_key: 7Fq2Lm9Xc4Vb8Nz1}\nnote: uses "+known))
 	j.write("version_1/hparams.yaml", []byte("lr: 0.2\nopt: {name: adam}"))
 	j.write("mlruns/0/0123456789abcdef0123456789abcdef/params/opt/name", []byte("adam"))

@@ -101,6 +101,9 @@ func (c *Collector) Notices(ended bool) []string {
 			notices = append(notices, warning)
 		}
 	}
+	for i, notice := range notices {
+		notices[i] = c.config.Credentials.Mask(notice)
+	}
 	return notices
 }
 

@@ -20,6 +20,8 @@ func (j *Job) publish() (err error) {
 	if j.Config.Manifest, err = json.Marshal(j.Manifest); err != nil {
 		return err
 	}
+	// A shell may have read .env and put a value of it into the command.
+	j.Config.Code.AddCredentials(j.Redactor.Known, j.Dir.Private(""))
 	job := j.Config.Job
 	job.Runtime.Manifest = nil // it is kept once, for all the jobs that share it
 	public := func(value any) json.RawMessage {

@@ -54,7 +54,9 @@ func PlanResume(dir store.JobDir, record store.Job, with spec.ResumeFlags) (*Res
 
 // describe puts the additions in the record, with their credentials withheld.
 func (r *Resume) describe(config RunConfig, added spec.Additions) error {
-	public, err := spec.NewRedactor(config.Job, config.Environ).JSON([]spec.Additions{{Args: config.Job.Command, Env: config.Job.Env}, added})
+	redactor := spec.NewRedactor(config.Job, config.Environ)
+	config.Code.AddCredentials(redactor.Known, r.dir.Private(""))
+	public, err := redactor.JSON([]spec.Additions{{Args: config.Job.Command, Env: config.Job.Env}, added})
 	if err != nil {
 		return err
 	}

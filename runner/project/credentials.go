@@ -92,3 +92,22 @@ func (w *walker) markPythonWith(values []string, marked map[string]bool) error {
 	}
 	return nil
 }
+
+// AddCredentials makes known what the project's credential files hold.
+func (c Contents) AddCredentials(known *secret.Set) {
+	for _, file := range c.Credentials {
+		if secret.IsFile(file.Path) {
+			known.AddFile(file.Path, file.Data)
+		} else {
+			known.AddText("a key in "+file.Path, string(file.Data))
+		}
+	}
+}
+
+// AddCredentials is that of the snapshot's Contents, and reads nothing for a project without such files.
+func (s Snapshot) AddCredentials(known *secret.Set, private string) {
+	if s.Copied.Count > 0 {
+		m, _ := loadManifest(private) // without one, the job has no such files either
+		Contents{Credentials: m.Credentials}.AddCredentials(known)
+	}
+}

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"handcar/initializer"
 	"handcar/runner/outputs"
 	"handcar/runner/prepare"
 	"handcar/runner/project"
@@ -40,7 +41,7 @@ func (s *Scrubber) LearnUser(environ []string) {
 }
 
 // LearnJob learns what a job was given: its settings and Secrets, its shell's variables, the logins of its
-// indexes, and its project's credential files. An imported job was given none here.
+// indexes, and the credential files of its project and data. An imported job was given none here.
 func (s *Scrubber) LearnJob(home store.Home, job store.Job) error {
 	config, err := prepare.ReadRunConfig(home.Job(job.ID))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -61,7 +62,28 @@ func (s *Scrubber) LearnJob(home store.Home, job store.Job) error {
 	if err != nil {
 		return err
 	}
-	return s.learnProject(home.Files(), home.Job(job.ID), pinned.Code)
+	err = s.learnProject(home.Files(), home.Job(job.ID), pinned.Code)
+	for _, record := range pinned.Fetches() {
+		// gc may have dropped the lists.
+		tree, _ := home.Files().Tree(record.Tree)
+		references, _ := initializer.At(string(home), home.Files()).References(*record)
+		s.learnUnstored(references)
+		for _, file := range tree {
+			if file.SHA256 != "" && secret.IsFile(file.Path) {
+				s.LearnFile(file.Path, home.Files().Path(file.SHA256))
+			}
+		}
+	}
+	return err
+}
+
+// learnUnstored reads the credential files that are shared or over the budget.
+func (s *Scrubber) learnUnstored(references []files.Reference) {
+	for _, r := range references {
+		if secret.IsFile(r.Path) {
+			s.LearnFile(r.Path, r.Source)
+		}
+	}
 }
 
 // mostIgnoredSettings keeps a git-ignored dataset of JSON files from being read for nothing.
@@ -73,13 +95,8 @@ func (s *Scrubber) learnProject(stored *files.Store, dir store.JobDir, code proj
 	if err != nil && !errors.Is(err, files.ErrMissing) {
 		return err
 	}
-	for _, file := range contents.Credentials {
-		if secret.IsFile(file.Path) {
-			s.AddFile(file.Path, file.Data)
-		} else {
-			s.AddText("a key in "+file.Path, string(file.Data))
-		}
-	}
+	contents.AddCredentials(&s.Set)
+	s.learnUnstored(contents.References)
 	ignored, _ := stored.Tree(code.Data) // most projects have none
 	ignored = slices.DeleteFunc(ignored, func(file files.File) bool { return file.Size > largestSettings || !secret.IsSettingsFile(file.Path) })
 	slices.SortStableFunc(ignored, func(a, b files.File) int { return strings.Count(a.Path, "/") - strings.Count(b.Path, "/") })

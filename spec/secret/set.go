@@ -93,6 +93,9 @@ func (s *Set) Find(text []byte, atLeast Certainty) []Match {
 	return joined
 }
 
+// Masker makes text fit to be shown or recorded, as a Set does.
+type Masker interface{ Mask(text string) string }
+
 // Mask replaces by Withheld all that is possibly a credential. It is for text that people read.
 func (s *Set) Mask(text string) string {
 	if found := s.Find([]byte(text), Possible); len(found) > 0 {
