@@ -93,6 +93,23 @@ func TestCredentialsAreFoundInText(t *testing.T) {
 	}
 }
 
+func TestProvidersKeysAreFoundWithNoNameBesideThem(t *testing.T) {
+	m := newMaker(6)
+	random := func(length int) string { return m.from(base62, length) }
+	for range 50 {
+		for _, text := range []string{
+			"sk-ant-api03-" + m.from(base62+"_-", 93) + "AA", "sk-or-v1-" + m.from(hex, 64), "gsk_" + random(52), "r8_" + random(37), "dapi" + m.from(hex, 32),
+			"csk-" + m.from(base62[:26]+hex[:10], 48), "tgp_v1_" + random(43), "rpa_" + random(46), "pcsk_" + random(6) + "_" + random(63), "npm_" + random(36),
+			"sk_live_" + random(24), "doo_v1_" + m.from(hex, 64), "ABSK" + m.from(base62+"+/", 128), "LTAI5t" + random(18), "tskey-auth-" + random(12) + "-" + random(32),
+			"glpat-aB3x-Qw_eRt5-yUiO_pL", "AIza" + m.from(base62+"_-", 35), "AKIAZ" + m.from(letters[26:], 15),
+			random(3) + "8Q~" + m.from(base62+"_~.-", 33) + "a", random(52) + "JQQJ99" + random(26), m.from(base62+"+/", 76) + "+ASt" + random(6),
+			"M" + random(25) + "." + random(6) + "." + random(38), "https://api.telegram.org/bot1234567890:AA" + m.from(base62+"_-", 33) + "/sendMessage",
+		} {
+			assert.Len(t, new(Set).Find([]byte("it was "+text+"."), Certain), 1, text)
+		}
+	}
+}
+
 func TestOrdinaryCodeAndDataHoldNoCredential(t *testing.T) {
 	m := newMaker(3)
 	for _, text := range []string{
@@ -101,6 +118,7 @@ func TestOrdinaryCodeAndDataHoldNoCredential(t *testing.T) {
 		`{"eos_token": "<|reserved_special_token_250|>", "token_bytes": "` + m.from(base62, 24) + `", "secret": 3200, "Ġpassword": 120345}`,
 		"torch==2.1 --hash=sha256:" + m.from(hex, 64), "cache_key = '" + m.from(hex, 40) + "'", "task-" + m.from(hex, 40), "rlhf_" + m.from(base62, 34),
 		"sk-learn-compatible-estimators-for-tabular-data", "hf_" + strings.Repeat("x", 34), "hf_" + "AutoModelForSequenceClassification", "AKIA" + "IOSFODNN7EXAMPLE", "AKIAGLVDERTYKLMNPQWS",
+		"LTAIGLVDERTYKLMNPQWSGH", "MultiHeadAttentionLayers.config.attention_probability_dropout", "napi_create_threadsafe_function", "pscale_factor_for_each_layer_of_the_decoder_stack",
 		`password = getpass("Password: "); api_key = args.api_key2; secret=load_secret_v2(); password: Optional[str] = None`,
 		`api_key="YOUR_API_KEY", password="your_password", api_key = "EMPTY", password: ${oc.env:PASSWORD}, secret = "a long story"`,
 		`f"https://{user}:{password}@host" "https://me:${INDEX_TOKEN}@host" https://someone@host postgres://user:password@localhost`,

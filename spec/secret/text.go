@@ -62,6 +62,10 @@ const longestPath = 400
 // findKeys finds generated values that have a provider's format, or follow a credential's name.
 func findKeys(found []Match, text []byte) []Match {
 	for start, end := range keyRuns(text) {
+		if isTelegramToken(text[:start], text[start:end]) {
+			found = append(found, Match{start, start + telegramLength, "a Telegram token", Certain, true})
+			continue
+		}
 		before := len(found)
 		for i := start; i+shortestKey <= end; i++ {
 			if i > start && isAlphanumeric(text[i-1]) && !endsEscape(text[:i]) {
