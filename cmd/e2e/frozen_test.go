@@ -30,9 +30,9 @@ func TestWhateverAJobWritesInItsFolderIsAnOutput(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)
 	s.write(s.outside("base/config.json"), "base")
-	s.shell("job", `for folder in ../checkpoints ../../results "$HANDCAR_MODEL/tuned" "$HANDCAR_DATASET" "$HANDCAR_OUTPUT/.." "$HANDCAR_OUTPUT/../.."; do
+	s.shell("job", `for folder in ../checkpoints ../../results "$HANDCAR_MODEL/tuned" "$HANDCAR_DATASET" "$HANDCAR_OUTPUT/.." "$HANDCAR_OUTPUT/../.." "$HANDCAR_OUTPUT/../../logs"; do
 		mkdir -p "$folder"; echo w > "$folder/w"; done`, "--model", s.outside("base"))
-	assert.Equal(t, []string{"dataset/w", "job/w", "model/tuned/w", "parent/checkpoints/w", "parent/parent/results/w", "w"}, s.outputNames("job"))
+	assert.Equal(t, []string{"dataset/w", "job/w", "logs/w", "model/tuned/w", "parent/checkpoints/w", "parent/parent/results/w", "w"}, s.outputNames("job"))
 	assert.Equal(t, "w\n", s.ok("cp", "job:/workspace/model/tuned/w", "/dev/stdout"))
 	assert.Equal(t, "w\nw\n", s.shell("next", "cat ../checkpoints/w ../../results/w", "--from", "job").stdout)
 	assert.Empty(t, s.outputNames("next"))

@@ -168,6 +168,46 @@ func TestWhatIsOverTheBudgetGetsASafeViewOrIsRefused(t *testing.T) {
 	})
 }
 
+func TestCodeOverTheBudgetRunsAsItWasAtSubmit(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.moveTo(hostKind{mounts: true})
+	s.ok("config", "set", "input-budget", "20")
+	s.write("rows", "1")
+	helper := s.write("helper.py", "rate = 1")
+	script := s.write("train.py", "import helper; print(helper.rate, open('rows').read())")
+	require.NoError(t, os.Chmod(s.write("start.bash", "#!/bin/sh\necho started from a program"), 0o755))
+	assert.Equal(t, "started from a program\n", s.ok("run", "--", "./start.bash"))
+	assert.Regexp(t, "over the input budget.*train", s.exits(0, "run", "-d", "--suspend", "--name", "job", "train.py").stderr)
+
+	s.write(helper, "rate = 2")
+	assert.Equal(t, "1 1\n", s.ok("rerun", "job"))
+	s.write(script, "print('edited')")
+	s.ok("resume", "job")
+	assert.Contains(t, s.exits(1, "wait", "job").stderr, script)
+}
+
+func TestALinkToWhatIsOverTheBudgetLeadsToNoLiveFileAndNoLostOutput(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.moveTo(hostKind{mounts: true})
+	s.ok("config", "set", "input-budget", "20")
+	const weights = "more than the budget allows"
+	s.write(s.outside("a/b/model/shards/weights"), weights)
+	settings := []string{s.write(s.outside("a/b/model/shards/index"), "old "), s.write(s.outside("a/b/model/config/main"), "old")}
+	s.submitShell("job", `set -e; cp -r "$HANDCAR_MODEL/shards" merged
+		ln -s "$(realpath merged/weights)" meant-as-a-link; cd "$(dirname "$(realpath merged/weights)")"
+		cat index ../config/main; echo w > ../../../../result`, "--suspend", "--model", s.outside("a/b/model"))
+	for _, file := range settings {
+		s.write(file, "edited")
+	}
+	s.ok("resume", "job")
+	s.ok("wait", "job")
+	assert.Equal(t, "old old", s.ok("logs", "job"))
+	assert.Regexp(t, `^\[merged/index merged/weights originals/\S+/result]$`, fmt.Sprint(s.outputNames("job")))
+	assert.Equal(t, weights, s.ok("cp", "job:merged/weights", "/dev/stdout"))
+}
+
 func TestWhatIsOverTheBudgetOnAReadOnlyDiskIsLinked(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)

@@ -45,7 +45,7 @@ type Part struct {
 	Tree       files.Tree
 	References []files.Reference
 	Private    []PrivateFile
-	// Essential, if set, marks the stored files that are never bulk, since they are used outside the mounts too.
+	// Essential, if set, marks the files that are always plain copies, since they are used outside the mounts too.
 	Essential func(files.File) bool
 	// Held, if set, is a layer that the files refer to. Close releases it.
 	Held *files.Layer
@@ -219,7 +219,7 @@ func (f *Folder) Mount() (err error) {
 			whole.Lower = append(whole.Lower, part.layer.Dir)
 		}
 		for _, folder := range part.Viewed {
-			views = append(views, mount.Overlay{Dir: viewDir(f.dir, folder), Lower: []string{folder}})
+			views = append(views, mount.Overlay{Dir: viewDir(f.dir, part.Dir, folder), Lower: []string{folder}})
 		}
 	}
 	views = uniqueViews(views)
@@ -266,7 +266,6 @@ func (f *Folder) Close(links []string) (err error) {
 		if len(part.bulk) > 0 && hasPlacement(f.dir, part.Dir) && part.Stamps != nil {
 			err = errors.Join(err, f.trim(part, targetsOf(links)))
 		}
-		err = errors.Join(err, f.replaceViewLinks(part, links))
 	}
-	return err
+	return errors.Join(err, f.replaceViewLinks())
 }

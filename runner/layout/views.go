@@ -158,8 +158,9 @@ func Heaviest(sizes map[string]int64) string {
 // viewsDir holds a folder for each mount of originals, with what the job has written through it.
 func viewsDir(dir store.JobDir) string { return filepath.Join(string(dir), "originals") }
 
-func viewDir(dir store.JobDir, folder string) string {
-	return filepath.Join(viewsDir(dir), files.ContentOf([]byte(folder)).SHA256[:8])
+// viewDir ends in the folder's own path, so that a relative path from a resolved link stays in the job's folder.
+func viewDir(dir store.JobDir, part, folder string) string {
+	return filepath.Join(viewsDir(dir), files.ContentOf([]byte(part + folder)).SHA256[:8], folder)
 }
 
 func uniqueViews(views []mount.Overlay) []mount.Overlay {
@@ -196,52 +197,59 @@ func (f *Folder) placeViews(part *laidPart, references []files.Reference, dest s
 }
 
 func (f *Folder) placeGroup(part *laidPart, g group, dest string) error {
-	if g.view == byClone {
-		for _, r := range g.references {
-			info, err := os.Stat(r.Source)
-			if err == nil {
-				err = files.Clone(r.Source, dest+"/"+r.Path, info.Mode().Perm()|0o600)
-			}
-			if err != nil {
-				return fmt.Errorf("clone %s: %w", r.Source, err)
-			}
-			if err := part.backdate(dest, r.Path, r.Modified); err != nil {
-				return err
-			}
+	var copied, linked []files.Reference
+	for _, r := range g.references {
+		if g.view == byClone || part.Essential != nil && part.Essential(files.File{Path: r.Path, Executable: isProgram(r.Source)}) {
+			copied = append(copied, r)
+		} else {
+			linked = append(linked, r)
 		}
-		return checkFingerprints(g.references)
+	}
+	if err := part.copyOriginals(copied, dest); err != nil || len(linked) == 0 {
+		return err
 	}
 	part.Live = true
 	through := g.folder
 	if g.view == byMount {
-		part.Viewed, through = append(part.Viewed, g.folder), viewDir(f.dir, g.folder)
-		if err := os.MkdirAll(through, 0o755); err != nil {
+		part.Viewed, through = append(part.Viewed, g.folder), viewDir(f.dir, part.Dir, g.folder)
+		if err := errors.Join(os.MkdirAll(through, 0o755), f.linkBack(part, g.folder, linked)); err != nil {
 			return err
 		}
 	}
-	return files.InParallel(len(g.references), func(i int) error {
-		r := g.references[i]
-		return os.Symlink(filepath.Join(through, strings.TrimPrefix(r.Source, g.folder)), dest+"/"+r.Path)
+	return files.InParallel(len(linked), func(i int) error {
+		r := linked[i]
+		return os.Symlink(through+placedMark+strings.TrimPrefix(r.Source, strings.TrimSuffix(g.folder, "/")+"/"), dest+"/"+r.Path)
 	})
 }
 
-// replaceViewLinks puts the file in the place of each link that leads into a mount of originals, as after the
-// job has moved such an input to its output folder. The link would lead nowhere once the mount has gone.
-func (f *Folder) replaceViewLinks(part *laidPart, links []string) (err error) {
-	for _, folder := range part.Viewed {
-		for _, link := range links {
-			target, _ := os.Readlink(link) // it may have been replaced already
-			file, inside := files.Within(viewDir(f.dir, folder), target)
-			if _, statErr := os.Lstat(target); inside && statErr != nil {
-				temp := f.dir.Private("original")
-				_ = os.Remove(temp) // a kill may have left one
-				copyErr := files.CopyFile(filepath.Join(folder, file), temp, 0o644)
-				if copyErr == nil {
-					copyErr = os.Rename(temp, link)
-				}
-				err = errors.Join(err, copyErr)
-			}
+// copyOriginals clones where it can. It checks the fingerprints last, so a copy is whole and as at submit.
+func (p *laidPart) copyOriginals(references []files.Reference, dest string) error {
+	for _, r := range references {
+		info, err := os.Stat(r.Source)
+		if err == nil {
+			err = files.CopyFile(r.Source, dest+"/"+r.Path, info.Mode().Perm()|0o600)
+		}
+		if err != nil {
+			return fmt.Errorf("copy %s: %w", r.Source, err)
+		}
+		if err := p.backdate(dest, r.Path, r.Modified); err != nil {
+			return err
 		}
 	}
-	return err
+	return checkFingerprints(references)
+}
+
+// isProgram does not go by the mode alone, which some disks give to every file.
+func isProgram(path string) bool {
+	if unix.Access(path, unix.X_OK) != nil {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	head := make([]byte, 4)
+	_, _ = file.Read(head) // a file that cannot be read is none
+	return string(head[:2]) == "#!" || string(head) == "\x7fELF"
 }

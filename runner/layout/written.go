@@ -91,7 +91,7 @@ func withLinks(dir store.JobDir, written []files.Found, links []string) []files.
 			continue
 		}
 		switch i, found := byInode[files.StampOf(info).Inode]; {
-		case !found || !os.SameFile(info, written[i].Info):
+		case !found || !os.SameFile(info, written[i].Info) || strings.HasPrefix(link, views):
 		case strings.HasPrefix(written[i].Path, views):
 			written[i].Path = link
 		default:

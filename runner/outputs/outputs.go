@@ -13,6 +13,7 @@ import (
 
 	"handcar/runner/layout"
 	"handcar/runner/project"
+	"handcar/spec"
 	"handcar/store"
 	"handcar/store/files"
 )
@@ -106,10 +107,12 @@ func inJobFolder(dir store.JobDir, code project.Snapshot) ([]File, error) {
 	copyDir := code.CopyDir()
 	top, _, _ := strings.Cut(copyDir, "/")
 	notOutputs := map[string]bool{copyDir + "/.git": true}
-	for _, own := range []string{dir.Private(""), dir.Logs(), dir.Venv(), dir.Attempts(), dir.Metrics(), dir.Output(), dir.Workspace(".mpi")} {
+	for _, own := range []string{dir.Private(""), dir.Venv(), dir.Attempts(), dir.Metrics(), dir.Output(), dir.Workspace(".mpi")} {
 		notOutputs[strings.TrimPrefix(own, string(dir)+"/")] = true
 	}
-	written, err := layout.Written(dir, func(file string) bool { return notOutputs[file] || path.Base(file) == "__pycache__" })
+	written, err := layout.Written(dir, func(file string) bool {
+		return notOutputs[file] || path.Base(file) == "__pycache__" || isStepLog(dir, file)
+	})
 	var inWorkDir, elsewhere []File
 	for _, file := range written {
 		output := describe(strings.TrimPrefix(file.Path, "workspace/"), InJobDir, file.Source, file.Info)
@@ -122,6 +125,13 @@ func inJobFolder(dir store.JobDir, code project.Snapshot) ([]File, error) {
 		inWorkDir = append(inWorkDir, output)
 	}
 	return append(inWorkDir, elsewhere...), err
+}
+
+// isStepLog tells Handcar's logs from what a job has put beside them, by a path such as OUTPUT/../../logs.
+func isStepLog(dir store.JobDir, file string) bool {
+	step := strings.TrimSuffix(path.Base(file), ".log")
+	isStep := step == spec.StepVenv || step == spec.StepDataset || step == spec.StepModel || spec.IsNodeStep(step)
+	return isStep && dir.Log(step) == filepath.Join(string(dir), file)
 }
 
 // nameInWorkDir names a file above the starting folder under project/, and one above the project under parent/.

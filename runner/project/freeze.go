@@ -120,9 +120,7 @@ func (l *Listing) gather() {
 			l.snapshot.Ignored.add(e.path)
 			continue
 		}
-		// Python looks for modules beside the file that a link leads to, so a view would not do for them.
-		first := w.include[e.source] || IsCode(e.path)
-		l.Files, l.isCode = append(l.Files, files.Found{Path: e.path, Source: e.source, Info: e.info, First: first}), append(l.isCode, code)
+		l.Files, l.isCode = append(l.Files, files.Found{Path: e.path, Source: e.source, Info: e.info}), append(l.isCode, code)
 		w.foreign = w.foreign || code && !e.tracked && !strings.HasPrefix(e.path, "../")
 	}
 }

@@ -130,7 +130,8 @@ func Checkout(store *files.Store, s Snapshot, private string, amend func(*Conten
 		return part, err
 	}
 	part = layout.Part{Dir: layout.Code, Origin: s.Root, Tree: c.Stored, References: c.References, Private: c.Credentials}
-	// Handcar itself looks for scripts and programs, from outside the job's mounts.
+	// Handcar itself looks for scripts and programs, from outside the job's mounts, and Python for modules beside the
+	// file that a link leads to.
 	part.Essential = func(file files.File) bool { return released || file.Executable || IsCode(file.Path) }
 	if s.Rel != "." && !slices.ContainsFunc(part.Tree, func(file files.File) bool { return file.Path == s.Rel+"/" }) {
 		part.Tree = append(part.Tree, files.Folder(s.Rel))

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// Fit marks the files that are over a budget which all the lists share. It goes to the smallest files first,
-// after those marked First. A Source counts once, as when a dataset lies in the project. It returns what is left of the budget.
+// Fit marks the files that are over a budget which all the lists share. It goes to the smallest files first.
+// A Source counts once, as when a dataset lies in the project. It returns what is left of the budget.
 func Fit(budget int64, lists ...[]Found) (left int64) {
 	var all []*Found
 	var total int64
@@ -19,10 +19,7 @@ func Fit(budget int64, lists ...[]Found) (left int64) {
 	if total <= budget {
 		return budget - total
 	}
-	rank := map[bool]int{true: 0, false: 1}
-	slices.SortStableFunc(all, func(a, b *Found) int {
-		return cmp.Or(rank[a.First]-rank[b.First], cmp.Compare(a.Info.Size(), b.Info.Size()))
-	})
+	slices.SortStableFunc(all, func(a, b *Found) int { return cmp.Compare(a.Info.Size(), b.Info.Size()) })
 	counted := map[string]bool{}
 	for _, file := range all {
 		if counted[file.Source] {

@@ -22,8 +22,8 @@ type Found struct {
 	Info fs.FileInfo
 	// Source, if set, is the absolute path that gives the bytes, as for a file behind a link.
 	Source string
-	// First and OverBudget are for Fit.
-	First, OverBudget bool
+	// OverBudget is set by Fit.
+	OverBudget bool
 }
 
 // Stamp is what stat says of a file. No write leaves it the same, since nobody can set a change time.

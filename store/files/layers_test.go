@@ -82,21 +82,21 @@ func TestAWriteToADownloadNeverHarmsAUsersFileWithTheSameBytes(t *testing.T) {
 	assert.NoError(t, s.Verify(frozen[0].SHA256))
 }
 
-func TestTheBudgetGoesToCodeAndThenToTheSmallestFilesOfAllLists(t *testing.T) {
+func TestTheBudgetGoesToTheSmallestFilesOfAllLists(t *testing.T) {
 	dir := t.TempDir()
-	sized := func(size int, first bool) Found {
+	sized := func(size int) Found {
 		require.NoError(t, os.WriteFile(dir+"/f", make([]byte, size), 0o644))
 		info, err := os.Stat(dir + "/f")
 		require.NoError(t, err)
-		return Found{Info: info, First: first}
+		return Found{Info: info}
 	}
-	project, dataset := []Found{sized(5, false), sized(6, true), sized(1, false)}, []Found{sized(3, false), sized(4, false)}
-	assert.EqualValues(t, 1, Fit(11, project, dataset))
+	project, dataset := []Found{sized(5), sized(6), sized(1)}, []Found{sized(3), sized(4)}
+	assert.EqualValues(t, 3, Fit(11, project, dataset))
 	var over []int64
 	for _, r := range OverBudget(append(project, dataset...)) {
 		over = append(over, r.Size)
 	}
-	assert.Equal(t, []int64{5, 4}, over)
+	assert.Equal(t, []int64{5, 6}, over)
 	assert.Zero(t, Fit(19, project, dataset))
 	assert.Empty(t, OverBudget(append(project, dataset...)))
 

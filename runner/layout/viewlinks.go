@@ -1,0 +1,101 @@
+package layout
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"handcar/store/files"
+)
+
+// placedMark is in the text of each link that stands for a file. Moving or copying the link keeps it. A link
+// that the job means as one, to the resolved path, lacks it.
+const placedMark = "/./"
+
+// linkBack is for a job that resolves a link and then looks beside its target, as for a model's settings. There
+// it would find the user's live files, so each of the part's other files gets a link that leads back to the job's own.
+func (f *Folder) linkBack(part *laidPart, folder string, linked []files.Reference) error {
+	// sourceOf gives the original of each folder that holds one of the links, and of those above it.
+	sourceOf, needed := map[string]string{}, map[string]bool{}
+	for _, r := range linked {
+		for place, source := r.Path, r.Source; place != "." && source != "/" && sourceOf[filepath.Dir(place)] == ""; {
+			place, source = filepath.Dir(place), filepath.Dir(source)
+			if sourceOf[place] = source; filepath.Base(place) != filepath.Base(source) {
+				break
+			}
+		}
+	}
+	inputs := make([]string, 0, len(part.Tree))
+	for _, r := range part.References {
+		for source := r.Source; !r.Shared && !needed[source]; source = filepath.Dir(source) {
+			needed[source] = true
+		}
+		inputs = append(inputs, r.Path)
+	}
+	for _, file := range part.Tree {
+		inputs = append(inputs, strings.TrimSuffix(file.Path, "/"))
+	}
+	for _, file := range part.Private {
+		inputs = append(inputs, file.Path)
+	}
+	root, seen := strings.TrimSuffix(viewDir(f.dir, part.Dir, folder), filepath.Clean(folder)), map[string]bool{}
+	for _, input := range inputs {
+		for ; input != "." && !seen[input]; input = filepath.Dir(input) {
+			seen[input] = true
+			beside := sourceOf[filepath.Dir(input)]
+			if source := filepath.Join(beside, filepath.Base(input)); beside != "" && !needed[source] {
+				if err := os.MkdirAll(root+beside, 0o755); err != nil {
+					return err
+				}
+				if err := os.Symlink(filepath.Join(f.path(part.Dir), input), root+source); err != nil && !errors.Is(err, fs.ErrExist) {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// replaceViewLinks puts the file in the place of each link into a mount of originals that the job has moved, copied
+// or put in its output folder. The link would lead nowhere once the mount has gone.
+func (f *Folder) replaceViewLinks() (err error) {
+	views, placed := map[string]string{}, map[string]string{}
+	for _, part := range f.parts {
+		for _, folder := range part.Viewed {
+			views[viewDir(f.dir, part.Dir, folder)] = folder
+		}
+		for _, r := range part.watched() {
+			placed[filepath.Join(f.path(part.Dir), r.Path)] = r.Source
+		}
+	}
+	if len(views) == 0 {
+		return nil
+	}
+	own := map[string]bool{f.dir.Private(""): true, f.dir.Venv(): true, viewsDir(f.dir): true}
+	walkExcept(string(f.dir), func(file string) bool { return own[f.path(file)] }, func(file string, info fs.FileInfo) {
+		if info.Mode()&fs.ModeSymlink == 0 {
+			return
+		}
+		link := f.path(file)
+		target, _ := os.Readlink(link) // one that has gone leads into no view
+		if !strings.Contains(target, placedMark) && !strings.HasPrefix(link, f.dir.Output()+"/") {
+			return
+		}
+		for view, folder := range views {
+			inView, inside := files.Within(view, filepath.Clean(target))
+			original := filepath.Join(folder, inView)
+			if _, statErr := os.Lstat(target); inside && statErr != nil && placed[link] != original {
+				temp := f.dir.Private("original")
+				_ = os.Remove(temp) // a kill may have left one
+				copyErr := files.CopyFile(original, temp, 0o644)
+				if copyErr == nil {
+					copyErr = os.Rename(temp, link)
+				}
+				err = errors.Join(err, copyErr)
+			}
+		}
+	})
+	return err
+}
