@@ -110,7 +110,7 @@ func isMagnitude(text []byte) bool {
 // continuesNumber reports whether rest would change the value of the number before it. A unit would not.
 func continuesNumber(rest []byte) bool {
 	exponent := skipOne(rest, "eE")
-	return startsWith(skipOne(rest, ".,"), isDigit) || isMagnitude(rest) || bytes.HasPrefix(rest, []byte(ellipsis)) ||
+	return startsWith(skipOne(rest, ".,"), isDigit) || isMagnitude(rest) ||
 		len(exponent) < len(rest) && startsWith(skipOne(exponent, "+-"), isDigit)
 }
 

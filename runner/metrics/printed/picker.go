@@ -65,6 +65,8 @@ type pick struct {
 type candidate struct {
 	form
 	patterns []string
+	// units are those that its values have had. clash is set to two of them that may differ in scale.
+	units, clash []unit
 }
 
 // New takes picks that spec has validated, each NAME or NAME=REGEX.
@@ -125,7 +127,7 @@ func (k *pick) isCutFrom(l line) bool {
 	for rest := l.text; bytes.Contains(rest, []byte(ellipsis)); {
 		var before []byte
 		before, rest, _ = bytes.Cut(rest, []byte(ellipsis))
-		if stump := before[bytes.LastIndexAny(before, " [(,")+1:]; len(stump) >= 3 && strings.HasPrefix(k.name+":", string(stump)) {
+		if stump := before[bytes.LastIndexAny(before, " [(,")+1:]; len(stump) >= 3 && strings.HasPrefix(k.name, strings.TrimRight(string(stump), ":=")) {
 			return true
 		}
 	}
@@ -164,7 +166,9 @@ func (p *Picker) look(k *pick, l line, rank int) bool {
 		k.note(s, found[:i])
 	}
 	p.choose(k, k.best())
-	if i := slices.IndexFunc(found, func(s sighting) bool { return k.chosen != nil && s.form == k.chosen.form }); i >= 0 {
+	if k.chosen != nil && k.chosen.clash != nil {
+		p.dropPoints(k)
+	} else if i := slices.IndexFunc(found, func(s sighting) bool { return k.chosen != nil && s.form == k.chosen.form }); i >= 0 {
 		p.add(k, l, found[i])
 	}
 	return true
@@ -177,12 +181,13 @@ func (k *pick) note(s sighting, earlier []sighting) {
 		return
 	}
 	if i < 0 {
-		i, k.candidates = len(k.candidates), append(k.candidates, &candidate{s.form, []string{s.prefix() + `(\S+)`}})
+		i, k.candidates = len(k.candidates), append(k.candidates, &candidate{form: s.form, patterns: []string{s.prefix() + `(\S+)`}})
 	}
 	c := k.candidates[i]
-	if len(c.patterns) > 1 || s.trouble != "" {
+	if len(c.patterns) > 1 || c.clash != nil || s.trouble != "" {
 		return
 	}
+	c.noteUnit(s.unit)
 	if between := secondValue(s.rest); between != nil {
 		// Columns are often padded inside their brackets.
 		c.patterns = append(c.patterns, s.prefix()+`\S+?`+literal(bytes.TrimRight(between, " "))+` *(\S+)`)
@@ -207,10 +212,15 @@ func (p *Picker) choose(k *pick, c *candidate) {
 	if c == k.chosen {
 		return
 	}
+	p.dropPoints(k)
+	*k = pick{name: k.name, pattern: k.pattern, needle: k.needle, rank: k.rank, candidates: k.candidates, chosen: c}
+}
+
+func (p *Picker) dropPoints(k *pick) {
 	if k.hasLast {
 		p.sink.Drop(k.name)
 	}
-	*k = pick{name: k.name, pattern: k.pattern, needle: k.needle, rank: k.rank, candidates: k.candidates, chosen: c}
+	k.hasLast = false
 }
 
 func (p *Picker) add(k *pick, l line, s sighting) {
@@ -253,6 +263,8 @@ func (p *Picker) Findings() (findings []Finding) {
 		switch {
 		case len(k.candidates) > 0 && k.chosen == nil:
 			f.Doubt, f.Lasting = k.ambiguity(), true
+		case k.chosen != nil && k.chosen.clash != nil:
+			f.Doubt, f.Lasting = k.mixedUnits(), true
 		case k.trouble == troubleCut:
 			f.Doubt = fmt.Sprintf("the last value of %q %s; print it on a line of its own, or log it", k.name, k.trouble)
 		case k.trouble != "":

@@ -57,7 +57,8 @@ func TestAMetricIsPickedByItsWholeName(t *testing.T) {
 		"loss=nan\nloss=-inf\nloss=info\n":                    "NaN -Infinity",
 		"\x1b[1mloss\x1b[0m=\x1b[32m3\x1b[0m":                 "3",
 		"loss=2\r\nloss=2\r\n":                                "2 2",
-		"loss: 85% (17/20)\nloss: 0.5 (50%)\nloss: 1 (12s)":   "85 0.5 1",
+		"loss: 85% (17/20)\nloss: 90 %":                       "85 90",
+		"loss: 0.5 (50%)\nloss: 1 (12s)":                      "0.5 1",
 		"loss: 0.3 ± 0.1\nloss: 0.2 B: 4":                     "0.3 0.2",
 		"losses=3\nthe loss is 3\nloss:\nsee above":           "",
 		"INFO loss=1\nINFO val loss=9\nacc: nan loss=2":       "1 2",
@@ -199,6 +200,7 @@ func TestOnlyTheLowestRankThatPrintsAMetricCounts(t *testing.T) {
 
 func FuzzOutputGivesTheSamePointsWhereverItIsCut(f *testing.F) {
 	f.Add("step 1 loss=0.5\r\nval 3\rloss: nan\x1b[0m\x1b[2A\n a loss:\n 4 (5)", uint8(9))
+	f.Add("│ a │ loss=2.3 │ 模 │\n│   │ 45 lo    │ 1  │\n  ss: 9 MB \n  loss: 1 GB", uint8(30))
 	f.Add("[val] loss=1,234 iter=99999999999999999999 [00:01 los… loss 1.5", uint8(6))
 	f.Fuzz(func(t *testing.T, output string, place uint8) {
 		cut := min(int(place), len(output))

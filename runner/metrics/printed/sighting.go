@@ -39,12 +39,13 @@ type sighting struct {
 	// rest follows the number. trouble says why that is not the value.
 	rest    []byte
 	trouble string
+	unit    unit
 }
 
 // Why a value cannot be read.
 const (
 	troubleToken = "is more than a number"
-	troubleCut   = "was cut off at the edge of the terminal"
+	troubleCut   = "was cut off at the edge of the terminal or of its column"
 )
 
 // sightings yields each place where the name is followed by = or : and then by a number, or by the line's end.
@@ -58,14 +59,14 @@ func sightings(l line, name string) iter.Seq[sighting] {
 			s := sighting{line: l.text, nameStart: start, valueStart: len(l.text) - len(text)}
 			var found bool
 			switch s.value, s.rest, found = cutNumber(text); {
-			case len(text) == 0 || found && l.cut && mayGoOn(s.rest) || bytes.HasPrefix(skipOne(s.rest, ".-"), []byte(ellipsis)):
+			case len(text) == 0 || found && l.cut && mayGoOn(s.rest) || isMarkedCut(s.rest):
 				s.trouble = troubleCut
 			case !found:
 				continue
 			case !endsToken(s.rest) || isList && bytes.HasPrefix(s.rest, []byte(",")):
 				s.trouble = troubleToken
 			}
-			if s.form = formAt(l.text, start, name); !yield(s) {
+			if s.form, s.unit = formAt(l.text, start, name), unitAfter(s.value, s.rest); !yield(s) {
 				return
 			}
 		}
@@ -74,6 +75,11 @@ func sightings(l line, name string) iter.Seq[sighting] {
 
 // mayGoOn reports whether rest, at the end of a line that was cut, could be part of the number before it.
 func mayGoOn(rest []byte) bool { return len(bytes.Trim(rest, ".eE+-")) == 0 }
+
+// isMarkedCut reports whether an ellipsis ends the number that rest follows.
+func isMarkedCut(rest []byte) bool {
+	return bytes.HasPrefix(bytes.TrimLeft(rest, ".eE+-"), []byte(ellipsis))
+}
 
 // afterSeparator returns the value's text in loss=0.41, loss: 4.1e-1, 'loss': '0.41' or loss=tensor([0.41]).
 func afterSeparator(afterName []byte) (text []byte, isList, found bool) {
@@ -99,12 +105,14 @@ func matchOf(l line, pattern *regexp.Regexp) (s sighting, matched bool) {
 	group, beyond := bytes.TrimLeft(l.text[match[2]:match[3]], ` ,;:'"([{|`), l.text[match[3]:]
 	value, rest, found := cutNumber(group)
 	switch s.value = value; {
-	case l.cut && mayGoOn(rest) && mayGoOn(beyond) || bytes.HasSuffix(group, []byte(ellipsis)):
+	case l.cut && mayGoOn(rest) && mayGoOn(beyond) || bytes.HasSuffix(group, []byte(ellipsis)) || len(rest) == 0 && isMarkedCut(beyond):
 		s.trouble = troubleCut
 	case !found:
 		s.trouble = "is not a number"
 	case !endsToken(rest) || len(rest) == 0 && match[3] == match[1] && continuesNumber(beyond):
 		s.trouble = troubleToken
+	case match[3] == match[1]: // a pattern that goes on has chosen its unit
+		s.unit = unitAfter(value, l.text[match[3]-len(rest):])
 	}
 	return s, true
 }
