@@ -83,6 +83,7 @@ func (trainingStep) start(a *Attempt, done func()) {
 		a.job.Status, a.job.Reason, a.job.Message = store.Running, store.EventTraining, "training started"
 		a.monitor.trainingStarted()
 		a.serveInput()
+		a.copyForNextRun()
 	}
 }
 

@@ -58,7 +58,7 @@ func (r *received) fill(j *Job) error {
 	j.Config.Code, j.Config.Fetches = frozen.Config.Code, frozen.Config.Fetches
 	j.Record.Script, j.Record.Parent, j.Record.Inputs, j.Record.Seeded = frozen.Script, frozen.Parent, frozen.Inputs, frozen.Seeded
 	j.Record.TransferID, j.Config.SweepTemplate = r.transfer.ID, frozen.Config.SweepTemplate
-	if err := os.WriteFile(project.ManifestFile(j.Dir.Private("")), r.transfer.Manifests[frozen.ProjectManifest], 0o600); err != nil {
+	if err := r.unpackManifest(j); err != nil {
 		return err
 	}
 	if err := j.checkRequests(); err != nil {
@@ -79,6 +79,16 @@ func (r *received) fill(j *Job) error {
 		return err
 	}
 	return j.freezeInputs(nil)
+}
+
+// unpackManifest lets the trials of a sweep share one file.
+func (r *received) unpackManifest(j *Job) error {
+	place, private := r.jobs[j.Manifest].ProjectManifest, j.Dir.Private("")
+	if before := r.previous; before != nil && r.jobs[before.Manifest].ProjectManifest == place &&
+		os.Link(project.ManifestFile(before.Dir.Private("")), project.ManifestFile(private)) == nil {
+		return nil
+	}
+	return r.transfer.Manifests[place].Unpack(j.Batch.Store.Files, private)
 }
 
 // planFromStore plans the environment of a project that is only in the file store, from a checkout of it.

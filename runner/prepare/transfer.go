@@ -1,7 +1,6 @@
 package prepare
 
 import (
-	"bytes"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -36,7 +35,7 @@ type Transfer struct {
 	// Contents is a transferred, as JSON, which is the form that every part of a job is known to survive.
 	Contents []byte
 	// Manifests holds each distinct project manifest once.
-	Manifests [][]byte
+	Manifests []project.Packed
 }
 
 // Needs lists stored files.
@@ -74,19 +73,26 @@ type frozenJob struct {
 func (b *Batch) Pack() (t Transfer, err error) {
 	t.ID, t.Root = rand.Text(), b.Jobs[0].Config.Code.Root
 	contents := transferred{Classes: b.Bundle.Classes}
+	places := map[files.Content]int{}
 	for _, j := range b.Jobs {
 		frozen := frozenJob{
 			Config: j.Config, Script: j.Record.Script, Parent: j.Record.Parent, Inputs: j.Record.Inputs, Seeded: j.Record.Seeded,
 			Notices: j.Record.Notices, Environment: j.repeats,
 		}
 		frozen.Config.Environ, frozen.Config.Venv = nil, venv.Plan{}
-		manifest, err := os.ReadFile(project.ManifestFile(j.Dir.Private("")))
+		manifest, err := files.Hash(project.ManifestFile(j.Dir.Private("")))
 		if err != nil {
 			return t, err
 		}
-		if frozen.ProjectManifest = slices.IndexFunc(t.Manifests, func(known []byte) bool { return bytes.Equal(known, manifest) }); frozen.ProjectManifest < 0 {
-			frozen.ProjectManifest, t.Manifests = len(t.Manifests), append(t.Manifests, manifest)
+		if _, known := places[manifest]; !known {
+			packed, err := project.Pack(b.Store.Files, j.Dir.Private(""))
+			if err != nil {
+				return t, err
+			}
+			places[manifest], t.Manifests = len(t.Manifests), append(t.Manifests, packed)
+			t.Needs.Files = append(t.Needs.Files, packed.Times, packed.Index)
 		}
+		frozen.ProjectManifest = places[manifest]
 		contents.Jobs = append(contents.Jobs, frozen)
 		t.Needs.add(frozen)
 		name := j.Config.Job.Runtime.Class

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"handcar/store"
+	"handcar/store/files"
 )
 
 // MarkerName is the variable that holds the attempt's ID in each of its processes.
@@ -37,7 +38,7 @@ type Info struct {
 
 // Identity returns what identifies the process for good.
 func (p Info) Identity() store.Process {
-	return store.Process{PID: p.PID, Boot: bootID(), Started: p.Started}
+	return store.Process{PID: p.PID, Boot: files.BootID(), Started: p.Started}
 }
 
 // Identify returns the identity of a child that has not been waited for.

@@ -4,7 +4,6 @@ import (
 	"os"
 	"runtime"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -32,11 +31,6 @@ func Self() string {
 
 // NameSelf has nothing to undo here.
 func NameSelf(string) {}
-
-var bootID = sync.OnceValue(func() string {
-	id, _ := unix.Sysctl("kern.bootsessionuuid") // without it, start times alone decide
-	return id
-})
 
 func listPIDs() ([]int, error) {
 	all, err := unix.SysctlKinfoProcSlice("kern.proc.all")

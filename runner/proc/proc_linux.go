@@ -33,11 +33,6 @@ func NameSelf(name string) {
 	_ = os.WriteFile("/proc/self/comm", []byte(name), 0) // only cosmetic
 }
 
-var bootID = sync.OnceValue(func() string {
-	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, start times alone decide
-	return string(bytes.TrimSpace(id))
-})
-
 func listPIDs() ([]int, error) { return numbersIn("/proc") }
 
 // read returns nothing for a process that has ended or is another user's.

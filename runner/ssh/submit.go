@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/gofrs/flock"
 
@@ -30,9 +31,9 @@ type submission struct {
 	Guess  guess
 
 	// Term is the shell's $TERM, which ssh too would pass on to a terminal.
-	Term            string
-	Window          terminal.Size
-	Keyboard, Piped bool
+	Term                      string
+	Window                    terminal.Size
+	Attached, Keyboard, Piped bool
 }
 
 // receipt is the host's answer: the files that it still needs, or else the outcome.
@@ -66,7 +67,7 @@ func (h *Host) Secret(context.Context, *prepare.Job, spec.ID) (spec.Secret, bool
 
 // Submit implements runner.Control.
 func (h *Host) Submit(ctx context.Context, batch *prepare.Batch, console runner.Console) ([]store.Job, error) {
-	s := &submission{Term: os.Getenv("TERM"), Window: console.Window, Keyboard: console.Keyboard, Piped: console.Input != nil}
+	s := &submission{Term: os.Getenv("TERM"), Window: console.Window, Attached: console.Attached, Keyboard: console.Keyboard, Piped: console.Input != nil}
 	answer, err := h.deliver(ctx, batch, s)
 	if err == nil && s.Piped {
 		go h.pipeInput(s.ID, console.Input)
@@ -112,9 +113,9 @@ func (h *Host) deliver(ctx context.Context, batch *prepare.Batch, s *submission)
 		return answer, err
 	}
 	home, topic := batch.Store.Files, h.sentTopic(batch.Jobs[0].Config.Code.Root)
-	var sent []files.Content
+	var sent prepare.Needs
 	if home.Recall(topic, &sent) {
-		s.Guess = guessChanges(home, sent, s.Needs.Trees)
+		s.Guess = guessChanges(home, sent, s.Needs)
 	}
 	err = h.persist(func() error {
 		// Once for the lists, once for their members, and a few more times in case gc ran there meanwhile.
@@ -136,7 +137,7 @@ func (h *Host) deliver(ctx context.Context, batch *prepare.Batch, s *submission)
 		return answer, fmt.Errorf("%w; the job may have been submitted: see `handcar list %s`", err, h.Info().Flags)
 	}
 	if err == nil {
-		_ = home.Remember(topic, s.Needs.Trees) // the next submit is only slower without
+		_ = home.Remember(topic, s.Needs) // the next submit is only slower without
 	}
 	return answer, err
 }
@@ -175,14 +176,14 @@ func (s *server) Offer(ctx context.Context, offered submission) (answer receipt,
 		return answer, err
 	}
 	ctx = context.WithoutCancel(ctx)
-	request := prepare.Request{Transfer: &offered.Transfer, Environ: os.Environ(), DryRun: offered.DryRun}
+	request := prepare.Request{Transfer: &offered.Transfer, Environ: loginEnviron(), DryRun: offered.DryRun}
 	if offered.Term != "" && os.Getenv("TERM") == "" {
 		request.Environ = append(request.Environ, "TERM="+offered.Term)
 	}
 	if offered.DryRun {
 		return s.preview(ctx, request)
 	}
-	console := runner.Console{Window: offered.Window, Keyboard: offered.Keyboard, Log: io.Discard}
+	console := runner.Console{Window: offered.Window, Attached: offered.Attached, Keyboard: offered.Keyboard, Log: io.Discard}
 	if offered.Piped {
 		from, to := io.Pipe()
 		console.Input = from
@@ -190,6 +191,15 @@ func (s *server) Offer(ctx context.Context, offered submission) (answer receipt,
 	}
 	answer.Jobs, err = runner.Submit(ctx, s.home, s.Backend, request, console)
 	return answer, err
+}
+
+// loginEnviron leaves out what describes this one connection. A job outlasts that, and a Python that was
+// started ahead suits only a job with the same variables.
+func loginEnviron() []string {
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return name == "SSH_CLIENT" || name == "SSH_CONNECTION" || name == "XDG_SESSION_ID"
+	})
 }
 
 // takenBefore returns the jobs that an earlier offer of this submission made. A repeated offer leaves a mark,

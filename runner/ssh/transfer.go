@@ -142,40 +142,38 @@ func (s *server) put(p piece) error {
 }
 
 // missing returns what the host lacks of these files. Of a list that it lacks, it cannot yet tell the members.
-// What it has, it puts on disk.
+// Once it has them all, it puts them on disk.
 func (s *server) missing(needs prepare.Needs) (missing []missingFile, err error) {
+	var needed files.Tree
+	for _, file := range slices.Concat(needs.Files, needs.Trees) {
+		needed = append(needed, files.File{Content: file})
+	}
+	members := make([]files.Tree, len(needs.Trees))
+	if err := files.InParallel(len(members), func(i int) (err error) {
+		if members[i], err = s.home.Files.Tree(needs.Trees[i]); errors.Is(err, files.ErrMissing) {
+			return nil
+		}
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	needed = slices.Concat(append(members, needed)...)
+	if err := s.home.Files.Flush(needed); !errors.Is(err, files.ErrMissing) {
+		return nil, err
+	}
 	seen := map[files.Content]bool{}
-	lacks := func(file files.Content) bool {
-		if seen[file] || s.home.Files.Has(file) {
-			return seen[file]
-		}
-		var received int64
-		if info, err := os.Stat(s.partial(file)); err == nil {
-			received = max(0, min(info.Size(), file.Size-1)) // the last piece is what completes a file
-		}
-		missing, seen[file] = append(missing, missingFile{file, received}), true
-		return true
-	}
-	for _, file := range needs.Files {
-		lacks(file)
-	}
-	for _, list := range needs.Trees {
-		if lacks(list) {
+	for _, file := range needed {
+		if file.Symlink != "" || seen[file.Content] || s.home.Files.Has(file.Content) {
 			continue
 		}
-		tree, err := s.home.Files.Tree(list)
-		if err == nil {
-			err = s.home.Files.Flush(tree)
+		var received int64
+		if info, err := os.Stat(s.partial(file.Content)); err == nil {
+			received = max(0, min(info.Size(), file.Size-1)) // the last piece is what completes a file
 		}
-		if errors.Is(err, files.ErrMissing) {
-			for _, file := range tree {
-				if file.Symlink == "" {
-					lacks(file.Content)
-				}
-			}
-		} else if err != nil {
-			return nil, err
-		}
+		missing, seen[file.Content] = append(missing, missingFile{file.Content, received}), true
+	}
+	if len(missing) == 0 {
+		return s.missing(needs) // another submit has just brought them
 	}
 	return missing, s.checkRoom(missing)
 }

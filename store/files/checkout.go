@@ -25,23 +25,30 @@ func (s *Store) Copy(tree Tree, dir string) error {
 // CopyStamped is Copy for files that a job may change. They get their recorded times, and it returns
 // each one's stamp, by its position in the tree.
 func (s *Store) CopyStamped(tree Tree, dir string) ([]Stamp, error) {
-	stamps := make([]Stamp, len(tree))
-	stamp := func(i int, dest string) error {
-		info, err := os.Lstat(dest)
-		if err == nil {
-			stamps[i] = StampOf(info)
-		}
-		return err
+	stamps, err := s.takeSpare(tree, dir)
+	if err != nil {
+		return nil, err
 	}
-	err := checkout(tree, dir, func(i int, dest string) error {
-		if err := s.copyDated(tree[i], dest); err != nil {
+	return s.copyStamped(tree, dir, stamps)
+}
+
+// copyStamped copies the files that have no stamp yet.
+func (s *Store) copyStamped(tree Tree, dir string, stamps []Stamp) ([]Stamp, error) {
+	err := checkoutAt(tree, dir, func(i, folder int, dest string) (err error) {
+		if stamps[i] != (Stamp{}) {
+			return nil
+		}
+		if stamps[i], err = s.copySmall(tree[i], folder, dest); !errors.Is(err, errNotSmall) {
 			return err
 		}
-		return stamp(i, dest)
+		if err = s.copyDated(tree[i], dest); err == nil {
+			stamps[i], err = stampAt(dest)
+		}
+		return err
 	})
 	for i, file := range tree {
 		if err == nil && file.Symlink != "" {
-			err = stamp(i, dir+"/"+file.Path)
+			stamps[i], err = stampAt(dir + "/" + file.Path)
 		}
 	}
 	return stamps, err
@@ -51,14 +58,20 @@ func (s *Store) copyDated(file File, dest string) error {
 	if err := s.copyOut(file, dest); err != nil {
 		return err
 	}
-	return Backdate(dest, cmp.Or(file.Modified, sealTime(file.SHA256).UnixNano()))
+	return Backdate(dest, file.time())
 }
+
+func (f File) time() int64 { return cmp.Or(f.Modified, sealTime(f.SHA256).UnixNano()) }
 
 // Backdate sets a file's time, always to one in the past, so that even a write within the same tick of
 // the clock moves its stamp.
 func Backdate(path string, modified int64) error {
+	return os.Chtimes(path, time.Time{}, time.Unix(0, inThePast(modified)))
+}
+
+func inThePast(modified int64) int64 {
 	const tick = 20 * time.Millisecond
-	return os.Chtimes(path, time.Time{}, time.Unix(0, min(modified, time.Now().Add(-tick).UnixNano())))
+	return min(modified, time.Now().Add(-tick).UnixNano())
 }
 
 func (s *Store) copyOut(file File, dest string) error {
@@ -156,6 +169,11 @@ func (f File) mode() fs.FileMode {
 
 // checkout makes every folder first and every symbolic link last, so that nothing is written through a link.
 func checkout(tree Tree, dir string, place func(i int, dest string) error) error {
+	return checkoutAt(tree, dir, func(i, _ int, dest string) error { return place(i, dest) })
+}
+
+// checkoutAt also gives place a descriptor of the file's folder.
+func checkoutAt(tree Tree, dir string, place func(i, folder int, dest string) error) error {
 	folders, err := tree.folders()
 	if err != nil {
 		return err
@@ -171,13 +189,19 @@ func checkout(tree Tree, dir string, place func(i int, dest string) error) error
 			}
 		}
 	}
-	err = InParallel(len(tree), func(i int) error {
-		file := tree[i]
-		if file.Symlink != "" || file.IsFolder() {
-			return nil
+	starts := tree.neighbours()
+	err = InParallel(len(starts)-1, func(run int) error {
+		folder, err := os.Open(dir + "/" + tree[starts[run]].folder())
+		if err != nil {
+			return err
 		}
-		if err := place(i, dir+"/"+file.Path); err != nil {
-			return fmt.Errorf("%s: %w", file.Path, err)
+		defer folder.Close()
+		for i := starts[run]; i < starts[run+1]; i++ {
+			if file := tree[i]; file.Symlink == "" && !file.IsFolder() {
+				if err := place(i, int(folder.Fd()), dir+"/"+file.Path); err != nil {
+					return fmt.Errorf("%s: %w", file.Path, err)
+				}
+			}
 		}
 		return nil
 	})
@@ -187,6 +211,18 @@ func checkout(tree Tree, dir string, place func(i int, dest string) error) error
 		}
 	}
 	return err
+}
+
+// neighbours cuts the tree into runs of members of one folder, enough of them for every core. It returns
+// where each starts, and then the tree's end.
+func (t Tree) neighbours() (starts []int) {
+	longest := 1 + len(t)/64
+	for i := range t {
+		if i == 0 || i-starts[len(starts)-1] == longest || t[i].folder() != t[i-1].folder() {
+			starts = append(starts, i)
+		}
+	}
+	return append(starts, len(t))
 }
 
 // InParallel calls do for 0 to count-1 on every core. Each core takes one run of neighbours, which

@@ -3,6 +3,7 @@ package files
 import (
 	"io/fs"
 	"os"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -24,3 +25,9 @@ func accessTime(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).At
 
 // flushFileSystem is false here: macOS has no call that flushes one file system and waits for it.
 func flushFileSystem(string) bool { return false }
+
+// BootID tells this start of the machine from every other.
+var BootID = sync.OnceValue(func() string {
+	id, _ := unix.Sysctl("kern.bootsessionuuid") // without it, all are taken for one
+	return id
+})

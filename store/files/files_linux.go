@@ -1,8 +1,10 @@
 package files
 
 import (
+	"bytes"
 	"io/fs"
 	"os"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -31,3 +33,9 @@ func flushFileSystem(dir string) bool {
 	defer folder.Close()
 	return unix.Syncfs(int(folder.Fd())) == nil
 }
+
+// BootID tells this start of the machine from every other.
+var BootID = sync.OnceValue(func() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, all are taken for one
+	return string(bytes.TrimSpace(id))
+})

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,6 +11,13 @@ import (
 
 // Diff returns the paths of t that next lacks or has otherwise, and the members of next that t lacks or has otherwise.
 func (t Tree) Diff(next Tree) (removed []string, added Tree) {
+	// Most of two versions of a project is the same, and in the same order.
+	for len(t) > 0 && len(next) > 0 && t[0] == next[0] {
+		t, next = t[1:], next[1:]
+	}
+	for len(t) > 0 && len(next) > 0 && t[len(t)-1] == next[len(next)-1] {
+		t, next = t[:len(t)-1], next[:len(next)-1]
+	}
 	kept := make(map[File]bool, len(t))
 	for _, file := range t {
 		kept[file] = false
@@ -47,8 +53,7 @@ func (s *Store) Mirror(tree Tree, dir, list string) error {
 	removed, added := before.Diff(tree)
 	for _, file := range removed {
 		// Emptied folders go too, since a file may be about to take the place of one.
-		for ; file != "." && os.Remove(filepath.Join(dir, file)) == nil; file = path.Dir(strings.TrimSuffix(file, "/")) {
-		}
+		removeEmpty(dir, strings.TrimSuffix(file, "/"))
 	}
 	for _, file := range slices.Concat(added, slices.DeleteFunc(slices.Clone(tree), func(file File) bool { return !file.IsFolder() })) {
 		dest := filepath.Join(dir, file.Path)

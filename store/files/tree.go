@@ -1,12 +1,10 @@
 package files
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -14,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	quickjson "github.com/segmentio/encoding/json"
 )
 
 // File is one member of a Tree: a stored file, a symbolic link or an empty folder.
@@ -31,6 +31,14 @@ type File struct {
 
 // IsFolder reports whether the member stands for a folder.
 func (f File) IsFolder() bool { return strings.HasSuffix(f.Path, "/") }
+
+// folder is path.Dir for a clean path, at a fraction of the cost.
+func (f File) folder() string {
+	if end := strings.LastIndexByte(f.Path, '/'); end >= 0 {
+		return f.Path[:end]
+	}
+	return "."
+}
 
 // Folder returns the member for a folder that would otherwise be missing. It has the empty file's
 // content, so code that gathers a tree's entries needs no case for it.
@@ -71,7 +79,7 @@ func (t Tree) folders() ([]string, error) {
 			return nil, fmt.Errorf("%q is both a folder and a link", file.Path)
 		}
 		isMember[file.Path] = true
-		for folder := path.Dir(file.Path); !isFolder[folder]; folder = path.Dir(folder) {
+		for folder := file.folder(); !isFolder[folder]; folder = path.Dir(folder) {
 			isFolder[folder] = true
 			folders = append(folders, folder)
 		}
@@ -130,18 +138,27 @@ func (s *Store) AddTree(tree Tree) (Content, error) {
 
 // Flush puts the tree's stored files on disk. Each is flushed once, however many trees hold it.
 func (s *Store) Flush(tree Tree) error {
+	unflushed := make([]fs.FileInfo, len(tree))
+	if err := InParallel(len(tree), func(i int) error {
+		if tree[i].Symlink != "" {
+			return nil
+		}
+		info, err := s.stat(tree[i].Content)
+		if err != nil {
+			return fmt.Errorf("%s: %w", tree[i].Path, err)
+		}
+		if info.Mode()&^onlyCopy != flushedMode {
+			unflushed[i] = info
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
 	var paths []string
 	var modes []fs.FileMode
-	for _, file := range tree {
-		if file.Symlink != "" {
-			continue
-		}
-		info, err := s.stat(file.Content)
-		if err != nil {
-			return fmt.Errorf("%s: %w", file.Path, err)
-		}
-		if mode := flushedMode | info.Mode()&onlyCopy; info.Mode() != mode {
-			paths, modes = append(paths, s.Path(file.SHA256)), append(modes, mode)
+	for i, info := range unflushed {
+		if info != nil {
+			paths, modes = append(paths, s.Path(tree[i].SHA256)), append(modes, flushedMode|info.Mode()&onlyCopy)
 		}
 	}
 	if err := Sync(paths...); err != nil {
@@ -168,13 +185,11 @@ func (s *Store) Tree(c Content) (Tree, error) {
 	if _, err := s.stat(c); err != nil {
 		return nil, err
 	}
-	file, err := os.Open(s.Path(c.SHA256))
+	data, err := os.ReadFile(s.Path(c.SHA256))
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	// A stored file's entry takes over a hundred bytes.
-	tree, err := decodeTree(bufio.NewReaderSize(file, 64<<10), int(c.Size/100))
+	tree, err := decodeTree(data)
 	if err == nil {
 		_, err = tree.folders()
 	}
@@ -184,16 +199,26 @@ func (s *Store) Tree(c Content) (Tree, error) {
 	return tree, nil
 }
 
-// decodeTree reads a member at a time, so that a list of empty ones fails before it fills the memory.
-func decodeTree(from io.Reader, expected int) (Tree, error) {
-	decoder := json.NewDecoder(from)
-	if opening, err := decoder.Token(); err != nil || opening != json.Delim('[') {
+// decodeTree reads what Encode wrote, a member at a time, so that a list of empty ones fails before it fills the memory.
+func decodeTree(data []byte) (Tree, error) {
+	rest, opens := bytes.CutPrefix(data, []byte("["))
+	rest, closes := bytes.CutSuffix(rest, []byte("]"))
+	if !opens || !closes {
 		return nil, errors.New("it is not a JSON array")
 	}
-	tree := make(Tree, 0, expected)
-	for decoder.More() {
-		var member listed
-		if err := decoder.Decode(&member); err != nil {
+	// A stored file's entry takes over a hundred bytes.
+	tree := make(Tree, 0, len(data)/100)
+	var member listed
+	for len(rest) > 0 {
+		text := rest
+		// No string can hold this, since it would have its quotes escaped.
+		if end := bytes.Index(rest, []byte(`,{"path":`)); end >= 0 {
+			text, rest = rest[:end], rest[end+1:]
+		} else {
+			rest = nil
+		}
+		member = listed{}
+		if err := quickjson.Unmarshal(text, &member); err != nil {
 			return nil, err
 		}
 		if member.RawPath != nil {
@@ -204,8 +229,7 @@ func decodeTree(from io.Reader, expected int) (Tree, error) {
 		}
 		tree = append(tree, member.File)
 	}
-	_, err := decoder.Token()
-	return tree, err
+	return tree, nil
 }
 
 // HasTree reports whether a list and all of its files are stored.

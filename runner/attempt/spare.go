@@ -1,0 +1,39 @@
+package attempt
+
+import (
+	"time"
+
+	"handcar/runner/project"
+	"handcar/store/files"
+)
+
+// copyForNextRun makes a spare working copy while an attached job trains, since its user is likely to edit
+// a line and run it again. That is part of this attempt, so nothing goes on after the job.
+func (a *Attempt) copyForNextRun() {
+	const afterStart, longestWait, leastRoom = time.Second, time.Second, 1 << 30
+	if !a.config.Attached || a.config.Code.InPlace || a.config.Code.Files < files.LeastSpareFiles || a.folder.HasMounts() {
+		return
+	}
+	ended, done := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(done)
+		select {
+		case <-time.After(afterStart):
+		case <-ended:
+		}
+		part, err := project.Checkout(a.store.Files, a.config.Code, a.dir.Private(""), func(*project.Contents) error { return nil })
+		if part.Held != nil {
+			part.Held.Release()
+		}
+		if err == nil && a.store.Home.Free() > leastRoom {
+			_ = a.store.Files.MakeSpare(part.Tree) // without one, the next job copies its own
+		}
+	}()
+	a.closers = append(a.closers, func() {
+		close(ended)
+		select {
+		case <-done:
+		case <-time.After(longestWait):
+		}
+	})
+}
