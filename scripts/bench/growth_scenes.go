@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -25,6 +26,8 @@ func scenes(b *bench) []scene {
 		{"%s finished jobs", b.size(2000, 20), withHistory},
 		{"%s queued jobs", b.size(100, 5), withQueue},
 		{"A sweep of %s trials", b.size(100, 5), withSweep},
+		{"A search of %s trials", b.size(20, 2), withSearch},
+		{"%s scalars in a TensorBoard file", b.size(30_000, 100), withEvents},
 		{"%s waiters at once", b.size(7, 1), withWaiters},
 	}
 }
@@ -73,8 +76,10 @@ func withOutputs(h home, files int) []probe {
 		h.byPage()("outputs", thrice, "GET jobs/default/job/outputs"),
 		h.byCommand("`list --size`", thrice, "list", "--size"),
 		h.byCommand("`prune --dry-run`", thrice, "prune", "--dry-run", "job"),
-		h.byJob("`run --from`", once, "run", "--from", "job", "--", "true"),
+		h.byJob("`run --from`", once, "run", "--name", "brought", "--from", "job", "--", "cp", "-r", ".", "/workspace/output"),
 		h.byCommand("`cp`", once, "cp", "job", h.path(fmt.Sprint("copied", files))),
+		h.byPage()("sizes", thrice, "GET sizes?job=default/job"),
+		h.byCommand("`prune`", once, "prune", "brought"),
 		h.bySDK(once, "project", "delete_job", "job"),
 	)
 }
@@ -107,6 +112,8 @@ func withHistory(h home, jobs int) []probe {
 		h.byCommand("`list -o csv`", thrice, "list", "-o", "csv"),
 		page("table, by a parameter", thrice, "GET jobs?where=lr%3C1&sort=seed"),
 		h.byCommand("`label`", thrice, "label", "done", "keep=yes"),
+		h.byCommand("`note`", thrice, "note", "done", "the first"),
+		h.byCommand("`params`", thrice, "params", "done"),
 		h.bySDK(thrice, "project", "get_job_parameters", "done"),
 		h.byCommand("`events`", thrice, "events", "done"),
 		h.byCommand("`wait`", thrice, "wait", "done"),
@@ -139,12 +146,49 @@ func withQueue(h home, jobs int) []probe {
 }
 
 func withSweep(h home, trials int) []probe {
-	page := h.byPage()
+	page, archive := h.byPage(), h.path(fmt.Sprint("sweep", trials, ".tar"))
 	return []probe{
 		h.byCommand("`sweep`, to its end", once, "sweep", "--name", "grid", "--param", fmt.Sprint("x=1..", trials), "--minimize", "loss", "--", "echo", "loss={x}"),
 		h.byCommand("`sweep rank`", thrice, "sweep", "rank", "grid"),
 		h.byCommand("`sweep list`", thrice, "sweep", "list"),
 		page("ranking", thrice, "GET sweeps/default/grid"),
+		h.byCommand("`sweep rank -o csv`", thrice, "sweep", "rank", "grid", "-o", "csv"),
+		h.byCommand("`sweep rank --pick`", once, "sweep", "rank", "grid", "--pick", "again=loss=([0-9]+)"),
+		h.bySDK(thrice, "project", "optimizer.get_job", "grid"),
+		h.bySDK(thrice, "project", "optimizer.get_best_results", "grid"),
+		h.bySDK(thrice, "project", "optimizer.list_jobs"),
+		h.byCommand("`export`", once, "export", "grid", "--to", archive),
+		h.newHome().byCommand("`import`", once, "import", archive),
+	}
+}
+
+// withSearch has trials that report their whole curve at once, so that the search's own work is all that is timed.
+func withSearch(h home, trials int) []probe {
+	search := func(name string, trials int, flags ...string) []string {
+		return slices.Concat([]string{"sweep", "--name", name, "--trials", fmt.Sprint(trials), "--param", "x=0.0..1.0", "--param", "y=log:1e-4..1.0", "--minimize", "loss", "--no-args"},
+			flags, []string{"--", "sh", "-c", `for epoch in $(seq 27); do echo loss={x}; done`})
+	}
+	run(h.handcar(search("installs-optuna", 1, "--search", "bayes")...))
+	return []probe{
+		h.byJob("`--search bayes --stop-early`, to its end", once, search("bayes", trials, "--search", "bayes", "--stop-early")...),
+		h.byJob("`sweep extend` by as many", once, "sweep", "extend", "bayes", "--trials", fmt.Sprint(trials)),
+		h.byJob("`--repeat` twice, with `--keep-best`", once, search("repeated", trials/2, "--repeat", "seed=0,1", "--keep-best", "1")...),
+		h.bySDK(once, "project", "optimizer.optimize", fmt.Sprint(trials)),
+	}
+}
+
+func withEvents(h home, scalars int) []probe {
+	h.write("project/scalars.py", logScalars)
+	run(h.handcar("run", "--with", "tensorboardX", "--", "true"))
+	page, archive := h.byPage(), h.path(fmt.Sprint("events", scalars, ".tar"))
+	return []probe{
+		h.byJob("The job", once, "run", "--name", "job", "--with", "tensorboardX", "scalars.py", fmt.Sprint(scalars), "runs"),
+		h.byCommand("`metrics -o csv`", thrice, "metrics", "job", "-o", "csv"),
+		page("smoothed chart, by time", thrice, "GET chart?job=default/job&metric=loss&smooth=0.9&x=time"),
+		page("mean of a group", thrice, "GET chart?job=default/job,default/job&metric=loss"),
+		page("images", thrice, "GET jobs/default/job/images"),
+		h.byCommand("`export --outputs`", once, "export", "job", "--outputs", "--to", archive),
+		h.newHome().byCommand("`import`", once, "import", archive),
 	}
 }
 

@@ -16,12 +16,21 @@ with open(os.environ["HANDCAR_METRICS"] if sys.argv[2] == "read" else "unread.js
         file.write(json.dumps({"step": step, "loss": 1 / (step + 1)}) + "\n")
 `
 
-// logScalars does the same through TensorBoard's writer, to a folder that is searched or to one that is not.
-const logScalars = `import sys, tensorboardX
+// logScalars does the same through TensorBoard's writer. Outside the job's folder, and without the variable by which
+// it would tell Handcar of its file, nothing reads what it writes.
+const logScalars = `import os, sys
+if os.path.isabs(sys.argv[2]):
+    del os.environ["HANDCAR_STATUS_FILE"]
+import tensorboardX
 with tensorboardX.SummaryWriter(sys.argv[2]) as writer:
     for step in range(int(sys.argv[1])):
         writer.add_scalar("loss", 1 / (step + 1), step)
 `
+
+func (h home) expectLosses(job string, points int) {
+	stored := bytes.Count(output(h.handcar("metrics", job, "-o", "csv")), []byte("\nloss,"))
+	expect(stored == points, "job %s has %d points, not %d", job, stored, points)
+}
 
 func eventFileCost(b *bench) comparison {
 	h, points := b.newHome(), b.size(1e5, 2e3)
@@ -35,8 +44,8 @@ func eventFileCost(b *bench) comparison {
 		}
 	}
 	took := b.takeTurns(7, logging("read", "runs"), logging("unread", b.path("elsewhere")))
-	stored := bytes.Count(output(h.handcar("metrics", "read", "-o", "csv")), []byte("\nloss,"))
-	expect(stored == points, "%d of %d scalars were stored", stored, points)
+	h.expectLosses("read", points)
+	h.expectLosses("unread", 0)
 	return comparison{
 		fmt.Sprintf("A job that only logs %s scalars to TensorBoard", humanize.Comma(int64(points))), took[0],
 		"the same to a folder that nothing reads", took[1], target{within: 1.03},
@@ -55,8 +64,8 @@ func metricsRow(b *bench) []comparison {
 	}
 	count := humanize.Comma(int64(points))
 	took := b.takeTurns(5, logging("read"), logging("unread"))
-	stored := bytes.Count(output(h.handcar("metrics", "read", "-o", "csv")), []byte("\nloss,"))
-	expect(stored == points, "%d of %d points were stored", stored, points)
+	h.expectLosses("read", points)
+	h.expectLosses("unread", 0)
 	second := figure{value: 1, unit: seconds}
 	chart := b.takeTurns(9, func() time.Duration { return timed(h.handcar("metrics", "read")) })
 	return []comparison{

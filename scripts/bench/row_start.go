@@ -73,12 +73,14 @@ func importsRow(b *bench) []comparison {
 	transformers := b.afterEdits("import torch\nfrom transformers import Trainer\n"+stamp, []string{"--with", "transformers"}, python)
 	lightning := b.afterEdits("import lightning\n"+stamp, nil, python)
 	step := b.afterEdits(optimizerStep, nil, python)
+	stepWithDynamo := b.afterEdits("import torch._dynamo\n"+optimizerStep, nil, python)
 	return []comparison{
 		{"An edited script, past `import torch`", torch[0], "python", torch[1], target{faster: 10}},
 		{"An edited script, past `import torch`", torch[0], "uv run", torch[2], target{faster: 10}},
 		{"The same with Transformers", transformers[0], "python", transformers[1], target{faster: 30}},
 		{"The same with Lightning", lightning[0], "python", lightning[1], target{faster: 30}},
 		{"An edited script, to its first optimizer step", step[0], "python", step[1], target{faster: 2}},
+		{"The same, if it begins with `import torch._dynamo`", stepWithDynamo[0], "python", stepWithDynamo[1], target{faster: 10}},
 	}
 }
 
