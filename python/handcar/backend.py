@@ -87,8 +87,10 @@ class HandcarBackend(RuntimeBackend):
         return record
 
     def list_jobs(self, runtime: types.Runtime | None = None) -> list[types.TrainJob]:
-        only = ["--runtime", runtime.name] if runtime else []
-        found = cli.read(["list", self._on, "-n", self.namespace, *only])
+        return self.select_jobs(["--runtime", runtime.name] if runtime else [])
+
+    def select_jobs(self, flags: Sequence[str]) -> list[types.TrainJob]:
+        found = cli.read(["list", self._on, "-n", self.namespace, *flags])
         runtimes = self._runtimes()
         return [records.job(record, runtimes) for record in found]
 

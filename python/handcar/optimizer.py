@@ -1,8 +1,8 @@
 """Kubeflow's OptimizerClient over Handcar's sweeps."""
 
 import json
-import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -97,7 +97,7 @@ class SweepBackend(RuntimeBackend):
         sweep = self._ranking(name)
         if (winner := sweep["winner"]) is None:
             return None
-        return Result(winner["parameters"], self._metrics(sweep, winner))
+        return Result(winner["parameters"], self._metrics(sweep)[winner["name"]])
 
     def wait_for_job_status(
         self,
@@ -148,29 +148,31 @@ class SweepBackend(RuntimeBackend):
         result = cli.run(["delete", *self._where, "-l", f"sweep={name}"])
         cli.check(result.returncode, result.stderr)
 
-    def _ranking(self, name: str) -> Record:
-        ranking: Record = cli.read(["sweep", "rank", *self._where], operands=[name])
+    def _ranking(self, name: str, *flags: str) -> Record:
+        command = ["sweep", "rank", *self._where, *flags]
+        ranking: Record = cli.read(command, operands=[name])
         return ranking
 
     def _job(self, sweep: Record) -> OptimizationJob:
+        labelled = self._jobs.select_jobs(["-l", f"sweep={sweep['name']}"])
+        jobs, metrics = {job.name: job for job in labelled}, self._metrics(sweep)
         trials = [
-            Trial(
-                trial["name"],
-                trial["parameters"],
-                self._jobs.get_job(trial["name"]),
-                self._metrics(sweep, trial),
-            )
+            Trial(name, trial["parameters"], jobs[name], metrics[name])
             for trial in sorted(sweep["trials"], key=lambda trial: trial["number"])
+            # It may have been deleted since the ranking was read.
+            if (name := trial["name"]) in jobs
         ]
         return optimization.job(sweep, trials)
 
-    def _metrics(self, sweep: Record, trial: Record) -> list[Metric]:
-        """Sums up those of the sweep's metrics that the trial has reported."""
-        curves = self._jobs.get_job_metrics(trial["name"])
-        metrics = []
-        for name in optimization.metric_names(sweep):
-            if values := [point.value for point in curves.get(name, [])]:
-                finite = list(filter(math.isfinite, values)) or values
-                ends = min(finite), max(finite), values[-1]
-                metrics.append(Metric(name, *map(str, ends)))
+    def _metrics(self, sweep: Record) -> dict[str, list[Metric]]:
+        """Sums up, for each trial, those of the sweep's metrics that it has reported."""
+        others = optimization.metric_names(sweep)[1:]
+        rankings = [self._ranking(sweep["name"], f"--metric={name}") for name in others]
+        metrics = defaultdict(list)
+        for ranking in [sweep, *rankings]:
+            for trial in ranking["trials"]:
+                if reported := trial.get("reported"):
+                    ends = [reported[end] for end in ("lowest", "highest", "last")]
+                    texts = [str(float(end)) for end in ends]
+                    metrics[trial["name"]].append(Metric(reported["name"], *texts))
         return metrics

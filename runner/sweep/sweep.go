@@ -46,6 +46,8 @@ type Trial struct {
 	Rank *int `json:"rank"`
 	// Value is the trial's last or best value of the objective, or null if it has reported none or there is a Doubt.
 	Value *store.Value `json:"value"`
+	// Reported sums up the objective's points, where there is a Value.
+	Reported *store.Metric `json:"reported,omitempty"`
 	// Mean and Spread, the sample standard deviation, are over the repeats of a ranked setting.
 	Mean   *store.Value `json:"mean,omitempty"`
 	Spread *store.Value `json:"spread,omitempty"`
@@ -123,6 +125,9 @@ func rank(sweep store.Sweep, stored []store.Trial) Ranking {
 		}
 		r.Finished = r.Finished && trial.Status.Finished()
 		trials[i] = Trial{Trial: trial, Value: valueOf(trial, sweep.Objective)}
+		if trials[i].Value != nil {
+			trials[i].Reported = &store.Metric{Name: sweep.Objective.Metric, Last: trial.Last, Bounds: trial.Bounds}
+		}
 	}
 	var ranked [][]Trial
 	var rest []Trial
