@@ -144,10 +144,12 @@ func TestWhatAJobPrintsOfItsCredentialFilesIsNeverQuotedOrRecorded(t *testing.T)
 	t.Parallel()
 	s := newSandbox(t)
 	dotenv, inData, login, shell := "tiger-"+rand.Text()[:5], "zebra-"+rand.Text()[:5], "otter-"+rand.Text()[:5], "moose-"+rand.Text()[:5]
+	inCode := rand.Text()
+	s.write("settings.py", "client_secret = '"+inCode+"'")
 	s.write(".env", "DB_PASSWORD="+dotenv)
 	s.write(s.outside("data/.env"), "API_SECRET="+inData)
 	s.setenv("NETRC", s.write(s.outside("netrc"), "machine host login me password "+login))
-	s.write("train.sh", `said="$(cut -d= -f2 .env) $(cut -d= -f2 "$HANDCAR_DATASET/.env") $(cut -d' ' -f6 "$NETRC") $MY_PASSWORD"
+	s.write("train.sh", `said="$(cut -d= -f2 .env) $(cut -d= -f2 "$HANDCAR_DATASET/.env") $(cut -d' ' -f6 "$NETRC") $MY_PASSWORD $(cut -d\' -f2 settings.py)"
 		mkdir version_0; echo "note: $said" > version_0/hparams.yaml
 		echo "refused $said"; false`)
 	submit := s.command("run", "-d", "--name", "job", "--dataset", s.outside("data"), "--", "sh", "train.sh", dotenv)
@@ -155,11 +157,11 @@ func TestWhatAJobPrintsOfItsCredentialFilesIsNeverQuotedOrRecorded(t *testing.T)
 	require.Zero(t, s.finish(submit).code)
 
 	said := s.exits(1, "wait", "job").stderr
-	assert.Contains(t, said, "refused"+strings.Repeat(" "+secret.Withheld, 4))
-	assert.Equal(t, strings.TrimSpace(strings.Repeat(" "+secret.Withheld, 4)), s.get("job").Hyperparameters["note"])
+	assert.Contains(t, said, "refused"+strings.Repeat(" "+secret.Withheld, 5))
+	assert.Equal(t, strings.TrimSpace(strings.Repeat(" "+secret.Withheld, 5)), s.get("job").Hyperparameters["note"])
 	s.ok("resume", "job", "--", dotenv)
 	said += s.exits(1, "wait", "job").stderr + s.ok("get", "job") + s.ok("get", "job", "-o", "json") + s.ok("events", "job")
 	log, _ := os.ReadFile(filepath.Join(s.home, "handcar.db-wal")) // it goes with the last connection
-	assertHoldsNone(t, said+string(log)+s.read(s.home, "handcar.db"), dotenv, inData, login, shell)
+	assertHoldsNone(t, said+string(log)+s.read(s.home, "handcar.db"), dotenv, inData, login, shell, inCode)
 	assert.Contains(t, s.ok("logs", "job"), dotenv, "the log is the job's own")
 }

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strings"
 
-	"handcar/initializer"
 	"handcar/runner/outputs"
 	"handcar/runner/prepare"
 	"handcar/runner/project"
@@ -41,7 +40,7 @@ func (s *Scrubber) LearnUser(environ []string) {
 }
 
 // LearnJob learns what a job was given: its settings and Secrets, its shell's variables, the logins of its
-// indexes, and the credential files of its project and data. An imported job was given none here.
+// indexes, and its project's credential files. An imported job was given none here.
 func (s *Scrubber) LearnJob(home store.Home, job store.Job) error {
 	config, err := prepare.ReadRunConfig(home.Job(job.ID))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -62,19 +61,7 @@ func (s *Scrubber) LearnJob(home store.Home, job store.Job) error {
 	if err != nil {
 		return err
 	}
-	err = s.learnProject(home.Files(), home.Job(job.ID), pinned.Code)
-	for _, record := range pinned.Fetches() {
-		// gc may have dropped the lists.
-		tree, _ := home.Files().Tree(record.Tree)
-		references, _ := initializer.At(string(home), home.Files()).References(*record)
-		s.learnUnstored(references)
-		for _, file := range tree {
-			if file.SHA256 != "" && secret.IsFile(file.Path) {
-				s.LearnFile(file.Path, home.Files().Path(file.SHA256))
-			}
-		}
-	}
-	return err
+	return s.learnProject(home.Files(), home.Job(job.ID), pinned.Code)
 }
 
 // learnUnstored reads the credential files that are shared or over the budget.
@@ -86,8 +73,22 @@ func (s *Scrubber) learnUnstored(references []files.Reference) {
 	}
 }
 
-// mostIgnoredSettings keeps a git-ignored dataset of JSON files from being read for nothing.
-const mostIgnoredSettings = 200
+// mostWritten keeps a dataset of JSON files from being read for nothing.
+const mostWritten = 200
+
+// learnWritten learns the credentials that are spelt out in the shallowest of the wanted files.
+func (s *Scrubber) learnWritten(stored *files.Store, tree files.Tree, wanted func(file string) bool) {
+	tree = slices.DeleteFunc(tree, func(file files.File) bool {
+		return file.SHA256 == "" || file.Size > largestSettings || !wanted(file.Path)
+	})
+	slices.SortStableFunc(tree, func(a, b files.File) int { return strings.Count(a.Path, "/") - strings.Count(b.Path, "/") })
+	for _, file := range tree[:min(len(tree), mostWritten)] {
+		text, _ := os.ReadFile(stored.Path(file.SHA256)) // gc may have dropped it
+		for _, match := range new(secret.Set).Find(text, secret.Certain) {
+			s.Add("a key in "+file.Path, string(text[match.Start:match.End]))
+		}
+	}
+}
 
 // learnProject reads the files that stay on this machine, since a job may print what they hold.
 func (s *Scrubber) learnProject(stored *files.Store, dir store.JobDir, code project.Snapshot) error {
@@ -98,14 +99,7 @@ func (s *Scrubber) learnProject(stored *files.Store, dir store.JobDir, code proj
 	contents.AddCredentials(&s.Set)
 	s.learnUnstored(contents.References)
 	ignored, _ := stored.Tree(code.Data) // most projects have none
-	ignored = slices.DeleteFunc(ignored, func(file files.File) bool { return file.Size > largestSettings || !secret.IsSettingsFile(file.Path) })
-	slices.SortStableFunc(ignored, func(a, b files.File) int { return strings.Count(a.Path, "/") - strings.Count(b.Path, "/") })
-	for _, file := range ignored[:min(len(ignored), mostIgnoredSettings)] {
-		text, _ := os.ReadFile(stored.Path(file.SHA256)) // gc may have dropped it
-		for _, match := range new(secret.Set).Find(text, secret.Certain) {
-			s.Add("a key in "+file.Path, string(text[match.Start:match.End]))
-		}
-	}
+	s.learnWritten(stored, ignored, secret.IsSettingsFile)
 	// The manifests of early releases do not hold the files, but their working copies do.
 	for _, name := range append([]string{".env", path.Join(code.Rel, ".env")}, code.Copied.First...) {
 		if code.Dir == "" && secret.IsFile(name) {
