@@ -34,9 +34,7 @@ type connectOptions struct {
 // connection is this machine's home, and the backend where a command's jobs are.
 type connection struct {
 	local   *local.Runner
-	backend runner.Backend
-	// remote is the backend again, if that is another machine.
-	remote *ssh.Host
+	backend runner.Place
 	// namespace is that of the names that the user typed. scope is the one to list, or empty for all.
 	namespace, scope string
 }
@@ -78,7 +76,7 @@ func (o *connectOptions) connectWith(ios *streams, open func(store.Home) (*local
 		ios.remark("could not check for jobs whose supervisor has died: %v", err)
 	}
 	conn := &connection{local: r}
-	if conn.backend, err = o.openBackend(ios, conn, dryRun); err != nil {
+	if conn.backend, err = o.openBackend(ios, r, dryRun); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	ios.hints.flags = cmp.Or(conn.backend.Info().Flags, ios.hints.flags)
@@ -88,18 +86,34 @@ func (o *connectOptions) connectWith(ios *streams, open func(store.Home) (*local
 	return conn, nil
 }
 
-// openBackend chooses the backend that the flags name. A dry run can do without a kubeconfig.
-func (o *connectOptions) openBackend(ios *streams, conn *connection, dryRun bool) (_ runner.Backend, err error) {
-	if o.on == slurm.Scheme {
-		return local.SlurmBackend{Runner: conn.local}, nil
+// openBackend is the one place that asks which backend the flags name. A new one needs a case here.
+func (o *connectOptions) openBackend(ios *streams, home *local.Runner, dryRun bool) (runner.Place, error) {
+	given := o.clusterOptions
+	clusterFlag := cmp.Or(when(given.Image != "", "image"), when(given.Storage != "", "storage"), when(given.StorageClass != "", "storage-class"))
+	switch {
+	case o.cluster != "":
+		cluster, err := o.openCluster(ios, dryRun)
+		return runner.WithoutHome{Backend: cluster}, err
+	case clusterFlag != "":
+		return nil, spec.Invalid("--%s has a meaning only on a cluster; add --cluster CONTEXT, or drop it", clusterFlag)
+	case o.on == slurm.Scheme:
+		return runner.WithoutHome{Backend: local.SlurmBackend{Runner: home}}, nil
+	case o.on != "":
+		return ssh.Open(ssh.Options{Destination: o.on, Version: Version, Log: ios.stderr})
 	}
-	if o.on != "" {
-		conn.remote, err = ssh.Open(ssh.Options{Destination: o.on, Version: Version, Log: ios.stderr})
-		return conn.remote, err
+	return runner.WithoutHome{Backend: home}, nil
+}
+
+// openToSubmit starts a supervisor early, unless the job is for another place.
+func (o *connectOptions) openToSubmit(home store.Home) (*local.Runner, error) {
+	if o.on+o.cluster != "" {
+		return local.Open(home)
 	}
-	if o.cluster == "" {
-		return conn.local, nil
-	}
+	return local.OpenToSubmit(home)
+}
+
+// openCluster lets a dry run do without a kubeconfig.
+func (o *connectOptions) openCluster(ios *streams, dryRun bool) (*kube.Cluster, error) {
 	o.clusterOptions.NamespaceGiven = o.namespace != ""
 	cluster, err := kube.New(o.cluster, o.clusterOptions)
 	if err != nil {
@@ -132,9 +146,7 @@ func (o *connectOptions) clusterFlag() cli.Flag {
 }
 
 func (c *connection) close() {
-	if c.remote != nil {
-		_ = c.remote.Close() // every call has had its answer
-	}
+	c.backend.Disconnect()
 	_ = c.local.Close() // every transaction has been committed
 }
 

@@ -1,7 +1,6 @@
 package commands
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,7 +10,6 @@ import (
 	"handcar/initializer"
 	"handcar/runner/local"
 	"handcar/spec"
-	"handcar/store"
 )
 
 // submitOptions are those of every command that makes a job: run, rerun and sweep.
@@ -93,18 +91,11 @@ func (o *submitOptions) settings() spec.Flags {
 	return flags
 }
 
-// connect starts a supervisor early when a job is about to run on this machine.
 func (o *submitOptions) connect(ios *streams) (*connection, error) {
-	given := o.clusterOptions
-	if flag := cmp.Or(when(given.Image != "", "image"), when(given.Storage != "", "storage"), when(given.StorageClass != "", "storage-class")); flag != "" && o.cluster == "" {
-		return nil, spec.Invalid("--%s has a meaning only on a cluster; add --cluster CONTEXT, or drop it", flag)
+	if o.dryRun {
+		return o.connectWith(ios, local.Open, true)
 	}
-	return o.connectWith(ios, func(home store.Home) (*local.Runner, error) {
-		if o.dryRun || o.on+o.cluster != "" {
-			return local.Open(home)
-		}
-		return local.OpenToSubmit(home)
-	}, o.dryRun)
+	return o.connectWith(ios, o.openToSubmit, false)
 }
 
 // fromHere makes the paths among the flags absolute, for a job whose own are relative to another folder.

@@ -77,18 +77,13 @@ func pullCommand(ios *streams) *cli.Command {
 }
 
 func runPull(ctx context.Context, ios *streams, conn *connection, opts *pullOptions) error {
-	if conn.remote == nil {
-		return spec.Invalid("say where the job is, as in `handcar pull %s --on HOST`", opts.job)
-	}
-	job, err := conn.job(ctx, opts.job)
-	if err != nil {
-		return err
-	}
-	// A name that is taken, or a disk that is full, is this machine's.
-	ios.hints.flags = "--on " + thisMachine
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	pulled, summary, err := conn.remote.Pull(ctx, job, conn.local.Store, spec.ID{Namespace: job.Namespace, Name: opts.name})
+	pulled, summary, err := conn.backend.Pull(ctx, conn.id(opts.job), conn.local.Store, opts.name)
+	if !notFound(err) {
+		// A name that is taken, or a disk that is full, is this machine's.
+		ios.hints.flags = "--on " + thisMachine
+	}
 	if errors.Is(err, context.Canceled) {
 		return exitWith(exitInterrupted)
 	}
@@ -100,29 +95,28 @@ func runPull(ctx context.Context, ios *streams, conn *connection, opts *pullOpti
 	return ios.show(opts.format, pulled, func() { ios.printf("%s\n", pulled.Name) })
 }
 
-// findParent gives a rerun the remote host's job of this name, if there is one, and otherwise this machine's.
+// findParent gives a rerun the job of this name in the backend's own home, if there is one, and otherwise this machine's.
 func findParent(ctx context.Context, ios *streams, conn *connection, id spec.ID, again *prepare.Rerun) (there bool, err error) {
 	own, ownErr := conn.local.Job(ctx, id)
-	if conn.remote != nil {
-		again.Parent, err = conn.remote.Job(ctx, id)
-	}
-	if conn.remote == nil || notFound(err) {
+	foreign, submission, err := conn.backend.ForeignJob(ctx, id)
+	if notFound(err) {
 		again.Parent = own
 		return false, ownErr
 	}
 	if err != nil {
 		return false, err
 	}
+	again.Parent = foreign
 	if ownErr == nil && own.CreatedAt != again.Parent.CreatedAt {
 		ios.remark("this reruns the host's job %s, not the other of that name on this machine", id.Name)
 	}
 	if again.Current {
-		again.Foreign, err = conn.remote.Submission(ctx, again.Parent)
+		again.Foreign = submission
 	}
-	return true, err
+	return true, nil
 }
 
-// rerunThere repeats a job of the remote host's own, whose files are all there.
+// rerunThere repeats a job of another machine's home, whose files are all there.
 func rerunThere(ctx context.Context, ios *streams, conn *connection, opts *rerunOptions, again prepare.Rerun) error {
 	isHere := func(path string) bool {
 		_, err := os.Stat(path)
@@ -134,7 +128,7 @@ func rerunThere(ctx context.Context, ios *streams, conn *connection, opts *rerun
 		return spec.Invalid("job %s is rerun where it is, so without files of this machine; add --current to send the project with them", again.Parent.Name)
 	}
 	if opts.dryRun {
-		preview, err := conn.remote.PreviewRerun(ctx, again)
+		preview, err := conn.backend.PreviewRerun(ctx, again)
 		if err != nil {
 			return err
 		}

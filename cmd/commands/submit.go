@@ -13,7 +13,6 @@ import (
 	"handcar/runner"
 	"handcar/runner/logs"
 	"handcar/runner/prepare"
-	"handcar/spec"
 	"handcar/store"
 )
 
@@ -122,7 +121,7 @@ func printManifests(ios *streams, as format, preview runner.Preview) error {
 }
 
 func manifestYAML(manifest any) ([]byte, error) {
-	if job, ok := manifest.(*spec.Manifest); ok {
+	if job, ok := manifest.(interface{ YAML() ([]byte, error) }); ok {
 		return job.YAML()
 	}
 	return yaml.Marshal(manifest)

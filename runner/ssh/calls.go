@@ -172,7 +172,8 @@ func (h *Host) PickMetrics(ctx context.Context, jobs []store.Job, picks []string
 	return ask[[]string](ctx, h, "PickMetrics", jobs, picks)
 }
 
-// Submission returns what one of the host's jobs was submitted as.
-func (h *Host) Submission(ctx context.Context, job store.Job) (*store.Submission, error) {
-	return ask[*store.Submission](ctx, h, "Submission", job)
+// ForeignJob implements runner.Place.
+func (h *Host) ForeignJob(ctx context.Context, id spec.ID) (job store.Job, submission *store.Submission, err error) {
+	err = h.persist(func() error { return h.call(ctx, "ForeignJob", []any{id}, &job, &submission) })
+	return job, submission, err
 }

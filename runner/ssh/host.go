@@ -47,10 +47,10 @@ func (o Options) split() (login, backend string) {
 	return login, slurm.Scheme
 }
 
-// Host is a machine that is reached by SSH. It is a runner.Backend, and safe for concurrent use.
+// Host is a machine that is reached by SSH. It is a runner.Place, and safe for concurrent use.
 type Host struct {
 	Options
-	// ctx ends with Close.
+	// ctx ends with Disconnect.
 	ctx    context.Context
 	cancel context.CancelFunc
 
@@ -86,14 +86,13 @@ func startLink(dial func() (*rpc.Client, error)) *link {
 	return l
 }
 
-// Close ends the connection. The host's jobs go on.
-func (h *Host) Close() error {
+// Disconnect implements runner.Place.
+func (h *Host) Disconnect() {
 	h.cancel()
 	l := h.currentLink()
-	if <-l.ready; l.err != nil {
-		return nil
+	if <-l.ready; l.err == nil {
+		_ = l.client.Close() // every call has had its answer
 	}
-	return l.client.Close()
 }
 
 // Info implements runner.Backend.

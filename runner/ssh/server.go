@@ -68,7 +68,10 @@ func (s *server) FetchProgress(ctx context.Context, id spec.ID, step string) (*i
 	return nil, nil
 }
 
-// Submission holds no credentials.
-func (s *server) Submission(_ context.Context, job store.Job) (store.Submission, error) {
-	return s.home.Submission(job)
+// ForeignJob returns no credentials.
+func (s *server) ForeignJob(ctx context.Context, id spec.ID) (job store.Job, submission store.Submission, err error) {
+	if job, err = s.Job(ctx, id); err == nil {
+		submission, err = s.home.Submission(job)
+	}
+	return job, submission, err
 }
