@@ -6,6 +6,7 @@ const (
 	ReasonAdmitted         = "Admitted"
 	ReasonPreparingFirst   = "PreparingFirst"
 	ReasonRetrying         = "Retrying"
+	ReasonRestarting       = "Restarting"
 	ReasonResumed          = "Resumed"
 	ReasonSuspended        = "Suspended"
 	ReasonStopped          = "Stopped"

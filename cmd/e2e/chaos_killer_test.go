@@ -28,6 +28,8 @@ func (c *chaos) kill(victim string) {
 		c.killAny("_serve-queue", func() { c.submitBait("nothing", "--after", c.submitBait("nothing")) })
 	case "controller":
 		c.killController()
+	case "trial":
+		c.killTrial()
 	case "fetch":
 		c.killAny("_step", func() { c.submitBait("model") })
 	case "build":

@@ -68,7 +68,7 @@ type chaos struct {
 // chaosVictims are taken in turn, in a new order each round. gc is rare, since it reads the whole home.
 var chaosVictims = []string{
 	"client", "client", "client", "supervisor", "supervisor", "supervisor", "supervisor", "watcher", "watcher",
-	"fetch", "fetch", "build", "export", "export", "import", "import", "delete", "gc", "standby", "interpreter", "controller", "controller",
+	"fetch", "fetch", "build", "export", "export", "import", "import", "delete", "gc", "standby", "interpreter", "controller", "controller", "trial",
 }
 
 func chaosSetting(t *testing.T, name string, fallback int) int {
@@ -202,6 +202,9 @@ func (c *chaos) assertTruthful() map[string]int {
 	}
 	for name, job := range jobs {
 		happened, step := strings.Join(account[name], ", "), job.Step(job.FailedStep)
+		if job.Labels["sweep"] == chaosSweep {
+			happened = c.withoutRestarts(name, happened)
+		}
 		allowed := len(job.After) == 0 || jobs[job.After[0].Name].Status == store.Complete
 		truthful := false
 		switch {

@@ -3,9 +3,11 @@ package e2e
 import (
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"handcar/store"
 )
@@ -48,4 +50,29 @@ func TestNoTrialStartsAfterAStopThatCameDuringARetry(t *testing.T) {
 	}
 	s.ok("sweep", "retry", "-d", "--stopped", "tune")
 	assert.Len(t, s.list("--status", "queued,preparing,running"), failedTrials, "a retry after the stop is a new wish")
+}
+
+func TestATrialThatIsCutShortRestartsThreeTimes(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	const script = `until test -e "$OUTSIDE/go"; do sleep 0.05; done; test $1 = killed && kill -9 $$; echo loss=$1`
+	s.ok(s.shellSweep("1,2,3,killed", script, "--parallel", "1", "-d")...)
+	interrupt := func(name string, attempt int, signal syscall.Signal) {
+		var job store.Job
+		s.eventually("the attempt runs", func() bool { job = s.get(name); return job.Status == store.Running && job.Attempt == attempt })
+		require.NoError(t, syscall.Kill(job.SupervisorPID, signal))
+	}
+	for attempt := 1; attempt <= 4; attempt++ {
+		interrupt("tune-1", attempt, syscall.SIGKILL)
+	}
+	s.await("tune-2", store.Running)
+	s.ok("stop", "tune-2")
+	interrupt("tune-3", 1, syscall.SIGTERM)
+	s.eventually("the trial has restarted", func() bool { return s.restartsOf("tune-3") == 1 })
+	s.write(s.outside("go"), "")
+	s.ok("sweep", "rank", "tune", "--watch")
+	assert.Equal(t, "1:3 -:1 -:2 -:killed", s.standings())
+	s.assertState("tune-1", store.Failed, store.ReasonSupervisorLost)
+	assert.Equal(t, 1, s.assertState("tune-2", store.Stopped, store.ReasonStopped).Attempt)
+	assert.Equal(t, 1, s.assertState("tune-4", store.Failed, store.ReasonStepFailed).Attempt)
 }

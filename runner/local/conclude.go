@@ -51,7 +51,10 @@ func (c *queueTx) conclude(job *store.Job, outcome attempt.Outcome) error {
 }
 
 func (c *queueTx) retryOrEnd(job *store.Job, outcome attempt.Outcome) error {
-	next := afterAttempt(*job, outcome)
+	next, err := c.restartTrial(job, afterAttempt(*job, outcome))
+	if err != nil {
+		return err
+	}
 	if job.Ready = next.to == store.Queued && !job.InSlurm(); next.reason == store.ReasonRetrying {
 		job.Retried++
 	}
