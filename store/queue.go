@@ -2,18 +2,18 @@ package store
 
 import "handcar/spec"
 
-// NextInLanes returns the first job of each lane, in the order that they are to be admitted. The
-// rest of a lane asks for the same and cannot fit where its first does not, so the cost of this
-// goes with the number of lanes, however many jobs wait.
-func (r Reader) NextInLanes() ([]Job, error) {
+// FirstOfEachGroup returns the queued jobs to consider, in the order that they are to be admitted. Jobs
+// that ask for the same form a group, which the schema calls a lane. The rest of a group cannot fit
+// where its first does not, so the cost goes with the number of groups, however many jobs wait.
+func (r Reader) FirstOfEachGroup() ([]Job, error) {
 	serials, err := collect(r, whole[int64], `
-		WITH RECURSIVE lanes_in_use (lane) AS (
+		WITH RECURSIVE groups_in_use (lane) AS (
 			SELECT min(lane) FROM jobs WHERE lane IS NOT NULL
 			UNION ALL
-			SELECT (SELECT min(lane) FROM jobs WHERE lane > lanes_in_use.lane) FROM lanes_in_use WHERE lane IS NOT NULL
+			SELECT (SELECT min(lane) FROM jobs WHERE lane > groups_in_use.lane) FROM groups_in_use WHERE lane IS NOT NULL
 		)
-		SELECT id FROM lanes_in_use CROSS JOIN jobs
-		ON id = (SELECT id FROM jobs WHERE lane = lanes_in_use.lane ORDER BY priority DESC, id LIMIT 1)
+		SELECT id FROM groups_in_use CROSS JOIN jobs
+		ON id = (SELECT id FROM jobs WHERE lane = groups_in_use.lane ORDER BY priority DESC, id LIMIT 1)
 		ORDER BY priority DESC, id`)
 	if err != nil {
 		return nil, err
@@ -56,7 +56,7 @@ func (r Reader) NeedsWatcher() (needs bool, err error) {
 	return needs, err
 }
 
-// ExplainWait sets the reason and message shown for every job in this job's lane.
+// ExplainWait sets the reason and message shown for every job in this job's group.
 func (tx *Tx) ExplainWait(job Job, reason, message string) error {
 	if job.Reason == reason && job.Message == message {
 		return nil

@@ -59,26 +59,26 @@ func (j *Job) changingColumns() ([]any, error) {
 		errs = append(errs, err)
 		return string(data)
 	}
-	var lane, control any
+	var group, control any
 	if j.Status == Queued && j.Ready {
 		// A sweep may hold its own trials back, and must not hold others with them.
 		var sweep spec.ID
 		if name := j.Labels[spec.SweepLabel]; name != "" {
 			sweep = spec.ID{Namespace: j.Namespace, Name: name}
 		}
-		lane = j.Runtime.Class + text(j.Demand) + sweep.String()
+		group = j.Runtime.Class + text(j.Demand) + sweep.String()
 		// A job that must wait for its downloads holds up none that are ready.
 		if j.Unprepared {
-			lane = fmt.Sprint(lane, " unprepared")
+			group = fmt.Sprint(group, " unprepared")
 		}
 		if j.Slurm != nil {
-			lane = fmt.Sprint(lane, " slurm")
+			group = fmt.Sprint(group, " slurm")
 		}
 	}
 	if j.Status.Active() {
 		control = text(j.Control)
 	}
-	values := []any{j.Status, j.Reason, j.Message, j.StartedAt, j.FinishedAt, j.Priority, lane, text(j.Steps), text(j.Detail), control}
+	values := []any{j.Status, j.Reason, j.Message, j.StartedAt, j.FinishedAt, j.Priority, group, text(j.Steps), text(j.Detail), control}
 	return values, errors.Join(errs...)
 }
 

@@ -49,7 +49,7 @@ type admission struct {
 	yielded bool
 }
 
-// wait is why a job, and the rest of its lane, was not admitted.
+// wait is why a job, and the rest of its group, was not admitted.
 type wait struct {
 	job             store.Job
 	reason, message string
@@ -61,7 +61,7 @@ func activeFilter() store.Filter {
 
 // admit starts every queued job that may start, and says of the rest what they wait for.
 func (c *queueTx) admit(config host.Config) error {
-	next, err := c.NextInLanes()
+	next, err := c.FirstOfEachGroup()
 	if err != nil {
 		return err
 	}
@@ -104,13 +104,13 @@ func (c *queueTx) admit(config host.Config) error {
 			}
 			return a.prepareAhead()
 		}
-		leftLane, err := a.clearIfPrepared(next[i])
-		if !leftLane && err == nil {
+		leftGroup, err := a.clearIfPrepared(next[i])
+		if !leftGroup && err == nil {
 			considered[next[i].Serial] = true
-			leftLane, err = a.consider(next[i])
+			leftGroup, err = a.consider(next[i])
 		}
-		if leftLane && err == nil {
-			next, err = c.NextInLanes()
+		if leftGroup && err == nil {
+			next, err = c.FirstOfEachGroup()
 		}
 		if err != nil {
 			return err

@@ -88,7 +88,7 @@ func (r *Runner) standByForNextRun(id spec.ID) error {
 
 // standByForQueue is called by the queue's watcher. It tries once for each job; last is the one before.
 func (r *Runner) standByForQueue(last *int64) error {
-	next, err := r.Store.NextInLanes()
+	next, err := r.Store.FirstOfEachGroup()
 	if err != nil || len(next) == 0 {
 		return err
 	}
