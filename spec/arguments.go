@@ -58,8 +58,14 @@ func isKey(word string) bool {
 
 // isOption takes a negative number for a value.
 func isOption(word string) bool {
+	if !strings.HasPrefix(word, "-") || !isKey(word) {
+		return false
+	}
+	if word[1] == '-' { // spares a long list of jobs the error that ParseFloat makes
+		return true
+	}
 	_, err := strconv.ParseFloat(word, 64)
-	return err != nil && strings.HasPrefix(word, "-") && isKey(word)
+	return err != nil
 }
 
 func isValue(word string) bool {

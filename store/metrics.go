@@ -62,6 +62,8 @@ type Reported struct {
 	Hyperparameters map[string]string `json:"hyperparameters,omitempty"`
 	// Doubts says, by name, why a metric must not be ranked, as when the name fits two series.
 	Doubts map[string]string `json:"metricDoubts,omitempty"`
+	// Units holds, by name, the word such as MB that followed a printed metric's last value.
+	Units map[string]string `json:"metricUnits,omitempty"`
 	// LogStarts holds, by attempt, where each but the first begins in the first node's log.
 	LogStarts map[int]int64 `json:"logStarts,omitempty"`
 	// Read says how much of each file of metrics is in the database, for whoever reads on.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"handcar/runner/metrics/printed"
 	"handcar/store"
 )
 
@@ -124,14 +125,14 @@ func (c *Collector) readLoggers(final bool) error {
 func (c *Collector) save(withUsage bool) error {
 	findings := c.picker.Findings()
 	c.mutex.Lock()
-	doubts := c.doubts(findings)
-	recordChanges := c.fresh || !maps.Equal(doubts, c.report.Doubts)
+	doubts, units := c.doubts(findings), c.units(findings)
+	recordChanges := c.fresh || !maps.Equal(doubts, c.report.Doubts) || !maps.Equal(units, c.report.Units)
 	if !recordChanges && (!withUsage || len(c.usage) == 0) {
 		c.mutex.Unlock()
 		return nil
 	}
 	c.queueUnsaved()
-	c.report.Doubts, c.report.Hyperparameters = doubts, c.hyperparameters.over(c.config.Job.Hyperparameters)
+	c.report.Doubts, c.report.Units, c.report.Hyperparameters = doubts, units, c.hyperparameters.over(c.config.Job.Hyperparameters)
 	changes, count, report := slices.Clone(c.changes), c.unsavedCount, c.report
 	report.Read, c.fresh = maps.Clone(report.Read), false
 	c.mutex.Unlock()
@@ -158,6 +159,20 @@ func (c *Collector) save(withUsage bool) error {
 		c.changes, c.unsavedCount, c.savedAt = slices.Clone(c.changes[len(changes):]), c.unsavedCount-count, time.Now()
 	}
 	return err
+}
+
+// units returns those of the printed metrics, by name. It needs the mutex.
+func (c *Collector) units(findings []printed.Finding) map[string]string {
+	units := map[string]string{}
+	maps.Copy(units, c.config.Job.Units)
+	for _, f := range findings {
+		if f.Unit != "" && c.isPrinted(f.Name) {
+			units[f.Name] = c.config.Credentials.Mask(f.Unit)
+		} else if f.Seen {
+			delete(units, f.Name)
+		}
+	}
+	return units
 }
 
 // saveLastValues brings the record's metrics up to date with the points, and saves it.

@@ -43,64 +43,90 @@ func (r Row) Value(column string) (value store.Value, known bool) {
 	return value, known
 }
 
-// column is a name whose kind is known.
+// hasPrefix reports whether a column's name says what kind it is.
+func hasPrefix(name string) bool {
+	return MetricOf(name) != name || strings.HasPrefix(name, parameterPrefix) || name == SizeColumn
+}
+
+// column reads one column of rows, and finds out meanwhile what its name stands for.
 type column struct {
-	name        string
-	isParameter bool
+	name string
+	// parameter is the parameter that the name may stand for, if any.
+	parameter             string
+	isMetric, isParameter bool
+	// units are those that the metric was printed with.
+	units []string
+}
+
+func newColumn(name string) *column {
+	c := &column{name: name}
+	if key, found := strings.CutPrefix(name, parameterPrefix); found || !hasPrefix(name) {
+		c.parameter, c.isParameter = spec.ArgumentKey(key), found
+	}
+	return c
 }
 
 // cell returns what the row has in the column, if that may be compared. A metric that is in doubt or not finite may not.
-func (c column) cell(r Row) (text string, comparable bool) {
-	switch {
-	case c.name == SizeColumn:
+func (c *column) cell(r Row) (text string, comparable bool) {
+	if c.name == SizeColumn {
 		return strconv.FormatInt(*r.Bytes, 10), true
-	case c.isParameter:
-		text, comparable = r.Parameters[c.name]
+	}
+	text, comparable = r.Parameters[c.parameter]
+	c.isParameter = c.isParameter || comparable
+	value, known := r.Value(c.name)
+	if !known {
 		return text, comparable
 	}
-	value, known := r.Value(c.name)
-	return value.String(), known && value.Finite() && r.Job.Doubts[MetricOf(c.name)] == ""
+	c.isMetric = true
+	if unit := r.Job.Units[MetricOf(c.name)]; unit != "" && !slices.Contains(c.units, unit) {
+		c.units = append(c.units, unit)
+	}
+	return value.String(), value.Finite() && r.Job.Doubts[MetricOf(c.name)] == ""
 }
 
-// resolve finds out what a name stands for among these rows.
-func resolve(name string, rows []Row) (c column, ambiguous bool) {
-	if key, found := strings.CutPrefix(name, parameterPrefix); found {
-		return column{spec.ArgumentKey(key), true}, false
+func (c *column) isAmbiguous() bool { return c.isMetric && c.isParameter && !hasPrefix(c.name) }
+
+func (c *column) checkUnits() error {
+	if len(c.units) > 1 {
+		return spec.Invalid("these jobs printed %q in different units (%s), so they cannot be compared by it", MetricOf(c.name), spec.Some(c.units))
 	}
-	key := spec.ArgumentKey(name)
-	isMetric := slices.ContainsFunc(rows, func(r Row) bool { _, found := r.Values[name]; return found })
-	isParameter := slices.ContainsFunc(rows, func(r Row) bool { _, found := r.Parameters[key]; return found })
-	if isParameter && !isMetric {
-		return column{key, true}, false
+	return nil
+}
+
+func (c *column) checkAsCondition() error {
+	if c.isAmbiguous() {
+		return spec.Invalid("%q is both a parameter and a metric; write %s%[1]s or %[3]s%[1]s", c.name, parameterPrefix, metricPrefix)
 	}
-	return column{name: name}, isParameter
+	return c.checkUnits()
 }
 
 // ParameterOf returns the parameter that a column's name stands for in this table, if it stands for one.
 func (t Table) ParameterOf(name string) (parameter string, found bool) {
-	c, _ := resolve(name, t.Rows)
-	return c.name, c.isParameter
+	c := newColumn(name)
+	if c.parameter == "" {
+		return name, false
+	}
+	for _, row := range t.Rows {
+		c.cell(row)
+	}
+	if c.isMetric || !c.isParameter {
+		return name, false
+	}
+	return c.parameter, true
 }
 
 // Lacking says that none of the rows has the column, and what may have been meant. It is empty if one has.
-func Lacking(name string, rows []Row) string {
-	c, _ := resolve(name, rows)
-	has := func(r Row) bool {
-		if c.isParameter {
-			_, found := r.Parameters[c.name]
-			return found
-		}
-		_, reported := r.Job.Metrics[MetricOf(name)]
-		_, averaged := r.Value(name)
-		return reported || averaged
-	}
-	if name == SizeColumn || len(rows) == 0 || slices.ContainsFunc(rows, has) {
+func Lacking(name string, rows []Row) string { return namesOf(rows).lacking(name) }
+
+func (n nameSet) lacking(name string) string {
+	c := newColumn(name)
+	if hasNoRows := len(n.projects) == 0; hasNoRows || name == SizeColumn || n.parameters[c.parameter] || n.metrics[MetricOf(name)] {
 		return ""
 	}
-	names := namesOf(rows)
+	names := n.sorted()
 	wanted, remark, choices := MetricOf(name), "none of these jobs has reported %q", slices.Concat(names.Metrics, names.Parameters)
 	if c.isParameter {
-		wanted, remark, choices = c.name, "none of these jobs has a parameter %q", names.Parameters
+		wanted, remark, choices = c.parameter, "none of these jobs has a parameter %q", names.Parameters
 	}
 	if remark = fmt.Sprintf(remark, wanted); len(choices) == 0 {
 		return remark
@@ -112,7 +138,7 @@ func Lacking(name string, rows []Row) string {
 }
 
 // condition is one such as lr<0.01 or optimizer=adam.
-type condition struct{ column, operator, value string }
+type condition struct{ name, operator, value string }
 
 func parseCondition(text string) (condition, error) {
 	at := strings.IndexAny(text, "=!<>")
@@ -128,48 +154,11 @@ func parseCondition(text string) (condition, error) {
 	return condition{}, spec.Invalid("%q is no condition; write NAME=VALUE, or use !=, <, <=, > or >=, in quotes for the shell", text)
 }
 
-// keep returns the rows that meet the condition. A row that lacks the column meets only !=.
-func (c condition) keep(rows []Row) ([]Row, error) {
-	column, ambiguous := resolve(c.column, rows)
-	if ambiguous {
-		return nil, spec.Invalid("%q is both a parameter and a metric; write %s%[1]s or %[3]s%[1]s", c.column, parameterPrefix, metricPrefix)
+// holds reports whether a row's cell meets the condition. A row that lacks the column meets only !=.
+func (c condition) holds(cell string, comparable bool) bool {
+	if !strings.ContainsAny(c.operator, "<>") {
+		return (comparable && canonical(cell) == canonical(c.value)) != (c.operator == "!=")
 	}
-	return slices.DeleteFunc(rows, func(r Row) bool {
-		cell, comparable := column.cell(r)
-		if !strings.ContainsAny(c.operator, "<>") {
-			return (comparable && canonical(cell) == canonical(c.value)) == (c.operator == "!=")
-		}
-		if _, isNumber := parseNumber(cell); !comparable || !isNumber {
-			return true
-		}
-		return !strings.Contains(c.operator, [...]string{"<", "=", ">"}[1+compareValues(cell, c.value)])
-	}), nil
-}
-
-// sortRows puts last, either way, the rows that have nothing to compare. Ties keep their order.
-func sortRows(rows []Row, name string, descending bool) {
-	column, _ := resolve(name, rows)
-	type keyed struct {
-		row  Row
-		cell string
-	}
-	var ranked []*keyed
-	var rest []Row
-	for _, row := range rows {
-		if cell, comparable := column.cell(row); comparable {
-			ranked = append(ranked, &keyed{row, cell})
-		} else {
-			rest = append(rest, row)
-		}
-	}
-	slices.SortStableFunc(ranked, func(a, b *keyed) int {
-		if descending {
-			a, b = b, a
-		}
-		return compareValues(a.cell, b.cell)
-	})
-	for i, k := range ranked {
-		rows[i] = k.row
-	}
-	copy(rows[len(ranked):], rest)
+	_, isNumber := parseNumber(cell)
+	return comparable && isNumber && strings.Contains(c.operator, [...]string{"<", "=", ">"}[1+compareValues(cell, c.value)])
 }

@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -38,35 +39,49 @@ func MeanAndSpread(values []store.Value) (mean, spread store.Value) {
 	return mean, store.Value(math.Sqrt(squares / float64(max(1, len(values)-1))))
 }
 
-// groupRows gives a row for each setting, in the order in which each first came.
-func groupRows(rows []Row, over []string) ([]Row, error) {
-	var keys []string
-	for _, name := range over {
-		key := spec.ArgumentKey(strings.TrimPrefix(name, parameterPrefix))
-		if len(rows) > 0 && !slices.ContainsFunc(rows, func(r Row) bool { _, found := r.Parameters[key]; return found }) {
-			return nil, spec.Invalid("none of these jobs has a parameter %q to group over; %s", name, spec.Suggest(key, namesOf(rows).Parameters))
-		}
-		keys = append(keys, key)
-	}
-	return groupByKeys(rows, keys), nil
+// grouper gives a row for each setting, in the order in which each first came. Of a group's jobs it keeps one record.
+type grouper struct {
+	keys      []string
+	names     nameSet
+	groups    []*members
+	bySetting map[string]*members
 }
 
-func groupByKeys(rows []Row, keys []string) []Row {
-	var order []string
-	members := map[string][]Row{}
-	for _, row := range rows {
-		maps.DeleteFunc(row.Parameters, func(name, _ string) bool { return slices.Contains(keys, name) })
-		setting := settingOf(row)
-		if members[setting] == nil {
-			order = append(order, setting)
+// members is a group's row so far, with the values that will be averaged.
+type members struct {
+	Row
+	values map[string][]store.Value
+}
+
+func newGrouper(over []string) *grouper {
+	g := &grouper{names: newNameSet(), bySetting: map[string]*members{}}
+	for _, name := range over {
+		g.keys = append(g.keys, spec.ArgumentKey(strings.TrimPrefix(name, parameterPrefix)))
+	}
+	return g
+}
+
+func (g *grouper) add(row Row) {
+	g.names.add(row)
+	maps.DeleteFunc(row.Parameters, func(name, _ string) bool { return slices.Contains(g.keys, name) })
+	setting := settingOf(row)
+	if g.bySetting[setting] == nil {
+		first := &members{Row: row, values: map[string][]store.Value{}}
+		first.Job, first.Bytes, first.Group = new(*row.Job), nil, &Group{Spread: map[string]store.Value{}, Counts: map[string]int{}}
+		first.Job.Doubts, first.Job.Units = map[string]string{}, map[string]string{}
+		g.groups, g.bySetting[setting] = append(g.groups, first), first
+	}
+	g.bySetting[setting].add(row)
+}
+
+// check refuses a parameter that no job has.
+func (g *grouper) check() error {
+	for _, key := range g.keys {
+		if len(g.groups) > 0 && !g.names.parameters[key] {
+			return spec.Invalid("none of these jobs has a parameter %q to group over; %s", key, spec.Suggest(key, g.names.sorted().Parameters))
 		}
-		members[setting] = append(members[setting], row)
 	}
-	groups := make([]Row, len(order))
-	for i, setting := range order {
-		groups[i] = summarise(members[setting])
-	}
-	return groups
+	return nil
 }
 
 // settingOf is equal for jobs that ran the same program of a project on the same data with the same settings.
@@ -86,29 +101,39 @@ func settingOf(row Row) string {
 	return fmt.Sprintf("%q", []any{row.Project, spec.ProgramOf(job.Command), spec.Positionals(job.Command), dataset.URI, model.URI, settings})
 }
 
-// summarise counts only Complete jobs, since any other's value is of an unfinished training. One that
+// add counts only Complete jobs, since any other's value is of an unfinished training. One that
 // diverged makes the mean NaN, which is the truth about that setting.
-func summarise(members []Row) Row {
-	group := members[0]
-	group.Job, group.Values = new(*group.Job), map[string]store.Value{}
-	group.Job.Doubts = nil
-	group.Group = &Group{Spread: map[string]store.Value{}, Counts: map[string]int{}}
-	values, bytes := map[string][]store.Value{}, int64(0)
-	for _, member := range members {
-		group.Group.Jobs = append(group.Group.Jobs, member.Job.ID)
-		for name, value := range member.Values {
-			if member.Job.Status == store.Complete && member.Job.Doubts[MetricOf(name)] == "" {
-				values[name] = append(values[name], value)
+func (m *members) add(row Row) {
+	m.Group.Jobs = append(m.Group.Jobs, row.Job.ID)
+	for name, value := range row.Values {
+		metric := MetricOf(name)
+		if row.Job.Status != store.Complete || row.Job.Doubts[metric] != "" {
+			continue
+		}
+		m.values[name] = append(m.values[name], value)
+		if unit, known := row.Job.Units[metric], m.Job.Units[metric]; unit != "" && known != "" && unit != known {
+			m.Job.Doubts[metric] = fmt.Sprintf("these jobs printed %q in different units (%s, %s)", metric, known, unit)
+		} else if unit != "" {
+			m.Job.Units[metric] = unit
+		}
+	}
+	if row.Bytes != nil {
+		m.Bytes = cmp.Or(m.Bytes, new(int64))
+		*m.Bytes += *row.Bytes
+	}
+}
+
+func (g *grouper) rows() []Row {
+	rows := make([]Row, len(g.groups))
+	for i, group := range g.groups {
+		group.Values = map[string]store.Value{}
+		for name, all := range group.values {
+			if group.Job.Doubts[MetricOf(name)] == "" {
+				group.Values[name], group.Group.Spread[name] = MeanAndSpread(all)
+				group.Group.Counts[name] = len(all)
 			}
 		}
-		if member.Bytes != nil {
-			bytes += *member.Bytes
-			group.Bytes = &bytes
-		}
+		rows[i] = group.Row
 	}
-	for name, all := range values {
-		group.Values[name], group.Group.Spread[name] = MeanAndSpread(all)
-		group.Group.Counts[name] = len(all)
-	}
-	return group
+	return rows
 }

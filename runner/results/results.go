@@ -2,14 +2,12 @@
 // and metrics, filtered, sorted and grouped by those.
 //
 // A query that the store can answer by itself reads only the rows that it returns. Any other reads every
-// matching job once.
+// matching job once, and keeps little more than the rows that it returns.
 package results
 
 import (
-	"cmp"
 	"context"
 	"maps"
-	"path/filepath"
 	"slices"
 
 	"handcar/store"
@@ -51,6 +49,9 @@ type Names struct {
 }
 
 const namesFrom = 2000
+
+// probed is how many of the newest jobs are asked whether a column is a parameter.
+const probed = 50
 
 // Row is a job, or a group of jobs. A group has the record of its first.
 type Row struct {
@@ -94,7 +95,7 @@ func Build(ctx context.Context, source Source, query Query) (table Table, err er
 		b.conditions = append(b.conditions, c)
 	}
 	answered := false
-	if !query.narrows() {
+	if !query.narrows() && !hasPrefix(query.SortBy) {
 		table, answered, err = b.fromStore(ctx)
 	}
 	if err == nil && !answered {
@@ -110,15 +111,26 @@ func Of(jobs []store.Job, groupOver []string) Table {
 	for i, job := range jobs {
 		rows[i] = RowOf(job)
 	}
-	names := namesOf(rows)
+	names := namesOf(rows).sorted()
 	if keys := slices.DeleteFunc(slices.Clone(groupOver), func(key string) bool { return !slices.Contains(names.Parameters, key) }); len(keys) > 0 {
-		rows = groupByKeys(rows, keys)
+		groups := newGrouper(keys)
+		for _, row := range rows {
+			groups.add(row)
+		}
+		rows = groups.rows()
 	}
 	return Table{Rows: rows, Total: len(rows), Parameters: Differing(rows), Names: names}
 }
 
 // fromStore leaves sorting and paging to the store, which sorts by a metric's last value alone.
 func (b builder) fromStore(ctx context.Context) (table Table, answered bool, err error) {
+	if b.SortBy != "" {
+		// The scan is right either way. This only spares the store a sort of all jobs by a metric that none has.
+		newest, err := b.read(ctx, b.unpaged(probed))
+		if _, isParameter := (Table{Rows: newest}).ParameterOf(b.SortBy); isParameter || err != nil {
+			return table, false, err
+		}
+	}
 	filter := b.Filter
 	// A doubtful value on an earlier page shifts this one too.
 	if b.SortBy != "" && b.Offset > 0 {
@@ -131,7 +143,8 @@ func (b builder) fromStore(ctx context.Context) (table Table, answered bool, err
 	}
 	if b.SortBy != "" {
 		reported := func(r Row) bool { _, found := r.Values[b.SortBy]; return found }
-		if !slices.ContainsFunc(table.Rows, reported) || slices.ContainsFunc(table.Rows, func(r Row) bool { return r.Job.Doubts[b.SortBy] != "" }) {
+		needsCheck := func(r Row) bool { return r.Job.Doubts[b.SortBy] != "" || r.Job.Units[b.SortBy] != "" }
+		if !slices.ContainsFunc(table.Rows, reported) || slices.ContainsFunc(table.Rows, needsCheck) {
 			return table, false, nil
 		}
 		table.Rows = table.Rows[min(b.Offset, len(table.Rows)):]
@@ -146,7 +159,7 @@ func (b builder) fromStore(ctx context.Context) (table Table, answered bool, err
 		if err != nil {
 			return table, false, err
 		}
-		table.Names = namesOf(append(newest, table.Rows...))
+		table.Names = namesOf(append(newest, table.Rows...)).sorted()
 	}
 	return table, true, b.complete(ctx, table.Rows, b.Columns, b.Sizes)
 }
@@ -155,53 +168,6 @@ func (b builder) unpaged(limit int) store.Filter {
 	filter := b.Filter
 	filter.SortBy, filter.Descending, filter.Offset, filter.Limit = "", false, 0, limit
 	return filter
-}
-
-func (b builder) fromAllJobs(ctx context.Context) (table Table, err error) {
-	rows, err := b.read(ctx, b.unpaged(0))
-	if err != nil {
-		return table, err
-	}
-	if b.Names {
-		table.Names = namesOf(rows)
-	}
-	rows = slices.DeleteFunc(rows, func(r Row) bool {
-		return b.Project != "" && r.Project != b.Project && filepath.Base(r.Project) != b.Project
-	})
-	// What decides which rows are shown is read for all of them, and the rest only for those.
-	deciding, grouped := []string{b.SortBy}, len(b.GroupOver) > 0
-	for _, c := range b.conditions {
-		deciding = append(deciding, c.column)
-	}
-	if grouped {
-		deciding = append(deciding, b.Columns...)
-	}
-	if err := b.complete(ctx, rows, deciding, grouped && b.Sizes); err != nil {
-		return table, err
-	}
-	for _, c := range b.conditions {
-		if remark := Lacking(c.column, rows); remark != "" {
-			table.Remarks = append(table.Remarks, remark)
-		}
-	}
-	for _, c := range b.conditions {
-		if rows, err = c.keep(rows); err != nil {
-			return table, err
-		}
-	}
-	if grouped {
-		if rows, err = groupRows(rows, b.GroupOver); err != nil {
-			return table, err
-		}
-	}
-	if b.SortBy != "" {
-		sortRows(rows, b.SortBy, b.Descending)
-	}
-	table.Total, rows = len(rows), rows[min(b.Offset, len(rows)):]
-	if table.Rows = rows[:min(len(rows), cmp.Or(b.Limit, len(rows)))]; grouped {
-		return table, nil
-	}
-	return table, b.complete(ctx, table.Rows, b.Columns, b.Sizes)
 }
 
 func (b builder) read(ctx context.Context, filter store.Filter) ([]Row, error) {
@@ -250,18 +216,39 @@ func (b builder) complete(ctx context.Context, rows []Row, columns []string, siz
 	return nil
 }
 
-func namesOf(rows []Row) Names {
-	metrics, parameters, projects := map[string]bool{}, map[string]bool{}, map[string]bool{}
+// nameSet gathers the Names of rows.
+type nameSet struct {
+	metrics, parameters, projects map[string]bool
+}
+
+func newNameSet() nameSet { return nameSet{map[string]bool{}, map[string]bool{}, map[string]bool{}} }
+
+func namesOf(rows []Row) nameSet {
+	names := newNameSet()
 	for _, row := range rows {
-		for name := range row.Job.Metrics {
-			metrics[name] = true
-		}
-		for name := range row.Parameters {
-			parameters[name] = true
-		}
-		projects[row.Project] = true
+		names.add(row)
 	}
-	delete(projects, "")
-	sorted := func(set map[string]bool) []string { return append([]string{}, slices.Sorted(maps.Keys(set))...) }
-	return Names{sorted(metrics), sorted(parameters), sorted(projects)}
+	return names
+}
+
+func (n nameSet) add(row Row) {
+	for name := range row.Job.Metrics {
+		n.metrics[name] = true
+	}
+	if row.Group != nil {
+		for name := range row.Values {
+			n.metrics[MetricOf(name)] = true
+		}
+	}
+	for name := range row.Parameters {
+		n.parameters[name] = true
+	}
+	n.projects[row.Project] = true
+}
+
+func (n nameSet) sorted() Names {
+	sorted := func(set map[string]bool) []string {
+		return append([]string{}, slices.DeleteFunc(slices.Sorted(maps.Keys(set)), func(name string) bool { return name == "" })...)
+	}
+	return Names{sorted(n.metrics), sorted(n.parameters), sorted(n.projects)}
 }

@@ -1,10 +1,12 @@
 package results
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -157,6 +159,60 @@ func TestTheStoreAndTheFullScanAgree(t *testing.T) {
 		query.Project = "vision"
 		assert.Equal(t, byStore, h.names(t, query))
 	})
+}
+
+// watched is a Source that makes up its jobs, and notes how much memory is in use after the last.
+type watched struct {
+	home
+	jobs  int
+	inUse *uint64
+}
+
+func (w watched) EachJob(_ context.Context, filter store.Filter, visit func(store.Job) error) (err error) {
+	for i := 0; i < cmp.Or(filter.Limit, w.jobs) && err == nil; i++ {
+		job := store.Job{Detail: store.Detail{Command: []string{"train", fmt.Sprint("--lr=", -i)}, Note: strings.Repeat("n", 10_000)}}
+		err = visit(job)
+	}
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	*w.inUse = stats.HeapAlloc
+	return err
+}
+
+func TestAPageOfManyJobsTakesLittleMemory(t *testing.T) {
+	for _, query := range []Query{sortedBy("lr"), {Where: []string{"lr<1"}}, {GroupOver: []string{"lr"}}} {
+		source := watched{jobs: 10_000, inUse: new(uint64)}
+		query.Limit = 50
+		_, err := Build(t.Context(), source, query)
+		require.NoError(t, err)
+		assert.Less(t, *source.inUse, uint64(20<<20), "of 100 MB of records, %+v", query)
+	}
+}
+
+func TestANameThatSomeOlderJobReportedSortsAsAMetric(t *testing.T) {
+	h := newHome(t)
+	h.add(t, "metric", "", []store.Value{9})
+	for i := range probed {
+		h.add(t, fmt.Sprint("j", i), "--loss 1", nil)
+	}
+	assert.Equal(t, "metric", h.names(t, Query{Filter: store.Filter{SortBy: "loss", Limit: 1}}))
+}
+
+func TestJobsThatPrintedDifferentUnitsAreNotCompared(t *testing.T) {
+	h := newHome(t)
+	for i, unit := range []string{"MB", "MB", "GB"} {
+		assert.Len(t, strings.Fields(h.names(t, sortedBy("loss"))), i)
+		h.add(t, fmt.Sprint("j", i), fmt.Sprint("--seed ", i), []store.Value{1}, func(job *store.Job) { job.Units = map[string]string{"loss": unit} })
+	}
+	for _, query := range []Query{sortedBy("loss"), sortedBy("min:loss"), {Where: []string{"loss<2"}}} {
+		_, err := Build(t.Context(), h, query)
+		assert.ErrorContains(t, err, "different units (GB, MB)")
+	}
+	table, err := Build(t.Context(), h, Query{GroupOver: []string{"seed"}})
+	require.NoError(t, err)
+	assert.Empty(t, table.Rows[0].Values)
+	assert.Contains(t, table.Rows[0].Job.Doubts["loss"], "different units")
 }
 
 func TestADoubtfulValueOnAnEarlierPageHidesNoJob(t *testing.T) {

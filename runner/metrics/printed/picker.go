@@ -54,7 +54,7 @@ type pick struct {
 	// last is the latest point of the chosen form, if hasLast. lastRun is its run, and runs counts those with points.
 	last               store.Point
 	hasLast, lastInBar bool
-	lastRun            string
+	lastRun, lastUnit  string
 	runs               int
 	// trouble is set while the latest value could not be read. unreadable counts such values outside bars.
 	trouble    string
@@ -240,6 +240,7 @@ func (p *Picker) add(k *pick, l line, s sighting) {
 		p.sink.Add(p.run, k.name, point)
 	}
 	k.last, k.hasLast, k.lastInBar, k.lastRun = point, true, l.redrawn || l.cut, p.run
+	k.lastUnit = s.unit.forRecord()
 }
 
 // Finding is what has become of one metric so far.
@@ -250,6 +251,8 @@ type Finding struct {
 	// Doubt says why the metric must not be ranked. It is Lasting unless the next value would dispel it.
 	Doubt   string
 	Lasting bool
+	// Unit is what followed its last value, if that may be one.
+	Unit string
 	// Remark is what else the user should know.
 	Remark string
 }
@@ -259,7 +262,7 @@ func (p *Picker) Findings() (findings []Finding) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	for _, k := range p.picks {
-		f := Finding{Name: k.name, Seen: len(k.candidates) > 0 || k.trouble != ""}
+		f := Finding{Name: k.name, Seen: len(k.candidates) > 0 || k.trouble != "", Unit: k.lastUnit}
 		switch {
 		case len(k.candidates) > 0 && k.chosen == nil:
 			f.Doubt, f.Lasting = k.ambiguity(), true

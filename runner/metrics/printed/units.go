@@ -46,6 +46,14 @@ func cutWord(text []byte) (word, rest []byte) {
 	return text[:len(text)-len(rest)], rest
 }
 
+// forRecord is the word, if it is likely enough to be a unit that other jobs' values must have it too.
+func (u unit) forRecord() string {
+	if u.word == percent || u.symbolic && (u.next == "" || len(u.word) <= 2 || unicode.IsUpper(rune(u.word[len(u.word)-1]))) {
+		return u.word
+	}
+	return ""
+}
+
 // clashes reports whether numbers with these two units may be on different scales.
 func (u unit) clashes(other unit) bool {
 	stem := func(word string) string {
