@@ -196,7 +196,7 @@ func TestALinkToWhatIsOverTheBudgetLeadsToNoLiveFileAndNoLostOutput(t *testing.T
 	s.write(s.outside("a/b/model/shards/weights"), weights)
 	settings := []string{s.write(s.outside("a/b/model/shards/index"), "old "), s.write(s.outside("a/b/model/config/main"), "old")}
 	s.submitShell("job", `set -e; cp -r "$HANDCAR_MODEL/shards" merged
-		ln -s "$(realpath merged/weights)" meant-as-a-link; cd "$(dirname "$(realpath merged/weights)")"
+		ln -s "$(realpath merged/weights)" meant-as-a-link; ln -s ../model/shards/weights "$HANDCAR_OUTPUT/base"; cd "$(dirname "$(realpath merged/weights)")"
 		cat index ../config/main; echo w > ../../../../result`, "--suspend", "--model", s.outside("a/b/model"))
 	for _, file := range settings {
 		s.write(file, "edited")
@@ -204,7 +204,7 @@ func TestALinkToWhatIsOverTheBudgetLeadsToNoLiveFileAndNoLostOutput(t *testing.T
 	s.ok("resume", "job")
 	s.ok("wait", "job")
 	assert.Equal(t, "old old", s.ok("logs", "job"))
-	assert.Regexp(t, `^\[merged/index merged/weights originals/\S+/result]$`, fmt.Sprint(s.outputNames("job")))
+	assert.Regexp(t, `^\[base merged/index merged/weights originals/\S+/result]$`, fmt.Sprint(s.outputNames("job")))
 	assert.Equal(t, weights, s.ok("cp", "job:merged/weights", "/dev/stdout"))
 }
 

@@ -80,8 +80,15 @@ func (f *Folder) replaceViewLinks() (err error) {
 		}
 		link := f.path(file)
 		target, _ := os.Readlink(link) // one that has gone leads into no view
-		if !strings.Contains(target, placedMark) && !strings.HasPrefix(link, f.dir.Output()+"/") {
+		isOutput := strings.HasPrefix(link, f.dir.Output()+"/")
+		if !isOutput && !strings.Contains(target, placedMark) {
 			return
+		}
+		if !filepath.IsAbs(target) {
+			target = filepath.Join(filepath.Dir(link), target)
+		}
+		if placed[filepath.Clean(target)] != "" {
+			target, _ = os.Readlink(target) // the job may have put a file of its own there
 		}
 		for view, folder := range views {
 			inView, inside := files.Within(view, filepath.Clean(target))
