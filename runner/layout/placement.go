@@ -145,11 +145,12 @@ func AdoptTree(dir store.JobDir, part string, tree files.Tree) error {
 }
 
 // Leave makes the folder of a part that has no inputs, so that all that it comes to hold is the job's.
+// Its record is an empty file.
 func Leave(dir store.JobDir, part string) error {
 	if err := os.MkdirAll(filepath.Join(string(dir), part), 0o755); err != nil || hasPlacement(dir, part) {
 		return err
 	}
-	return (&placement{}).save(dir, part)
+	return files.WriteNew(placementFile(dir, part), nil, 0o600)
 }
 
 // Restamp takes these files of the working copy, by their absolute paths, for inputs, as after a build has made them.

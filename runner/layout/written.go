@@ -58,7 +58,7 @@ func Written(dir store.JobDir, skip func(file string) bool) (written []files.Fou
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		// With a damaged record, every file counts as the job's, so that none is overlooked.
+		// With an empty or damaged record, every file counts as the job's, so that none is overlooked.
 		if errors.As(err, new(*fs.PathError)) {
 			return nil, err
 		}

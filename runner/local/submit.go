@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"handcar/runner"
 	"handcar/runner/attempt"
 	"handcar/runner/jobdir"
@@ -26,28 +28,21 @@ func (r *Runner) Submit(ctx context.Context, batch *prepare.Batch, console runne
 	if err := r.fetchSampler(ctx, batch, console.Log); err != nil {
 		return nil, err
 	}
-	// The flushes go on beside the transaction.
-	var flushes []func() error
-	defer func() {
-		for _, flushed := range flushes {
-			err = errors.Join(err, flushed())
-		}
-	}()
 	for _, j := range batch.Jobs {
 		j.Config.Window, j.Config.Attached = console.Window, console.Attached
 		if j.Record.Slurm == nil {
 			j.Record.Threads, j.Record.Unprepared = statedThreads(j), r.isUnprepared(j.Config)
 		}
-		flushed, err := j.Config.Write(j.Dir)
-		if err != nil {
+		if err := j.Config.Write(j.Dir); err != nil {
 			return nil, err
 		}
-		if flushes = append(flushes, flushed); console.Keyboard {
+		if console.Keyboard {
 			if err := attempt.ShowWindow(j.Dir, console.Window); err != nil {
 				return nil, err
 			}
 		}
 	}
+	var flushing errgroup.Group
 	err = r.updateQueue(func(c *queueTx) error {
 		c.takeReservedName(batch)
 		if err := checkBatch(c.Reader, batch); err != nil {
@@ -61,12 +56,12 @@ func (r *Runner) Submit(ctx context.Context, batch *prepare.Batch, console runne
 				return err
 			}
 		}
+		// The folders have their names now, and go to disk beside the commit.
+		paths := neededOnDisk(batch)
+		flushing.Go(func() error { return files.Sync(paths...) })
 		return c.insertSweeps(batch)
 	})
-	if err != nil {
-		return nil, err
-	}
-	if err := syncFolders(batch); err != nil {
+	if err = errors.Join(err, flushing.Wait()); err != nil {
 		return nil, err
 	}
 	// They are read back for what admission made of them, unless someone has deleted one already.
@@ -79,13 +74,12 @@ func (r *Runner) Submit(ctx context.Context, batch *prepare.Batch, console runne
 	return jobs, nil
 }
 
-// syncFolders puts on disk what the jobs need besides their records and their stored files.
-func syncFolders(batch *prepare.Batch) error {
-	var paths []string
+// neededOnDisk lists what the jobs need besides their records and their stored files.
+func neededOnDisk(batch *prepare.Batch) (paths []string) {
 	for _, j := range batch.Jobs {
-		paths = append(paths, project.ManifestFile(j.Dir.Private("")), j.Dir.Private(""), string(j.Dir), filepath.Dir(string(j.Dir)))
+		paths = append(paths, prepare.ConfigFile(j.Dir), project.ManifestFile(j.Dir.Private("")), j.Dir.Private(""), string(j.Dir), filepath.Dir(string(j.Dir)))
 	}
-	return files.Sync(slices.Compact(slices.Sorted(slices.Values(paths)))...)
+	return slices.Compact(slices.Sorted(slices.Values(paths)))
 }
 
 // Preview refuses what Submit would, and returns the jobs' manifests with credentials withheld.

@@ -213,7 +213,12 @@ func Sync(dir store.JobDir, code project.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	own, inUsers := append(layout.Records(dir), dir.Metrics(), closedList(dir)), []string{}
+	// An empty record is on disk once its folder is.
+	own := slices.DeleteFunc(append(layout.Records(dir), dir.Metrics(), closedList(dir)), func(record string) bool {
+		info, err := os.Stat(record)
+		return err == nil && info.Mode().IsRegular() && info.Size() == 0 || errors.Is(err, fs.ErrNotExist)
+	})
+	var inUsers []string
 	seen := map[string]bool{filepath.Dir(string(dir)): true, filepath.Dir(code.Root): code.InPlace, "/": true}
 	for _, file := range append(found, logs...) {
 		paths := &own

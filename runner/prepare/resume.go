@@ -29,7 +29,7 @@ type Resume struct {
 // PlanResume refuses a job that has no workspace here, or that cannot take the arguments and variables.
 func PlanResume(dir store.JobDir, record store.Job, with spec.ResumeFlags) (*Resume, error) {
 	var config RunConfig
-	if err := files.LoadJSON(dir.Private(configFile), &config); errors.Is(err, fs.ErrNotExist) {
+	if err := files.LoadJSON(ConfigFile(dir), &config); errors.Is(err, fs.ErrNotExist) {
 		return nil, spec.Invalid("job %s did not run here, so it has no workspace to resume in; use `handcar rerun %[1]s`", record.Name)
 	} else if err != nil {
 		return nil, err

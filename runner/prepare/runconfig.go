@@ -2,8 +2,6 @@ package prepare
 
 import (
 	"encoding/json"
-	"errors"
-	"os"
 	"path/filepath"
 	"sync"
 	"syscall"
@@ -56,21 +54,16 @@ func (c *RunConfig) VenvRequest() venv.Request {
 	return request
 }
 
-const configFile = "order.json"
+// ConfigFile is where a job's RunConfig lies.
+func ConfigFile(dir store.JobDir) string { return dir.Private("order.json") }
 
-// Write stores the configuration in a new job's folder, and starts to flush it to disk. The job may be
-// acknowledged once flushed has returned.
-func (c *RunConfig) Write(dir store.JobDir) (flushed func() error, err error) {
-	file, err := os.OpenFile(dir.Private(configFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+// Write stores the configuration in a new job's folder. The caller flushes it to disk.
+func (c *RunConfig) Write(dir store.JobDir) error {
+	data, err := json.Marshal(c)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := json.NewEncoder(file).Encode(c); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	done := make(chan error, 1)
-	go func() { done <- errors.Join(file.Sync(), file.Close()) }()
-	return func() error { return <-done }, nil
+	return files.WriteNew(ConfigFile(dir), data, 0o600)
 }
 
 // ownUmask can be read only by setting it.
@@ -82,7 +75,7 @@ var ownUmask = sync.OnceValue(func() int {
 
 // ReadRunConfig returns a job's configuration, with what `resume` has added. An imported job has none.
 func ReadRunConfig(dir store.JobDir) (config RunConfig, err error) {
-	if err := files.LoadJSON(dir.Private(configFile), &config); err != nil {
+	if err := files.LoadJSON(ConfigFile(dir), &config); err != nil {
 		return config, err
 	}
 	additions, err := readAdditions(dir)
