@@ -112,7 +112,11 @@ func (r *reader) takeConfig(to source.Sink, config []byte) {
 
 func (r *reader) takeHistory(to source.Sink, history []byte) {
 	var items []item
-	r.step = int64(source.Find(history, historyStep, stepNumber).Bits)
+	// In shared mode, which is online only, rows have no step and the server counts them.
+	if r.step = r.rows; source.Find(history, historyStep).Number != 0 {
+		r.step = int64(source.Find(history, historyStep, stepNumber).Bits)
+	}
+	r.rows++
 	for field := range source.Fields(history) {
 		if field.Number != listItem {
 			continue

@@ -47,11 +47,12 @@ type reader struct {
 	// step and time are those of the latest row of the history.
 	step int64
 	time store.Time
+	rows int64
 }
 
 func (r *reader) beginRun() {
 	id := strings.TrimSuffix(strings.TrimPrefix(filepath.Base(r.tail.Path), "run-"), ".wandb")
-	r.run, r.record, r.step, r.time = source.Run{ID: r.tail.ID(), Path: id}, nil, 0, 0
+	r.run, r.record, r.step, r.time, r.rows = source.Run{ID: r.tail.ID(), Path: id}, nil, 0, 0, 0
 }
 
 func (r *reader) Read(to source.Sink, final bool) (more bool, err error) {

@@ -5,8 +5,10 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -16,6 +18,7 @@ import (
 	"handcar/runner/metrics/source"
 	st "handcar/runner/metrics/source/sourcetest"
 	"handcar/store"
+	"handcar/store/files"
 )
 
 const name = "run-abc.wandb"
@@ -117,6 +120,27 @@ func TestARunFromBeforeTheJobIsLeftOut(t *testing.T) {
 	assert.Empty(t, found.Scalars)
 	assert.Empty(t, found.Hyperparameters)
 	assert.Equal(t, []error{source.ErrOlder}, found.Errors)
+}
+
+// W&B's uploader reads the file back while it writes it.
+func TestAnOnlineRunIsReadWithNoLockAndNoChange(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "wandb/run-20270102_100000-abc", name)
+	content := logOf(begins(st.Since), st.Message(2, items("a", "5")), st.Message(2, items("a", "6"))) // as in shared mode
+	st.Write(t, path, content)
+	writer, err := os.OpenFile(path, os.O_RDWR, 0)
+	require.NoError(t, err)
+	defer writer.Close()
+	require.NoError(t, syscall.Flock(int(writer.Fd()), syscall.LOCK_EX))
+	before, err := writer.Stat()
+	require.NoError(t, err)
+
+	require.True(t, Format.Matches(path))
+	found := st.NewFound()
+	found.Drain(Format.Open(path, source.Seconds(st.Since)), true)
+	assert.Equal(t, map[string]string{"a": "0:5 1:6"}, found.Scalars)
+	after, err := os.Stat(path)
+	require.NoError(t, err)
+	assert.Equal(t, files.StampOf(before), files.StampOf(after))
 }
 
 func FuzzLog(f *testing.F) { st.Fuzz(f, Format, name, logOf(everyKind()[:3]...)) }
