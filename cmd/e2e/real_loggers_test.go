@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"image/png"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -86,10 +87,15 @@ func TestRealLoggersGiveTheSamePointsAsTheirOwnReaders(t *testing.T) {
 	assert.Equal(t, map[string]string{"lr": "0.01", "opt.name": "adam"}, exactly("wandb", nil, "with_wandb.py").Hyperparameters)
 	s.assertOneImage("wandb", 1000, 4)
 
+	assert.Equal(t, map[string]string{"lr": "0.01"}, exactly("online", nil, "as_online.py").Hyperparameters)
+
 	// The bar shows each epoch's value many times.
 	job := exactly("csv", []string{"--metric", "val/acc"}, "with_lightning.py", "csv")
 	assert.Equal(t, map[string]string{"lr": "0.01", "opt.name": "sgd"}, job.Hyperparameters)
 	assert.Len(t, strings.Fields(s.curveOf("csv", "val/acc")), 2)
+	s.ok("run", "--name", "copier", "--from", "csv", "--", "cp", "-r", "table", "baseline")
+	assert.Empty(t, s.get("copier").Metrics)
+	assert.Empty(t, s.get("copier").Hyperparameters)
 	s.ok("run", "--name", "bar", "--base-env", frameworksEnv(t), "--metric", "val/acc", "with_lightning.py")
 	assert.Len(t, strings.Fields(s.curveOf("bar", "val/acc")), 2)
 	assert.Len(t, exactly("three", nil, "with_lightning.py", "csv", "tensorboard", "wandb").Hyperparameters, 2)
@@ -109,6 +115,28 @@ func TestRealLoggersGiveTheSamePointsAsTheirOwnReaders(t *testing.T) {
 		exactly(name+"-again", append(flags, "--from", name), "with_mlflow.py")
 	}
 
+	for name, uri := range map[string]string{"shared-database": "sqlite:///" + s.outside("runs.db"), "shared-folder": s.outside("runs")} {
+		for _, name := range []string{name, name + "-again"} {
+			assert.Len(t, exactly(name, []string{"-e", "MLFLOW_TRACKING_URI=" + uri}, "with_mlflow.py").Hyperparameters, 2)
+		}
+	}
+
 	s.ok("run", "--name", "hydra", "--base-env", frameworksEnv(t), "--metric", "loss", "with_hydra.py", "--multirun", "+lr=1,4")
 	assert.Equal(t, map[string]store.Value{"0/loss": 0.5, "1/loss": 2, "0/acc": 2, "1/acc": 8}, s.get("hydra").Metrics)
+}
+
+func TestRealTensorFlowLogsInASharedFolderAreEachJobsOwn(t *testing.T) {
+	t.Parallel()
+	s := newLoggersSandbox(t)
+	s.write("requirements.txt", "tensorflow-cpu\ntensorboard\n")
+	names := []string{"first", "second"}
+	for _, name := range names {
+		s.ok("run", "--detach", "--name", name, "with_tensorflow.py", s.outside("logs"), name)
+	}
+	s.ok(append([]string{"wait"}, names...)...)
+	for _, name := range names {
+		assert.ElementsMatch(t, []string{name, "epoch_loss", "epoch_learning_rate"}, slices.Collect(maps.Keys(s.get(name).Metrics)))
+		assert.Len(t, strings.Fields(s.curveOf(name, "epoch_loss")), 3)
+		assert.Empty(t, s.get(name).Doubts)
+	}
 }

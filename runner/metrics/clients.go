@@ -19,7 +19,8 @@ const watcher = `import sys; sys.meta_path.insert(0, type("HandcarWatcher", (), 
 const amendedModules = `"kubeflow.trainer.backends.kubernetes.utils", "transformers.integrations.integration_utils", "hydra.core.utils", ` +
 	`"lightning.pytorch.callbacks.progress.rich_progress", "pytorch_lightning.callbacks.progress.rich_progress", ` +
 	`"lightning.fabric.loggers.csv_logs", "lightning_fabric.loggers.csv_logs", "wandb.sdk.wandb_run", ` +
-	`"tensorboard.summary.writer.event_file_writer", "tensorboardX.event_file_writer"`
+	`"tensorboard.summary.writer.event_file_writer", "tensorboardX.event_file_writer", "tensorflow.python.ops.summary_ops_v2", ` +
+	`"lightning.pytorch.core.saving", "pytorch_lightning.core.saving", "mlflow.store.tracking.sqlalchemy_store", "mlflow.store.tracking.file_store"`
 
 // AnnouncementsOf returns where amended loggers list their files, given the file that AmendClients got.
 func AnnouncementsOf(file string) string { return file + ".loggers" }

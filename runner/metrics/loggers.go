@@ -47,11 +47,15 @@ type Folder struct {
 
 // loggerFiles is the files that have been found.
 type loggerFiles struct {
-	open []*loggerFile
+	// leftOut are those that another job may have written.
+	open, leftOut []*loggerFile
 	// known holds the paths of those, and of any that are passed over for good.
 	known      map[string]bool
 	searchedAt time.Time
 	announced  announcements
+	originals  originals
+	// ended is set for the last search.
+	ended bool
 }
 
 // loggerFile is one file, and the sink for what its reader finds.
@@ -61,8 +65,11 @@ type loggerFile struct {
 	folder   *Folder
 	path     string
 	modified time.Time
+	size     int64
 	reader   source.Reader
 	troubled bool
+	// complaint is its notice, if it has one.
+	complaint string
 }
 
 // findLoggerFiles opens the files that the job has begun since the last search, oldest first.
@@ -71,10 +78,15 @@ func (c *Collector) findLoggerFiles() {
 	if l.known == nil {
 		l.known, l.searchedAt = map[string]bool{}, c.config.Start.Time.Time()
 	}
-	c.openAll(c.announcedFiles())
-	for i := range c.config.Folders {
+	c.openAnnounced()
+	l.originals.onDisk = map[int64][]string{}
+	searched := make([][]*loggerFile, len(c.config.Folders))
+	for i := range searched {
+		searched[i] = c.search(&c.config.Folders[i])
+	}
+	for i, found := range searched {
 		folder := &c.config.Folders[i]
-		found := c.search(folder)
+		found = c.withoutCopies(found)
 		// Files that are written one after another within a tick of the clock have rising numbers.
 		slices.SortFunc(found, func(a, b *loggerFile) int {
 			return cmp.Or(a.modified.Compare(b.modified), len(a.path)-len(b.path), strings.Compare(a.path, b.path))
@@ -87,6 +99,7 @@ func (c *Collector) findLoggerFiles() {
 			l.open = slices.DeleteFunc(l.open, func(f *loggerFile) bool {
 				unclear := f.folder == folder && (f.format.Pooled || slices.Contains(found, f))
 				if unclear {
+					l.leftOut = append(l.leftOut, f)
 					f.complain(fmt.Errorf("was left out, since job %s ran in the same folder and may have written it", rival))
 				}
 				return unclear
@@ -127,7 +140,7 @@ func (c *Collector) search(folder *Folder) (found []*loggerFile) {
 			case entry.IsDir() && name != ".git" && name != "__pycache__" && !slices.Contains(folder.Skip, path):
 				inner = append(inner, path)
 			case entry.Type().IsRegular() && !c.loggers.known[path]:
-				if file := c.loggerFileAt(folder, path); file != nil {
+				if file := c.loggerFileAt(folder, path, formatOf(path)); file != nil {
 					written = append(written, file)
 				}
 			}
@@ -155,21 +168,34 @@ func entriesOf(path string) iter.Seq[fs.DirEntry] {
 	}
 }
 
-// loggerFileAt returns nil for a file that is no logger's, or that was there before the job.
-func (c *Collector) loggerFileAt(folder *Folder, path string) *loggerFile {
-	i := slices.IndexFunc(formats, func(format source.Format) bool { return format.Matches(path) })
-	if i < 0 {
+// formatOf returns nil for a file that is no logger's.
+func formatOf(path string) *source.Format {
+	if i := slices.IndexFunc(formats, func(format source.Format) bool { return format.Matches(path) }); i >= 0 {
+		return &formats[i]
+	}
+	return nil
+}
+
+// loggerFileAt returns nil for a file that has no format, or that was there before the job.
+func (c *Collector) loggerFileAt(folder *Folder, path string, format *source.Format) *loggerFile {
+	if format == nil {
+		return nil
+	}
+	info, err := os.Lstat(path)
+	if err != nil {
 		return nil
 	}
 	// A copy keeps the first of these two times, and a file from a clock that is ahead has a false one.
-	info, err := os.Lstat(path)
-	if since := c.config.Start.FileTime; err != nil || info.ModTime().Before(since) || files.StampOf(info).Changed < since.UnixNano() {
+	if since := c.config.Start.FileTime; info.ModTime().Before(since) || files.StampOf(info).Changed < since.UnixNano() {
+		if older := c.loggers.originals.onDisk; format.Undated && older != nil {
+			older[info.Size()] = append(older[info.Size()], path)
+		}
 		return nil
 	}
 	if end := c.config.End; end != nil && !info.ModTime().Before(end.FileTime) {
 		return nil
 	}
-	return &loggerFile{Collector: c, format: &formats[i], folder: folder, path: path, modified: info.ModTime()}
+	return &loggerFile{Collector: c, format: format, folder: folder, path: path, modified: info.ModTime(), size: info.Size()}
 }
 
 // read takes a bounded part of what is new.
@@ -201,8 +227,16 @@ func (f *loggerFile) complain(err error) {
 				name = inside
 			}
 		}
-		f.remarks = append(f.remarks, fmt.Sprintf("the %s file %s %v", f.format.Logger, name, err))
+		f.complaint = fmt.Sprintf("the %s file %s %v", f.format.Logger, name, err)
+		f.remarks = append(f.remarks, f.complaint)
 	}
+}
+
+func (f *loggerFile) withdrawComplaint() {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.remarks = slices.DeleteFunc(f.remarks, func(remark string) bool { return remark == f.complaint })
+	f.troubled, f.troubledFiles = false, f.troubledFiles-1
 }
 
 // Scalar implements source.Sink.

@@ -66,6 +66,7 @@ func (c *Collector) Finish() error {
 	if _, err := c.readLines(true); err != nil {
 		return err
 	}
+	c.loggers.ended = true
 	c.findLoggerFiles()
 	if err := c.readLoggers(true); err != nil {
 		return err

@@ -33,7 +33,8 @@ var Metrics = source.Format{
 		_, err := os.Stat(filepath.Join(folder, hyperparametersFile))
 		return err == nil || strings.HasPrefix(filepath.Base(folder), "version_")
 	},
-	Open: func(path string, _ store.Time) source.Reader { return &table{tail: source.Tail{Path: path}} },
+	Open:    func(path string, _ store.Time) source.Reader { return &table{tail: source.Tail{Path: path}} },
+	Undated: true,
 }
 
 // Hyperparameters is what save_hyperparameters gave the logger.
@@ -53,6 +54,7 @@ var Hyperparameters = source.Format{
 			return nil
 		})
 	},
+	Undated: true,
 }
 
 func takeSettings(to source.Sink, run source.Run, name string, node *yaml.Node) {

@@ -1,5 +1,6 @@
 // Package mlflow reads MLflow's two local stores: the SQLite database that is its default from version 3,
-// and the mlruns folder before it. Either may hold other jobs' runs, which are told apart by their dates.
+// and the mlruns folder before it. Either may hold other jobs' runs, which are told apart by their dates,
+// and in a database by the runs that the job has claimed.
 package mlflow
 
 import (

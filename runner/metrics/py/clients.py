@@ -105,39 +105,92 @@ def amend_lightning(module: Any) -> None:
     module.RichProgressBar.on_validation_end = on_validation_end
 
 
-def announce_files(writer: Any, files_of: Callable[[Any], list[str]]) -> None:
-    """Have each new writer add its files to a list. One whose attributes have changed is left to the search."""
-    initialise = writer.__init__
+announced: set[bytes] = set()
 
-    @functools.wraps(initialise)
-    def initialise_and_announce(self: Any, *args: Any, **options: Any) -> None:
-        initialise(self, *args, **options)
+
+def announce(path: Any, run_id: str = "") -> None:
+    """Add a file to the list of those that the job logs to, once."""
+    line = os.fsencode(os.path.realpath(path) + "\0" + run_id + "\n")
+    if line not in announced:
+        with open(os.environ[FILE_VARIABLE] + ".loggers", "ab", buffering=0) as file:
+            file.write(line)
+        announced.add(line)
+
+
+def after_each_call(owner: Any, name: str, then: Callable[..., None]) -> None:
+    """Give `then` the arguments of each call. Where a library has changed, its files are left to the search."""
+    function = getattr(owner, name, None)
+    if function is None:
+        return
+
+    @functools.wraps(function)
+    def call_and_tell(*args: Any, **options: Any) -> Any:
+        result = function(*args, **options)
         with contextlib.suppress(Exception):
-            lines = b"".join(
-                os.fsencode(os.path.realpath(p)) + b"\n" for p in files_of(self)
-            )
-            with open(
-                os.environ[FILE_VARIABLE] + ".loggers", "ab", buffering=0
-            ) as file:
-                file.write(lines)
+            then(*args, **options)
+        return result
 
-    writer.__init__ = initialise_and_announce
+    setattr(owner, name, call_and_tell)
 
 
-def tables_of(writer: Any) -> list[str]:
-    return [writer.metrics_file_path, os.path.join(writer.log_dir, "hparams.yaml")]
+def announce_events(logdir: Any, *_: object, **__: object) -> None:
+    """TensorFlow does not say what it has called the file. The name holds the host and the process."""
+    import socket
+
+    folder, own = os.fsdecode(logdir), f".{socket.gethostname()}.{os.getpid()}."
+    for name in os.listdir(folder):
+        if own in name:
+            announce(os.path.join(folder, name))
 
 
-# The class in each module that writes a logger's files.
-WRITERS: dict[str, tuple[str, Callable[[Any], list[str]]]] = {
-    "tensorboard.summary.writer.event_file_writer": (
-        "EventFileWriter",
-        lambda w: [w._file_name],
-    ),
-    "tensorboardX.event_file_writer": ("EventsWriter", lambda w: [w._file_name]),
-    "lightning.fabric.loggers.csv_logs": ("_ExperimentWriter", tables_of),
-    "lightning_fabric.loggers.csv_logs": ("_ExperimentWriter", tables_of),
-    "wandb.sdk.wandb_run": ("Run", lambda run: [run._settings.sync_file]),
+def announce_database(store: Any, run_id: str, *_: object, **__: object) -> None:
+    if store.engine.name == "sqlite":
+        announce(store.engine.url.database, run_id)
+
+
+def announce_metric(store: Any, run: Any, metric: Any) -> None:
+    announce(
+        store._get_metric_path(run.experiment_id, run.run_id, metric.key), run.run_id
+    )
+
+
+def announce_parameter(store: Any, run: Any, parameter: Any) -> None:
+    announce(
+        store._get_param_path(run.experiment_id, run.run_id, parameter.key), run.run_id
+    )
+
+
+def attribute(path_of: Callable[[Any], Any]) -> Callable[..., None]:
+    return lambda writer, *_, **__: announce(path_of(writer))
+
+
+TABLE = {"_ExperimentWriter.__init__": attribute(lambda w: w.metrics_file_path)}
+SETTINGS = {"save_hparams_to_yaml": lambda config_yaml, *_, **__: announce(config_yaml)}
+
+# By module, the functions that begin a logger's files, and what announces those.
+WRITERS: dict[str, dict[str, Callable[..., None]]] = {
+    "tensorboard.summary.writer.event_file_writer": {
+        "EventFileWriter.__init__": attribute(lambda w: w._file_name)
+    },
+    "tensorboardX.event_file_writer": {
+        "EventsWriter.__init__": attribute(lambda w: w._file_name)
+    },
+    "tensorflow.python.ops.summary_ops_v2": {"create_file_writer_v2": announce_events},
+    "lightning.fabric.loggers.csv_logs": TABLE,
+    "lightning_fabric.loggers.csv_logs": TABLE,
+    "lightning.pytorch.core.saving": SETTINGS,
+    "pytorch_lightning.core.saving": SETTINGS,
+    "wandb.sdk.wandb_run": {
+        "Run.__init__": attribute(lambda run: run._settings.sync_file)
+    },
+    "mlflow.store.tracking.sqlalchemy_store": {
+        "SqlAlchemyStore." + name: announce_database
+        for name in ("log_metric", "log_param", "log_batch")
+    },
+    "mlflow.store.tracking.file_store": {
+        "FileStore._log_run_metric": announce_metric,
+        "FileStore._log_run_param": announce_parameter,
+    },
 }
 
 
@@ -166,8 +219,11 @@ def find_and_amend(name: str, path: Any, watcher: object) -> ModuleSpec | None:
             getattr(module, "RichProgressBar", None), "reset_dataloader_idx_tracker"
         ):
             amend_lightning(module)
-        if name in WRITERS and hasattr(module, WRITERS[name][0]):
-            announce_files(getattr(module, WRITERS[name][0]), WRITERS[name][1])
+        for function, then in WRITERS.get(name, {}).items():
+            owner, _, function = function.rpartition(".")
+            after_each_call(
+                getattr(module, owner, None) if owner else module, function, then
+            )
 
     loader.exec_module = execute_and_amend
     return spec

@@ -22,6 +22,8 @@ type Format struct {
 	Open func(path string, since store.Time) Reader
 	// Pooled is set if one file takes the runs of every program that logs in its folder.
 	Pooled bool
+	// Undated is set if nothing in the file says when it was logged.
+	Undated bool
 	// HasImages is set if its reader finds images.
 	HasImages bool
 }
@@ -31,6 +33,12 @@ type Reader interface {
 	// Read passes on a bounded part of what is new, and reports whether there may be more. final says
 	// that the writer has gone. An error completes a sentence about the file, and reading may go on after it.
 	Read(to Sink, final bool) (more bool, err error)
+}
+
+// Pool is a Reader of a file that holds many runs.
+type Pool interface {
+	// Claim says that the job logs to this run. From then on, only claimed runs are read.
+	Claim(runID string)
 }
 
 // Sink takes what readers find. It copies the names that it keeps.
