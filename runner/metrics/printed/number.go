@@ -90,7 +90,7 @@ func endsToken(rest []byte) bool {
 	case strings.ContainsRune(thinSpaces, next) && startsWith(rest[size:], isDigit):
 		return false
 	}
-	for _, operator := range [...]string{" / ", " x ", " × ", " * "} {
+	for _, operator := range [...]string{" / ", " x ", " × ", " * ", " + "} {
 		if operand, found := bytes.CutPrefix(rest, []byte(operator)); found && startsWith(operand, isDigit) {
 			return false
 		}

@@ -77,12 +77,14 @@ func TestAMetricIsPickedByItsWholeName(t *testing.T) {
 
 func TestABarGivesEachValueOnce(t *testing.T) {
 	for output, want := range map[string]string{
-		"\rloss=2\rloss=2\rloss=1\rloss=1\n":                                 "2 1",
-		"\r[00:01, loss=2]\n\rval 1/2\x1b[A\r[00:02, loss=2]\n\r2/2\x1b[A":   "2",
-		"bar\n loss: nan\n\r\x1b[2K\x1b[1A\x1b[2Kbar\n loss: nan\nloss: nan": "NaN NaN",
-		"1/9 - loss: 3\b\b\b2/9 - loss: 3\b\b\b3/9 - loss: 2":                "3 2",
-		"\r 9%|#   | loss=2\r99%|####| loss=1":                               "2 1",
-		"\rstep 1 loss=2\rstep 2 loss=2":                                     "1:2 2:2",
+		"\rloss=2\rloss=2\rloss=1\rloss=1\n":                                    "2 1",
+		"\r[00:01, loss=2]\n\rval 1/2\x1b[A\r[00:02, loss=2]\n\r2/2\x1b[A":      "2",
+		"bar\n loss: nan\n\r\x1b[2K\x1b[1A\x1b[2Kbar\n loss: nan\nloss: nan":    "NaN NaN",
+		"1/9 - loss: 3\b\b\b2/9 - loss: 3\b\b\b3/9 - loss: 2":                   "3 2",
+		"\r 9%|#   | loss=2\r99%|####| loss=1":                                  "2 1",
+		strings.Repeat("\r9%|##| [00:01]\r              \r{'loss': 2}\r\n", 2):  "2 2",
+		strings.Repeat("\r9%|##| [00:01, loss=2]\r                      \r", 2): "2",
+		"\rstep 1 loss=2\rstep 2 loss=2":                                        "1:2 2:2",
 	} {
 		found, _ := scan("loss", output)
 		assert.Equal(t, want, found["loss"], output)
@@ -117,7 +119,7 @@ func TestAValueThatWasCutOffIsInDoubtUntilAWholeOneComes(t *testing.T) {
 }
 
 func TestATokenThatOnlyBeginsWithANumberIsNotRead(t *testing.T) {
-	for _, token := range strings.Split("950K|1.2M|1.2 M params|9839/10000 (98%)|3 / 4|0,41|1,23,456|1.2.3|12:30|2027-01-02|1_000|0x1F|5ms|3×10^-4|1e|0.3.pt|1.2 million|2.5 x 10^-3|1\u202f234|tensor([1, 2])", "|") {
+	for _, token := range strings.Split("950K|1.2M|1.2 M params|9839/10000 (98%)|3 / 4|0.2 + 0.5 = 0.7|0,41|1,23,456|1.2.3|12:30|2027-01-02|1_000|0x1F|5ms|3×10^-4|1e|0.3.pt|1.2 million|2.5 x 10^-3|1\u202f234|tensor([1, 2])", "|") {
 		found, picker := scan("n", "n=7\nn="+token)
 		assert.Equal(t, "7", found["n"], token)
 		assert.Contains(t, picker.Findings()[0].Doubt, "is more than a number", token)

@@ -49,6 +49,8 @@ type Scanner struct {
 	linesUp  int
 	held     heldLine
 	timer    *time.Timer
+	// blanked is set if tqdm's latest drawing was all spaces.
+	blanked bool
 	// barColumns is the width of tqdm's latest bar, which a script may set. barWindow is the terminal's at that time.
 	barColumns, barWindow int
 }
@@ -126,6 +128,14 @@ func (s *Scanner) endLine() {
 		}
 		next.text = []byte(logs.StripEscapes(string(next.text)))
 	}
+	// tqdm.write blanks the bar, and prints an ordinary line in its place.
+	if len(next.text) > 0 {
+		isBlank := len(skipSpaces(next.text)) == 0
+		if s.blanked && !isBlank && !bytes.Contains(next.text, []byte("%|")) && !hasTimes(next.text) {
+			next.redrawn, s.returned, s.linesUp = false, false, 0
+		}
+		s.blanked = isBlank && s.returned && s.barColumns > 0
+	}
 	if bar, rest := s.splitAfterBar(next.text); len(rest) > 0 {
 		s.release()
 		s.picker.take(line{text: bar, redrawn: true, cut: true}, s.rank)
@@ -176,8 +186,11 @@ func cursorUps(text []byte) (lines int) {
 }
 
 // isUnclosedBar knows tqdm, which cuts its line without a mark. Its values stand in brackets that open with the time.
-func isUnclosedBar(text []byte) bool {
-	for rest, found := text[bytes.LastIndexByte(text, ']')+1:], true; found; {
+func isUnclosedBar(text []byte) bool { return hasTimes(text[bytes.LastIndexByte(text, ']')+1:]) }
+
+// hasTimes finds such as "[00:09".
+func hasTimes(text []byte) bool {
+	for rest, found := text, true; found; {
 		_, rest, found = bytes.Cut(rest, []byte("["))
 		if afterMinutes := skip(rest, isDigit); len(afterMinutes) < len(rest) && bytes.HasPrefix(afterMinutes, []byte(":")) {
 			return true
