@@ -196,7 +196,7 @@ func (c *Controller) judge(ctx context.Context, s spec.Sweep, trials []Trial) (m
 			if err != nil {
 				return nil, err
 			}
-			if known = c.halving.Marks(curve); trial.Status.Finished() {
+			if known = c.halving.Marks(curve, trial.Status == store.Complete); trial.Status.Finished() {
 				c.marks[endingOf(trial.Job)] = known
 			}
 		}

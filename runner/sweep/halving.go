@@ -18,6 +18,8 @@ const (
 
 // Halving is the rule of asynchronous successive halving (ASHA). Rungs are counts of the objective's reports,
 // each a factor above the last. A trial passes a rung if it is among the best of those that have reached it so far.
+// A rival that has since got worse again, as one does that overfits or diverges, is ahead of nobody. Otherwise such fast
+// starters would keep out the slow ones that end better.
 //
 // The verdicts follow from the trials' curves alone, and not from when anyone looked at them. So they need not
 // be stored, and a seed gives the same search however soon a losing trial is really stopped.
@@ -49,10 +51,21 @@ type Mark struct {
 	Time  store.Time
 }
 
-// Marks returns how a curve stood at each rung that it has reached.
-func (h Halving) Marks(curve []store.Point) (marks []Mark) {
+// end is the Rung of a complete trial's last mark, at which nobody is judged.
+const end = math.MaxInt
+
+// Marks returns how a curve stood at each rung that it has reached, and if it is complete, at its end.
+func (h Halving) Marks(curve []store.Point, complete bool) (marks []Mark) {
+	var latest store.Time
+	add := func(rung int, upTo []store.Point) {
+		latest = max(latest, upTo[len(upTo)-1].Time) // a clock may step back
+		marks = append(marks, Mark{rung, h.valueAt(upTo), latest})
+	}
 	for rung := h.firstRung; rung > 0 && rung <= min(len(curve), h.lastRung); rung = max(rung+1, int(min(float64(rung)*h.factor, math.MaxInt32))) {
-		marks = append(marks, Mark{rung, h.valueAt(curve[:rung]), curve[rung-1].Time})
+		add(rung, curve[:rung])
+	}
+	if complete && len(marks) > 0 {
+		add(end, curve)
 	}
 	return marks
 }
@@ -86,37 +99,52 @@ type Defeat struct {
 	Place, Rivals int
 }
 
-// Defeats judges trials by their marks. Both maps are by trial number.
+// course is how a trial has done up to some time.
+type course struct{ lowest, latest float64 }
+
+// Defeats judges trials by their marks, in the order in which those were reached. Both maps are by trial number.
 func (h Halving) Defeats(marks map[int][]Mark) map[int]Defeat {
-	defeats := map[int]Defeat{}
-	for level := 0; ; level++ {
-		var arrivals []int
-		for number, reached := range marks {
-			if _, out := defeats[number]; !out && level < len(reached) {
-				arrivals = append(arrivals, number)
-			}
-		}
-		if len(arrivals) == 0 {
-			return defeats
-		}
-		slices.SortFunc(arrivals, func(a, b int) int { return cmp.Or(cmp.Compare(marks[a][level].Time, marks[b][level].Time), a-b) })
-		var losses []float64
-		for _, number := range arrivals {
-			mark := marks[number][level]
-			loss := lossOf(h.objective, mark.Value)
-			better, _ := slices.BinarySearch(losses, loss)
-			if losses = slices.Insert(losses, better, loss); better >= max(1, int(float64(len(losses))/h.factor)) || !mark.Value.Finite() {
-				defeats[number] = Defeat{mark, better + 1, len(losses)}
-			}
+	type arrival struct {
+		Mark
+		number int
+		loss   float64
+		course *course
+	}
+	var arrivals []arrival
+	for number, reached := range marks {
+		own := &course{lowest: math.Inf(1)}
+		for _, mark := range reached {
+			arrivals = append(arrivals, arrival{mark, number, lossOf(h.objective, mark.Value), own})
 		}
 	}
+	slices.SortFunc(arrivals, func(a, b arrival) int { return cmp.Or(cmp.Compare(a.Time, b.Time), a.number-b.number, a.Rung-b.Rung) })
+	defeats, rivals := map[int]Defeat{}, map[int][]arrival{}
+	for _, a := range arrivals {
+		if _, out := defeats[a.number]; out {
+			continue
+		}
+		if a.course.lowest, a.course.latest = min(a.course.lowest, a.loss), a.loss; a.Rung == end {
+			continue
+		}
+		rivals[a.Rung] = append(rivals[a.Rung], a)
+		ahead := 0
+		for _, rival := range rivals[a.Rung] {
+			if rival.loss < a.loss && rival.course.latest == rival.course.lowest {
+				ahead++
+			}
+		}
+		if count := len(rivals[a.Rung]); ahead >= max(1, int(float64(count)/h.factor)) || !a.Value.Finite() {
+			defeats[a.number] = Defeat{a.Mark, ahead + 1, count}
+		}
+	}
+	return defeats
 }
 
 // Leads reports whether a trial is ahead of all its rivals at the highest rung that it has reached.
 func (h Halving) Leads(number int, marks map[int][]Mark) bool {
 	level, rivals := len(marks[number])-1, 0
 	for other, reached := range marks {
-		if other == number || level < 0 || level >= len(reached) {
+		if other == number || level < 0 || level >= len(reached) || reached[level].Rung == end {
 			continue
 		}
 		if rivals++; lossOf(h.objective, reached[level].Value) <= lossOf(h.objective, marks[number][level].Value) {

@@ -42,7 +42,7 @@ func TestRungsFollowFromTheLengthOfAWholeTraining(t *testing.T) {
 		{10, 10, nil},
 	} {
 		var rungs []int
-		for _, mark := range halving(spec.Minimize, test.firstRung, test.length).Marks(make([]store.Point, 1000)) {
+		for _, mark := range halving(spec.Minimize, test.firstRung, test.length).Marks(make([]store.Point, 1000), false) {
 			rungs = append(rungs, mark.Rung)
 		}
 		assert.Equal(t, test.want, rungs, "%+v", test)
@@ -53,11 +53,31 @@ func TestATrialPassesARungAmongTheBestThirdSoFar(t *testing.T) {
 	for direction, sign := range map[string]float64{spec.Minimize: 1, spec.Maximize: -1} {
 		rule, marks := halving(direction, 1, 2), map[int][]sweep.Mark{}
 		for i, value := range []float64{5, 6, 4, 4, math.NaN(), 4.5, 3, 4, 4.2} {
-			marks[i+1] = rule.Marks(curveOf(sign * value))
+			marks[i+1] = rule.Marks(curveOf(sign*value), false)
 		}
 		assert.Equal(t, []int{2, 5, 6, 9}, slices.Sorted(maps.Keys(rule.Defeats(marks))), direction)
 		assert.True(t, rule.Leads(7, marks))
 		assert.False(t, rule.Leads(3, marks))
+	}
+}
+
+func TestAFastStarterThatGetsWorseAgainKeepsNoSlowOneOut(t *testing.T) {
+	rule := halving(spec.Minimize, 1, 5)
+	for _, test := range []struct {
+		fast       []float64
+		slowPasses bool
+	}{
+		{[]float64{4, 3, 2, 2, 2}, false},
+		{[]float64{4, 3, 5}, true},
+		{[]float64{4, 3, 2, 2, 3}, true},
+		{[]float64{4, 3, 2, 2, math.NaN()}, true},
+		{[]float64{4, 3, 5, 3, 2}, false},
+	} {
+		fast, slow := rule.Marks(curveOf(test.fast...), len(test.fast) == 5), rule.Marks(curveOf(9), false)
+		assert.Equal(t, test.slowPasses, len(rule.Defeats(map[int][]sweep.Mark{1: fast, 2: slow})) == 0, "%v", test.fast)
+		// What the rival does after the verdict cannot undo it.
+		fast[len(fast)-1].Time = 1
+		assert.Equal(t, test.fast[2] == 5 && len(test.fast) == 5, len(rule.Defeats(map[int][]sweep.Mark{1: fast, 2: slow})) == 0, "%v", test.fast)
 	}
 }
 
@@ -68,10 +88,11 @@ func TestVerdictsDoNotDependOnHowFarALoserRan(t *testing.T) {
 		whole, cut := map[int][]sweep.Mark{}, map[int][]sweep.Mark{}
 		for i, values := range curves {
 			// As in a sweep that runs one trial at a time, each is judged before the next begins.
-			whole[i+1] = rule.Marks(curveOf(values...))
+			whole[i+1] = rule.Marks(curveOf(values...), true)
 			cut[i+1] = whole[i+1]
 			if defeat, lost := rule.Defeats(cut)[i+1]; lost {
-				cut[i+1] = rule.Marks(curveOf(values[:rapid.IntRange(defeat.Rung, 27).Draw(t, "stopped")]...))
+				ran := rapid.IntRange(defeat.Rung, 27).Draw(t, "stopped")
+				cut[i+1] = rule.Marks(curveOf(values[:ran]...), ran == 27)
 			}
 		}
 		require.Equal(t, rule.Defeats(whole), rule.Defeats(cut))

@@ -99,7 +99,7 @@ func (t trainer) searchByHandcar(s *spec.Sweep, target float64, sampler *optuna.
 		curves[number] = curve
 		marks := map[int][]sweep.Mark{}
 		for number, curve := range curves {
-			marks[number] = rule.Marks(curve)
+			marks[number] = rule.Marks(curve, len(curve) == epochs)
 		}
 		defeats = rule.Defeats(marks)
 		return defeats[number].Rung == 0

@@ -1,6 +1,7 @@
 """Answers each line of its input, a question as in optuna.go, with the point to try next."""
 
 import json
+import math
 import sys
 import warnings
 from typing import Any
@@ -15,13 +16,18 @@ def answer(question: dict[str, Any]) -> list[float]:
         else optuna.distributions.FloatDistribution(0, 1)
         for i, choices in enumerate(question["choices"])
     }
-    # The constant liar keeps a new point away from those that are still running. With few
-    # complete trials, modelling the parameters one by one did slightly better than modelling them together.
+    results = question["results"] or []
+    # TPE looks near the best tenth of the results. A stopped trial has shown less, and counts as half a result.
+    halves = sum({"COMPLETE": 2, "PRUNED": 1}.get(r["state"], 0) for r in results)
     sampler = optuna.samplers.TPESampler(
-        seed=question["seed"], multivariate=False, constant_liar=True
+        seed=question["seed"],
+        n_startup_trials=5,
+        gamma=lambda _: min(math.ceil(halves / 20), 25),
+        multivariate=True,
+        constant_liar=True,  # keeps a new point away from those that are still running
     )
     study = optuna.create_study(sampler=sampler)
-    for result in question["results"] or []:
+    for result in results:
         complete, reports = result["state"] == "COMPLETE", result["reports"]
         study.add_trial(
             optuna.trial.create_trial(
