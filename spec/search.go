@@ -61,13 +61,18 @@ func parseParameter(text string) (Parameter, error) {
 	p := Parameter{Name: name}
 	ends, log := strings.CutPrefix(values, "log:")
 	low, high, _ := strings.Cut(ends, "..")
+	if first, _, listed := strings.Cut(low, ","); log && listed {
+		if _, err := strconv.ParseFloat(first, 64); err == nil {
+			return p, fmt.Errorf("%q has a comma where a range has two dots; write %s=log:LOW..HIGH", text, name)
+		}
+	}
 	if _, err := strconv.ParseFloat(low, 64); err != nil || !log && low == ends {
 		if p.Choices = splitChoices(values); values == "" {
 			return p, fmt.Errorf("%q lacks a value; write NAME=A,B or NAME=LOW..HIGH", text)
 		}
 		return p, nil
 	}
-	if ends == "0..1" {
+	if values == "0..1" {
 		return p, fmt.Errorf("%q could mean two things; write %s=0,1 for those two values, or %[2]s=0.0..1.0 for all between", text, name)
 	}
 	if strings.Contains(ends, "...") {

@@ -158,6 +158,8 @@ func TestABadSweepIsRefusedWithTheFix(t *testing.T) {
 		{spec.SweepFlags{Budget: "0"}, "a=1,2", "--budget"},
 		{random, "lr=1e-4:1e-2", "a range is written LOW..HIGH"},
 		{random, "lr=0..1", "could mean two things"},
+		{random, "lr=log:0..1", "start it above 0"},
+		{random, "lr=log:1e-5,1e-2", "has a comma"},
 		{random, "lr=1...5", "three dots"},
 		{random, "lr=0.5..0.1", "lower end first"},
 		{random, "lr=log:0..10", "above 0"},
