@@ -164,7 +164,8 @@ func TestAnyValuesCanBeLaidOut(t *testing.T) {
 		_, err := json.Marshal(layout)
 		require.NoError(t, err)
 		require.False(t, o.Outliers && layout.Clipped)
-		require.NotEmpty(t, layout.Y.Ticks)
+		hasStrokes := slices.ContainsFunc(layout.Lines, func(line Line) bool { return len(line.Strokes) > 0 })
+		require.True(t, len(layout.Y.Ticks) > 0 || !hasStrokes)
 	})
 }
 
@@ -261,4 +262,10 @@ func TestAParameterGetsAnAxisThatSuitsItsValues(t *testing.T) {
 	diverged := LayScatter([]Dot{{"a", 0.2}, {"b", 0.4}, {"c", 1e29}}, Options{})
 	assert.Equal(t, [][2]int{{1667, 0}, {5000, axisLength}, {8333, axisLength}}, diverged.Dots)
 	assert.True(t, diverged.Clipped)
+}
+
+func TestAChartWithNoFiniteValueHasNoNumbersOnItsValueAxis(t *testing.T) {
+	layout := lay(Options{}, listed(math.NaN(), math.Inf(1)))
+	assert.Empty(t, layout.Y.Ticks)
+	assert.Equal(t, 2, layout.Lines[0].NotFinite)
 }

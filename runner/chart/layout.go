@@ -90,7 +90,10 @@ func Lay(outlines []Outline, o Options) *Layout {
 		xAxis = timeAxis
 	}
 	layout.X = xAxis(across.low, across.high, max(3, o.Width/110))
-	layout.Y, layout.Unit = o.axisFor(o.valueRange(outlines))
+	heights := o.valueRange(outlines)
+	if layout.Y, layout.Unit = o.axisFor(heights); heights.empty() {
+		layout.Y.Ticks = []Tick{}
+	}
 	for _, outline := range outlines {
 		if len(outline.points) > 0 {
 			layout.add(outline, o)

@@ -7,7 +7,7 @@ import { action } from "../dialog.js";
 import { h, show } from "../dom.js";
 import * as format from "../format.js";
 import { choices, compareAddress, facts, jobLink, jobStatus, metric, pager, progress, section, swatch, table, time, whyFailed } from "../parts.js";
-import { goal, parameters, tally } from "./sweeps.js";
+import { goal, tally, winningSetting } from "./sweeps.js";
 
 const mostCharted = 8;
 const uses = [["last", "Last value"], ["best", "Best value"]];
@@ -56,7 +56,7 @@ function heading(ranking, valued) {
       ["Search", format.listed(format.sentence(ranking.algorithm), format.plural(ranking.numTrials, "trial"), ranking.seed != null && `seed ${ranking.seed}`)],
       ...(ranking.ended ? [[ranking.failed ? "Failed" : "Ended", format.sentence(ranking.ended)]] : []),
       ["Created", time(createdAt)],
-      [finished ? "Winner" : "Leading", winner ? [jobLink({ namespace, name: winner.name }), h("span.mono.muted", ` ${parameters(winner)}`)] : "No trial has a rank"],
+      [finished ? "Winner" : "Leading", winner ? [jobLink({ namespace, name: winner.name }), h("span.mono.muted", ` ${winningSetting(ranking)}`)] : "No trial has a rank"],
     ]),
   ];
 }

@@ -8,7 +8,9 @@ import { empty, keyedByName, metric, sweepAddress, table, time } from "../parts.
 const statusOrder = ["Complete", "Failed", "Stopped", "Suspended", "Running", "Preparing", "Queued"];
 
 export const goal = ({ direction, metric: name }) => `${format.sentence(direction)} ${name}`;
-export const parameters = (trial) => format.pairs(trial.parameters).join(" ");
+// With repeats it is a setting that wins, so the seed of its first trial is left out.
+export const winningSetting = ({ winner, repeat }) =>
+  format.pairs(Object.fromEntries(Object.entries(winner.parameters).filter(([name]) => name !== repeat))).join(" ");
 
 export function tally({ counts }) {
   const present = statusOrder.filter((name) => counts[name]);
@@ -25,7 +27,7 @@ export function sweepsView(route) {
       h("div.detail", `${goal(sweep.objective)} over ${sweep.parameters.map(({ name }) => name).join(", ")}`),
     ] },
     { title: "Trials", cell: tally },
-    { title: "Best trial", kind: "wide", cell: ({ winner }) => (winner ? [winner.name, h("div.detail", h("span.mono", parameters(winner)))] : "–") },
+    { title: "Best trial", kind: "wide", cell: (sweep) => (sweep.winner ? [sweep.winner.name, h("div.detail", h("span.mono", winningSetting(sweep)))] : "–") },
     { title: "Value", kind: "number", cell: ({ winner }) => metric(winner?.mean ?? winner?.value) },
     { title: "Created", kind: "number muted", cell: (sweep) => time(sweep.createdAt) },
   ];
