@@ -55,8 +55,9 @@ func TestNoTrialStartsAfterAStopThatCameDuringARetry(t *testing.T) {
 func TestATrialThatIsCutShortRestartsThreeTimes(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)
-	const script = `until test -e "$OUTSIDE/go"; do sleep 0.05; done; test $1 = killed && kill -9 $$; echo loss=$1`
-	s.ok(s.shellSweep("1,2,3,killed", script, "--parallel", "1", "-d")...)
+	const script = `until test -e "$OUTSIDE/go"; do sleep 0.05; done; test $1 = killed && kill -9 $$
+		test $1$HANDCAR_ATTEMPT = 41 && kill $$; echo loss=$1`
+	s.ok(s.shellSweep("1,2,3,killed,4", script, "--parallel", "1", "-d")...)
 	interrupt := func(name string, attempt int, signal syscall.Signal) {
 		var job store.Job
 		s.eventually("the attempt runs", func() bool { job = s.get(name); return job.Status == store.Running && job.Attempt == attempt })
@@ -71,7 +72,8 @@ func TestATrialThatIsCutShortRestartsThreeTimes(t *testing.T) {
 	s.eventually("the trial has restarted", func() bool { return s.restartsOf("tune-3") == 1 })
 	s.write(s.outside("go"), "")
 	s.ok("sweep", "rank", "tune", "--watch")
-	assert.Equal(t, "1:3 -:1 -:2 -:killed", s.standings())
+	assert.Equal(t, "1:3 2:4 -:1 -:2 -:killed", s.standings())
+	assert.Equal(t, 1, s.restartsOf("tune-5"))
 	s.assertState("tune-1", store.Failed, store.ReasonSupervisorLost)
 	assert.Equal(t, 1, s.assertState("tune-2", store.Stopped, store.ReasonStopped).Attempt)
 	assert.Equal(t, 1, s.assertState("tune-4", store.Failed, store.ReasonStepFailed).Attempt)

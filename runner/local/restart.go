@@ -34,11 +34,12 @@ func (c *queueTx) restartTrial(job *store.Job, end transition) (transition, erro
 	return transition{store.Queued, store.ReasonRestarting, fmt.Sprintf("%s; restart %d of %d", end.message, restarts+1, mostRestarts)}, nil
 }
 
-// cutShort reports whether it was Handcar's own processes that were ended. A trainer that is killed may have taken too much
-// memory, or be one that the user wants gone.
+// cutShort reports whether an attempt was ended from outside. A shutdown's SIGTERM may end a step before the supervisor has
+// noticed its own. A trainer that got SIGKILL does not count, since it may have taken too much memory.
 func cutShort(job store.Job, end transition) bool {
-	if step := job.Step(job.FailedStep); end.reason == store.ReasonStepFailed && step != nil {
-		return !spec.IsNodeStep(step.Name) && step.ExitCode != nil && *step.ExitCode == 128+int(syscall.SIGKILL)
+	if step := job.Step(job.FailedStep); end.reason == store.ReasonStepFailed && step != nil && step.ExitCode != nil {
+		signal := syscall.Signal(*step.ExitCode - 128)
+		return signal == syscall.SIGTERM || signal == syscall.SIGKILL && !spec.IsNodeStep(step.Name)
 	}
 	return end.reason == store.ReasonSupervisorLost || end.reason == store.ReasonInterrupted
 }
