@@ -148,7 +148,7 @@ func (u unwrapper) mendWord(first, second span, isFirst bool) bool {
 	switch {
 	case u.ofTerminal && first.end == len(u.upper):
 		u.bringDown(first.end, "", second)
-	case u.ofTerminal, isBare && !isFirst: // the next row of a table
+	case u.ofTerminal, isBare && (!isFirst || len(u.upper.words(0, first.start)) == 0): // the next row of a table
 		return false
 	default: // or the word just fits, and the next begins with a digit
 		u.markCut(first)
@@ -167,8 +167,8 @@ func (k *pick) isBrokenInto(head, tail []byte) bool {
 			return true
 		}
 	}
-	// A word that ends so, or goes on so, is no whole word.
-	return bytes.HasPrefix(tail, []byte(k.name)) && bytes.ContainsAny(head[len(head)-1:], "_/") || bytes.ContainsAny(tail[:1], "_/")
+	// No whole word ends so.
+	return bytes.HasPrefix(tail, []byte(k.name)) && bytes.ContainsAny(head[len(head)-1:], "_/")
 }
 
 // mendValue gives a number to the last name in the cell above, if that has none beside it.

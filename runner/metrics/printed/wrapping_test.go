@@ -65,8 +65,18 @@ func TestWhatWasWrappedInACellIsReadAsOne(t *testing.T) {
 		assert.Equal(t, want, found["loss"], output)
 		assert.Empty(t, picker.Findings()[0].Doubt, output)
 	}
-	found, _ := scan(`loss=loss\W+(\S+)`, padded("│ loss │ 0.25 │", "│ acc  │ 0.75 │"))
-	assert.Equal(t, picked{"loss": "0.25"}, found)
+}
+
+func TestTheNextRowOfATableDoesNotGoOnFromTheLast(t *testing.T) {
+	for pick, output := range map[string]string{
+		`loss=loss\W+(\S+)`:     padded("│ loss │ 0.5 │", "│ acc  │ 0.9 │", "│ loss │ 0.4 │"),
+		`loss=│ +\d+ │ (\S+)`:   padded("│  9 │ 0.5 │", "│ 10 │ 0.4 │", "│ 11 │     "),
+		`loss=^ *\d+/20 +(\S+)`: padded("10/20   0.5   1.5 ", "11/20   0.4   1.4", "12"),
+	} {
+		found, picker := scan(pick, output)
+		assert.Equal(t, picked{"loss": "0.5 0.4"}, found, output)
+		assert.Empty(t, picker.Findings()[0].Doubt, output)
+	}
 }
 
 func TestWhatIsPrintedRightAfterACutBarDoesNotEndItsValue(t *testing.T) {
