@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/mattn/go-runewidth"
@@ -110,8 +111,11 @@ func (u unwrapper) mend(word span, end int, isFirst bool) {
 	if last := above[len(above)-1]; len(above) > 1 && strings.Contains(u.upper.text(last.start, last.end), ".py:") {
 		above, end = above[:len(above)-1], last.start // a log record's source has a cell of its own
 	}
+	// A word that was broken is alone in its cell. What follows it is another cell's, and so does not wait for a value.
+	last := above[len(above)-1]
+	mayBeAlone := len(above) == 1 || !u.ofTerminal && !endsInSeparator([]byte(u.upper.text(last.start, last.end)))
 	switch _, _, isNumber := cutNumber([]byte(u.lower.text(word.start, word.end))); {
-	case above[0].end >= word.end && (!u.ofTerminal || len(above) == 1) && u.mendWord(above[0], word, isFirst):
+	case above[0].end >= word.end && mayBeAlone && u.mendWord(above[0], word, isFirst):
 	case isNumber && start == word.start && !u.ofTerminal:
 		u.mendValue(above, word, isFirst)
 	case isFirst && start == word.start:
@@ -130,7 +134,7 @@ func (u unwrapper) bringDown(end int, joint string, word span) {
 // markCut says of a word in the upper row what Rich says of one that it cuts.
 func (u unwrapper) markCut(word span) { u.upper[word.end-1] += ellipsis }
 
-// mendWord reports whether the two may be parts of one word.
+// mendWord takes two words that may be parts of one, and reports whether that settles the cell.
 func (u unwrapper) mendWord(first, second span, isFirst bool) bool {
 	head, tail := []byte(u.upper.text(first.start, first.end)), []byte(u.lower.text(second.start, second.end))
 	if slices.ContainsFunc(u.picks, func(k *pick) bool { return k.isBrokenInto(head, tail) }) {
@@ -144,12 +148,14 @@ func (u unwrapper) mendWord(first, second span, isFirst bool) bool {
 	if goesOn := startsWith(skipOne(tail, "+-"), isDigit) || continuesNumber(tail); !inNumber || !goesOn {
 		return false
 	}
-	_, _, isBare := cutNumber(head)
+	// A number with no name in its word is folded only if the cells before it are filled above and empty below.
+	isBare := !bytes.ContainsFunc(head, func(r rune) bool { return unicode.IsLetter(r) && r != 'e' })
 	switch {
 	case u.ofTerminal && first.end == len(u.upper):
 		u.bringDown(first.end, "", second)
-	case u.ofTerminal, isBare && (!isFirst || len(u.upper.words(0, first.start)) == 0): // the next row of a table
+	case u.ofTerminal:
 		return false
+	case isBare && (!isFirst || len(u.upper.words(0, first.start)) == 0): // the next row of a table
 	default: // or the word just fits, and the next begins with a digit
 		u.markCut(first)
 	}
@@ -173,17 +179,18 @@ func (k *pick) isBrokenInto(head, tail []byte) bool {
 
 // mendValue gives a number to the last name in the cell above, if that has none beside it.
 func (u unwrapper) mendValue(above []span, number span, isFirst bool) {
-	for i, word := range slices.Backward(above) {
+	for _, word := range slices.Backward(above) {
 		if !endsInSeparator([]byte(u.upper.text(word.start, word.end))) {
 			continue
 		}
-		if i+1 == len(above) {
+		after := u.upper.words(word.end, len(u.upper))
+		if len(after) == 0 || strings.ContainsAny(u.upper.text(word.end, after[0].start), rules) {
 			u.bringDown(word.end, " ", number)
 			return
 		}
-		_, _, hasNumber := cutNumber([]byte(u.upper.text(above[i+1].start, above[i+1].end)))
-		switch isApart := above[i+1].start > word.end+1; {
-		case isApart && !hasNumber:
+		_, _, hasNumber := cutNumber([]byte(u.upper.text(after[0].start, after[0].end)))
+		switch isApart := after[0].start > word.end+1; {
+		case !hasNumber && (isApart || word == above[len(above)-1]):
 			u.bringDown(word.end, " ", number)
 		case isFirst && (isApart && number.start > u.upper.words(0, len(u.upper))[0].start || !hasNumber):
 			u.markCut(word) // what follows may be its value, or the next cell

@@ -53,6 +53,8 @@ func TestWhatWasWrappedInACellIsReadAsOne(t *testing.T) {
 		padded("│ a │ acc: 1 loss:  │ took 12 │", "│   │ 0.25          │ seconds │"): "0.25",
 		padded("Epoch 3 acc: 1 loss:   took 12 ", "        0.25           seconds"):  "0.25",
 		padded("INFO step 7 loss: a.py:52 ", "     0.25 lr: 1"):                      "7:0.25",
+		padded("Epoch 3 a: 1 loss: ", "        0.25 acc:", "        0.75"):           "0.25",
+		padded("9  loss:  0.5 ", "10 acc:   0.4"):                                    "0.5",
 		padded("│ a=1,b=2,lo │", "│ ss=0.25    │"):                                   "0.25",
 		padded("│ a=1,val_ │", "│ loss=9   │"):                                       "",
 		padded("INFO loss: 1 and then val ", "     loss: 9"):                         "1",
