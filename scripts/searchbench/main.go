@@ -41,10 +41,13 @@ var models = []struct{ name, space string }{
 	{"digits", "lr=log:1e-5..0.1 decay=log:1e-6..1.0 width=log:16..256 batch=log:16..256 dropout=0.0..0.7"},
 	{"photo", "lr=log:1e-5..0.1 decay=log:1e-6..1.0 width=log:8..96 batch=log:32..512 layers=1..3"},
 	{"code", "lr=log:1e-4..1.0 decay=log:1e-6..0.1 width=log:16..128 batch=log:32..512 momentum=0.0..0.99 dropout=0.0..0.5"},
-	// These are held out. To change a default after seeing how it does on one is to move that one above.
 	{"mnist", "lr=log:1e-4..1.0 decay=log:1e-6..0.1 width=log:16..256 batch=log:32..512 momentum=0.0..0.99 dropout=0.0..0.7"},
 	{"diamonds", "lr=log:1e-5..0.1 decay=log:1e-6..0.1 width=log:8..128 batch=log:32..512 layers=1..3"},
 	{"text", "lr=log:1e-5..0.1 decay=log:1e-4..1.0 width=log:16..256 batch=log:32..512 dropout=0.0..0.5"},
+	// These are held out. To change a default after seeing how it does on one is to move that one above.
+	{"housing", "lr=log:1e-5..0.1 decay=log:1e-6..0.1 width=log:8..128 batch=log:32..512 layers=1..3"},
+	{"denoiser", "lr=log:1e-5..0.1 decay=log:1e-6..0.1 width=log:8..128 batch=log:32..512"},
+	{"cut", "lr=log:1e-4..1.0 decay=log:1e-6..0.1 width=log:16..128 batch=log:32..512 momentum=0.0..0.99 dropout=0.0..0.5"},
 }
 
 func must[T any](value T, err error) T {

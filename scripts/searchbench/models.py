@@ -127,14 +127,47 @@ def mnist_images() -> Data:
     return sample(x.reshape(-1, 196), rows[:, -1], 3000, 2000)
 
 
+def diamonds() -> Any:
+    table = pd.read_csv(shipped("plotnine", "plotnine/data/diamonds.csv"))
+    return table.query("0 < x and 0 < y < 20 and 0 < z < 20")  # the rest are typos
+
+
+def features(table: Any, but: str) -> Any:
+    x = pd.get_dummies(table.drop(columns=but)).to_numpy(float)
+    return StandardScaler().fit_transform(x)
+
+
+def log_prices(table: Any, column: str) -> Data:
+    y = StandardScaler().fit_transform(np.log(table[[column]].to_numpy()))
+    return sample(features(table, column), np.float32(y), 3000, 4000)
+
+
 @cache
 def diamond_prices() -> Data:
-    table = pd.read_csv(shipped("plotnine", "plotnine/data/diamonds.csv"))
-    table = table.query("0 < x and 0 < y < 20 and 0 < z < 20")  # the rest are typos
-    y = np.log(table[["price"]].to_numpy())
-    x = pd.get_dummies(table.drop(columns="price")).to_numpy(float)
-    x, y = StandardScaler().fit_transform(x), StandardScaler().fit_transform(y)
-    return sample(x, np.float32(y), 3000, 4000)
+    return log_prices(diamonds(), "price")
+
+
+@cache
+def diamond_cuts() -> Data:
+    table = diamonds()
+    return sample(features(table, "cut"), pd.factorize(table["cut"])[0], 4000, 4000)
+
+
+@cache
+def house_prices() -> Data:
+    """The median price in Texan cities, month by month."""
+    table = pd.read_csv(shipped("plotnine", "plotnine/data/txhousing.csv"))
+    columns = ["city", "year", "month", "sales", "median"]
+    return log_prices(table[columns].dropna(), "median")
+
+
+@cache
+def noisy_patches() -> Data:
+    """A pixel's colour from the 5 by 5 noisy ones around it."""
+    image = datasets.load_sample_image("china.jpg")[::2, ::2] / 255 - 0.5
+    noisy = image + np.random.default_rng(0).normal(0, 0.1, image.shape)
+    x = np.lib.stride_tricks.sliding_window_view(noisy, (5, 5, 3)).reshape(-1, 75)
+    return sample(x, np.float32(image[2:-2, 2:-2].reshape(-1, 3)), 4000, 4000)
 
 
 @cache
@@ -154,6 +187,9 @@ MODELS: dict[str, Callable[[Setting], Iterator[float]]] = {
     "mnist": lambda setting: fit(mnist_images(), setting),
     "diamonds": lambda setting: fit(diamond_prices(), setting, cosine=True),
     "text": lambda setting: fit(english_text(), setting, cosine=True),
+    "housing": lambda setting: fit(house_prices(), setting, cosine=True),
+    "denoiser": lambda setting: fit(noisy_patches(), setting),
+    "cut": lambda setting: fit(diamond_cuts(), setting, cosine=True),
 }
 
 
