@@ -42,6 +42,9 @@ func runAttach(ctx context.Context, ios *streams, conn *connection, opts *attach
 	if err != nil {
 		return err
 	}
+	if !conn.backend.Info().Terminal && isTerminal(ios.stdin) {
+		ios.remark("keys cannot reach this job; only the `run` that submitted it passes input on")
+	}
 	return newAttachment(ios, conn, attachTail).followJobs(ctx, []store.Job{job})
 }
 

@@ -73,7 +73,7 @@ func (o *connectOptions) connectWith(ios *streams, open func(store.Home) (*local
 		return nil, err
 	}
 	if err := r.Recover(); err != nil {
-		ios.remark("could not check for jobs whose supervisor has died: %v", err)
+		ios.remark("a job that has died may not show as such yet: %v", err)
 	}
 	conn := &connection{local: r}
 	if conn.backend, err = o.openBackend(ios, r, dryRun); err != nil {

@@ -13,6 +13,7 @@ import (
 	"handcar/runner"
 	"handcar/runner/logs"
 	"handcar/runner/prepare"
+	"handcar/runner/terminal"
 	"handcar/store"
 )
 
@@ -45,7 +46,8 @@ func submit(ctx context.Context, ios *streams, conn *connection, opts *submitOpt
 	var console runner.Console
 	if !sweeps && len(batch.Jobs) == 1 {
 		console.Attached, console.Keyboard = true, a.keyboard
-		if info, err := ios.stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice == 0 {
+		// Where keys cannot reach a job, the lines that are typed go as piped input does.
+		if info, err := ios.stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice == 0 || !a.keyboard && terminal.InForeground(ios.stdin) {
 			console.Input = ios.stdin
 		}
 	}

@@ -118,6 +118,26 @@ func statusFollowsScancel(t *testing.T, cluster *slurmtest.Cluster) {
 	assert.Equal(t, store.ReasonCancelled, u.record("waiting").Reason)
 }
 
+func statusFollowsASignal(target ...string) func(*testing.T, *slurmtest.Cluster) {
+	return func(t *testing.T, cluster *slurmtest.Cluster) {
+		u, id, _ := startCheckpointer(t, cluster, "--retries", "3")
+		cluster.Run(append(append([]string{"scancel", "--signal=TERM"}, target...), id)...)
+		assert.Equal(t, "1 signal", u.read(u.assertEnded(store.Stopped, store.ReasonCancelled).OutputDir, "checkpoint"))
+	}
+}
+
+func keepsARenamedJob(t *testing.T, cluster *slurmtest.Cluster) {
+	u := onLoginNode(newSandbox(t), cluster)
+	id := u.submitToSlurm("fit", "--slurm", "hold", "--", "true")
+	cluster.Run("scontrol", "update", "JobId="+id, "JobName=my best run", "StartTime=now+1hour")
+	cluster.Run("scontrol", "release", id)
+	u.eventually("Slurm has been asked again", func() bool {
+		job := u.record("fit")
+		require.Equal(t, store.Queued, job.Status, job.Message)
+		return strings.Contains(job.Message, "BeginTime")
+	})
+}
+
 func outlivesTheLoginNode(t *testing.T, cluster *slurmtest.Cluster) {
 	u, id, _ := startCheckpointer(t, cluster, "--resume-args", "--resume")
 	u.eventually("its first metrics are recorded", func() bool { return len(u.record("fit").Metrics) == 3 })
@@ -165,6 +185,13 @@ func TestRealSlurmLosesNodes(t *testing.T) {
 			cluster.Run("sbatch", "--partition=urgent", "--nodelist=n1", "--exclusive", "--output=/dev/null", "--wrap=true")
 			u.assertResumed()
 			assert.Contains(t, u.do(0, "events", "fit").stdout, "preempted")
+
+			// Where preemption cancels a job, it is submitted anew. Slurm signals such a job twice.
+			u, id, _ := startCheckpointer(t, cluster, "--slurm", "partition=scavenger", "--slurm", "nodelist=n1", "--resume-args", "--resume")
+			cluster.Run("sbatch", "--partition=urgent", "--nodelist=n1", "--exclusive", "--output=/dev/null", "--wrap=true")
+			u.do(0, "wait", "fit")
+			assert.Contains(t, u.do(0, "logs", "fit").stdout, "attempt 2 resumed")
+			assert.Equal(t, "PREEMPTED", cluster.Field(id, "State"))
 		},
 		"failed": func(t *testing.T, cluster *slurmtest.Cluster) {
 			u, _, supervisor := startCheckpointer(t, cluster, "--slurm", "nodelist=n2", "--slurm", "no-requeue")

@@ -80,6 +80,10 @@ func TestRealSlurmJobs(t *testing.T) {
 		"one-node-fails-the-rest": oneNodeFailsTheRest,
 		"stop-and-resume":         stopsAndResumesOnSlurm,
 		"scancel":                 statusFollowsScancel,
+		"signal":                  statusFollowsASignal(),
+		"signal-to-the-script":    statusFollowsASignal("--batch"),
+		"renamed":                 keepsARenamedJob,
+		"input":                   inputReachesTheFirstNode,
 		"lost-login-node":         outlivesTheLoginNode,
 		"time-limit":              continuesAfterTheTimeLimit,
 		"killed-on-the-node":      failsWhenKilledOnTheNode,
@@ -241,4 +245,13 @@ func oneNodeFailsTheRest(t *testing.T, cluster *slurmtest.Cluster) {
 	job := u.record("half")
 	assert.Equal(t, "node-1", job.FailedStep)
 	cluster.AwaitState(job.Slurm.ID, "FAILED")
+}
+
+func inputReachesTheFirstNode(t *testing.T, cluster *slurmtest.Cluster) {
+	const size = 20 << 20
+	l := newClusterLaptop(t, cluster)
+	run := l.command("run", l.flags[0], "--name", "count", "--nodes", "2", "--", "wc", "-c")
+	run.Stdin = strings.NewReader(strings.Repeat("7", size))
+	assert.Equal(t, fmt.Sprint(size), strings.TrimSpace(l.finish(run).stdout))
+	assert.Equal(t, "0", strings.TrimSpace(l.do(0, "logs", "count", "--step", "node-1").stdout))
 }

@@ -33,6 +33,7 @@ type follower struct {
 	handover slurm.Handover
 	index    int
 	run      slurm.Run
+	state    slurm.State
 	// outputs holds, by rank, how far its output has been read.
 	outputs     []*scannedOutput
 	cancelledAt time.Time
@@ -66,6 +67,7 @@ func (f *follower) follow() (Outcome, error) {
 	if f.outcome != nil {
 		return Outcome{}, errors.New(f.outcome.Message)
 	}
+	go f.passInput()
 	for ; ; time.Sleep(followInterval) {
 		ending, err := f.look()
 		if err != nil {
@@ -75,6 +77,18 @@ func (f *follower) follow() (Outcome, error) {
 			return f.finish(*ending), nil
 		}
 		f.save()
+	}
+}
+
+// passInput copies the submitter's input, if there is any, to where the first run reads it.
+func (f *follower) passInput() {
+	if f.index > 0 {
+		return
+	}
+	// Opening must not wait for a writer, who may have finished.
+	if pipe, err := os.OpenFile(f.dir.Private(inputPipe), os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
+		_ = f.handover.PassInput(pipe) // the trainer sees the end of input either way
+		_ = pipe.Close()
 	}
 }
 
@@ -106,7 +120,8 @@ func (f *follower) look() (ending *slurm.Ending, err error) {
 	f.scanOutputs()
 	f.passOnNotices(false)
 	f.enforceStop()
-	return slurm.Judge(f.job, queue.State(f.job), runs, f.index), nil
+	f.state = queue.State(f.job)
+	return slurm.Judge(f.job, f.state, runs, f.index), nil
 }
 
 func (f *follower) takeRun(run slurm.Run) {
@@ -170,7 +185,7 @@ func (f *follower) enforceStop() {
 	grace := *cmp.Or(request.Grace, &f.config.Job.Grace)
 	if asked && time.Since(request.At.Time()) > grace+stopPatience && time.Since(f.cancelledAt) > time.Minute {
 		f.cancelledAt = time.Now()
-		_ = slurm.Cancel(*f.job.Slurm) // it is tried again
+		slurm.Cancel(*f.job.Slurm)
 	}
 }
 
@@ -201,6 +216,15 @@ func (f *follower) finish(ending slurm.Ending) Outcome {
 	}
 	f.review()
 	f.spent = f.handover
+	if *f.outcome == Outcome(ending) && slurm.LeftUnrequeued(f.state, run) {
+		// Slurm has not put the job back, so it is submitted anew.
+		if again, retry := slurm.GoesOn(f.config.Job, ending.Reason, job.Retries-job.Retried); again {
+			if retry {
+				job.Retried++
+			}
+			*f.outcome = Outcome{store.Queued, store.ReasonRequeued, ending.Message + "; it is submitted again"}
+		}
+	}
 	return *f.outcome
 }
 

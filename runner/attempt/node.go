@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"os/signal"
 	"slices"
 	"strconv"
@@ -153,6 +154,23 @@ func (n *computeNode) site() launch.Site {
 		site.GPUs = slices.Repeat([][]string{strings.Split(devices, ",")}, job.Nodes)
 	}
 	return site
+}
+
+// giveInput joins the job's first process to the submitter's input. A run that follows a requeue has none.
+func (n *computeNode) giveInput(cmd *exec.Cmd) error {
+	if !n.hasPipedInput() || n.first.Run > 0 {
+		return nil
+	}
+	from, to, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	cmd.Stdin = from
+	go func() {
+		_ = n.handover.TakeInput(to) // the trainer sees the end of input either way
+		_ = to.Close()
+	}()
+	return nil
 }
 
 // outputCopy gets what a rank prints, for the follower to pick metrics from.

@@ -165,8 +165,11 @@ func (a *Attempt) connect(cmd *exec.Cmd, step string, place int) error {
 		}
 	})
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = tty.Device, tty.Device, &syscall.SysProcAttr{Setsid: true}
-	if place > 0 || a.node != nil {
+	if place > 0 {
 		return nil
+	}
+	if a.node != nil {
+		return a.node.giveInput(cmd)
 	}
 	if cmd.SysProcAttr, err = tty.Control(); err != nil {
 		return err

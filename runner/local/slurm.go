@@ -85,7 +85,7 @@ func (r *Runner) lookAtSlurm(urgent bool) (ending bool, failure error) {
 				return false, err
 			}
 			if queues[job.Slurm.Cluster] = queue; queue.Failure != "" {
-				failure = fmt.Errorf("no answer from Slurm, so a job that was cancelled or lost its node may not show that yet: %s", queue.Failure)
+				failure = fmt.Errorf("no answer from Slurm: %s", queue.Failure)
 			}
 		}
 		runs, _ := handoverOf(r.Store.Home, job).Runs() // without a journal, Slurm's word has to do
@@ -203,7 +203,7 @@ func (c *queueTx) withdraw(job *store.Job) error {
 
 // tidySlurm follows a commit.
 func (c *queueTx) tidySlurm() {
-	_ = slurm.Cancel(c.withdrawn...)
+	slurm.Cancel(c.withdrawn...)
 	for _, handover := range c.leftSlurm {
 		_ = os.RemoveAll(string(handover)) // it goes with the job in any case
 	}

@@ -27,9 +27,9 @@ func (b SlurmBackend) Admit(ctx context.Context, job *prepare.Job) error {
 	return slurm.Admit(ctx, cluster, job)
 }
 
-// Submit implements runner.Control. A batch job has no input.
+// Submit implements runner.Control. No Python can be started ahead on a node that is not known yet.
 func (b SlurmBackend) Submit(ctx context.Context, batch *prepare.Batch, console runner.Console) ([]store.Job, error) {
-	return b.Runner.Submit(ctx, batch, runner.Console{Window: console.Window, Log: console.Log})
+	return b.Runner.Submit(ctx, batch, runner.Console{Window: console.Window, Input: console.Input, Log: console.Log})
 }
 
 // Rerun implements runner.Control.

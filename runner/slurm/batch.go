@@ -134,28 +134,19 @@ func (b *batch) conclude() error {
 	}
 	if _, err := ask(b.plan.Cluster, "scontrol", "requeue", b.slurmID); err != nil && len(b.terminated) == 0 {
 		run.Events = append(run.Events, store.Event{Time: store.Now(), Reason: store.EventWarning, Message: "the job could not be requeued: " + err.Error()})
-		run.Retried = false
+		run.Retried, run.RequeueRefused = false, true
 		return b.save()
 	}
 	return nil
 }
 
-// wantsRequeue counts a retry for every requeue, except that of a preempted job which can go on where it was.
-func (b *batch) wantsRequeue(reason string) bool {
-	switch reason {
-	case store.ReasonPreempted, store.ReasonStepFailed, store.ReasonOOM, store.ReasonDeadline:
-	default:
-		return false
-	}
-	if reason == store.ReasonPreempted && len(b.config.Job.ResumeArgs) > 0 {
-		return true
-	}
+func (b *batch) wantsRequeue(reason string) (again bool) {
 	left := b.plan.Retries
 	for _, run := range b.earlier {
 		if run.Retried {
 			left--
 		}
 	}
-	b.run.Retried = left > 0
-	return b.run.Retried
+	again, b.run.Retried = GoesOn(b.config.Job, reason, left)
+	return again
 }

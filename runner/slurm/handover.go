@@ -66,7 +66,7 @@ func (h Handover) Open() (plan Plan, config prepare.RunConfig, err error) {
 	return plan, config, err
 }
 
-// jobName shows in squeue. It also tells the job from another that has its number after a cluster's reset.
+// jobName shows in squeue.
 func jobName(id spec.ID) string {
 	if id.Namespace == spec.DefaultNamespace {
 		return id.Name
@@ -88,10 +88,11 @@ func (h Handover) Submit(plan Plan, config prepare.RunConfig, after []string) (o
 		return nil, fmt.Errorf("copy Handcar for the compute nodes: %w", err)
 	}
 	script := h.Path("batch.sh")
-	if err := errors.Join(
-		files.SaveJSON(h.Path(planFile), plan), os.WriteFile(script, []byte("#!/bin/sh\nexec \"$@\"\n"), 0o600),
-		os.WriteFile(h.Path(journalFile), nil, 0o600), os.WriteFile(h.Path(stopFile), nil, 0o600), files.SyncTree(string(h)),
-	); err != nil {
+	err = errors.Join(files.SaveJSON(h.Path(planFile), plan), os.WriteFile(script, []byte("#!/bin/sh\nexec \"$@\"\n"), 0o600))
+	for _, name := range []string{journalFile, stopFile, inputFile, inputEndFile, inputReadFile} {
+		err = errors.Join(err, os.WriteFile(h.Path(name), nil, 0o600))
+	}
+	if err := errors.Join(err, files.SyncTree(string(h))); err != nil {
 		return nil, err
 	}
 	// sbatch writes the number itself, so that it is not lost with this process.

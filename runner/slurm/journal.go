@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"handcar/spec"
 	"handcar/store"
 )
 
@@ -36,6 +37,29 @@ type Run struct {
 	Final      bool
 	// Retried says that the requeue which follows uses one of the job's retries.
 	Retried bool
+	// RequeueRefused says that the run asked for one in vain.
+	RequeueRefused bool
+}
+
+// GoesOn says whether a run that failed for this reason is followed by another, and whether that uses a retry.
+// Every one does, except that of a preempted job which can go on where it was.
+func GoesOn(job spec.Job, reason string, retriesLeft int) (again, retry bool) {
+	switch reason {
+	case store.ReasonPreempted:
+		if len(job.ResumeArgs) > 0 && !passes(job, "no-requeue") {
+			return true, false
+		}
+	case store.ReasonStepFailed, store.ReasonOOM, store.ReasonDeadline, store.ReasonNodeFailure:
+	default:
+		return false, false
+	}
+	return retriesLeft > 0, retriesLeft > 0
+}
+
+// LeftUnrequeued reports whether a run that has ended had no chance of a requeue, and is known not to have been cancelled.
+func LeftUnrequeued(state State, run Run) bool {
+	_, bySlurm := endings[state.Name]
+	return !run.Final && !run.Retried && state.Name != "CANCELLED" && (bySlurm || run.RequeueRefused)
 }
 
 // Runs returns the latest that is known of each run.

@@ -66,7 +66,7 @@ func (b *batch) whyInterrupted() (why Ending, running bool) {
 	switch {
 	case strings.ContainsAny(preemptedAt, "0123456789"):
 		why = Ending{store.Failed, store.ReasonPreempted, "the job was preempted"}
-	case reason == "TimeLimit":
+	case reason == "TimeLimit", state == "RUNNING" && passes(b.config.Job, "signal"):
 		why = Ending{store.Failed, store.ReasonDeadline, "the job reached Slurm's time limit"}
 	case reason == "NodeDown":
 		why = Ending{store.Failed, store.ReasonNodeFailure, "one of the job's nodes failed"}

@@ -1,7 +1,7 @@
 package slurm
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -74,18 +74,42 @@ func (q Queue) isDue(urgent bool) bool {
 }
 
 // ReadQueue asks Slurm if that is due. A controller that does not answer is no error: it has ended no job.
+// Nor does it hold the caller up. The query goes on aside, and a later call finds its answer.
 func ReadQueue(r store.Reader, cluster store.SlurmCluster, urgent bool) (q Queue, err error) {
 	name := "queue-" + files.ContentOf([]byte(cluster.Bin + "\x00" + cluster.Conf)).SHA256[:16]
-	path := filepath.Join(r.Home.Slurm(), name)
-	if files.LoadJSON(path, &q) == nil && !q.isDue(urgent) {
+	if files.LoadJSON(filepath.Join(r.Home.Slurm(), name), &q) == nil && !q.isDue(urgent) {
 		return q, nil
 	}
-	lock := flock.New(r.Home.Lock(name))
+	var fresh Queue
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		fresh, err = refreshQueue(r, cluster, name, urgent)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return fresh, err
+	case <-time.After(patience + time.Second/2):
+		return q.unanswered(), nil
+	}
+}
+
+// patience is how long anyone waits for the controller.
+const patience = 3 * time.Second
+
+func (q Queue) unanswered() Queue {
+	q.AskedAt, q.Failure = time.Now(), fmt.Sprint("squeue has not answered within ", patience)
+	return q
+}
+
+func refreshQueue(r store.Reader, cluster store.SlurmCluster, name string, urgent bool) (q Queue, err error) {
+	lock, path := flock.New(r.Home.Lock(name)), filepath.Join(r.Home.Slurm(), name)
 	if err := lock.Lock(); err != nil {
 		return q, err
 	}
 	defer lock.Close()
-	if q = (Queue{}); files.LoadJSON(path, &q) == nil && !q.isDue(urgent) {
+	if files.LoadJSON(path, &q) == nil && !q.isDue(urgent) {
 		return q, nil
 	}
 	// The jobs are listed first, so that none is missing from the answer for being newer than it.
@@ -93,7 +117,16 @@ func ReadQueue(r store.Reader, cluster store.SlurmCluster, urgent bool) (q Queue
 	if err != nil {
 		return q, err
 	}
+	// This process may end before the answer, and the next must not add its query to those of a busy controller.
+	before, noted := q, make(chan struct{})
+	late := time.AfterFunc(patience, func() {
+		defer close(noted)
+		_ = files.SaveJSON(path, before.unanswered()) // as below
+	})
 	states, err := queryStates(cluster, slices.DeleteFunc(jobs, func(job store.Job) bool { return job.Slurm.Cluster != cluster }))
+	if !late.Stop() {
+		<-noted
+	}
 	if q.AskedAt, q.Failure = time.Now(), ""; err != nil {
 		q.Failure = err.Error()
 	} else if !maps.Equal(states, q.States) {
@@ -106,66 +139,86 @@ func ReadQueue(r store.Reader, cluster store.SlurmCluster, urgent bool) (q Queue
 // queryStates asks the controller once, and the accounting once if the controller has forgotten some of the jobs.
 func queryStates(cluster store.SlurmCluster, jobs []store.Job) (map[string]State, error) {
 	answer, err := ask(cluster, "squeue", "--noheader", "--all", "--states=all", "--user="+strconv.Itoa(os.Getuid()),
-		"--Format=JobID:32,State:32,RestartCnt:16,Name:256,Reason:256")
+		fmt.Sprintf("--Format=JobID:%d,State:%[1]d,RestartCnt:%[1]d,Reason:%[2]d,Name:%[2]d,Command:1024", narrowColumn, wideColumn))
 	if err != nil {
 		return nil, err
 	}
 	listed, states := parseQueue(answer), map[string]State{}
-	var missing []string
+	var missing []store.Job
+	var numbers []string
 	for _, job := range jobs {
-		if _, found := listed[queueKey(job)]; !found {
-			missing = append(missing, job.Slurm.ID)
+		// After a cluster's reset, another job may have the number. Anyone may rename a job, and a site's wrapper may
+		// replace its script, so either one will do.
+		if row, found := listed[job.Slurm.ID]; found && (row.name == jobName(job.ID) || strings.Contains(row.script, job.Slurm.Handover)) {
+			states[queueKey(job)] = row.State
+		} else {
+			missing, numbers = append(missing, job), append(numbers, job.Slurm.ID)
 		}
 	}
-	if len(missing) > 0 {
-		// This fails on a cluster with no accounting, where the journal has to do.
-		answer, _ := ask(cluster, "sacct", "--noheader", "--allocations", "--parsable2", "--format=JobIDRaw,JobName,State", "--jobs="+strings.Join(missing, ","))
-		past := parseAccounting(answer)
-		maps.Copy(past, listed)
-		listed = past
+	if len(missing) == 0 {
+		return states, nil
 	}
-	for _, job := range jobs {
-		state, found := listed[queueKey(job)]
-		if !found {
-			state.Name = forgotten
-		}
-		states[queueKey(job)] = state
+	// This fails on a cluster with no accounting, where the journal has to do.
+	answer, _ = ask(cluster, "sacct", "--noheader", "--allocations", "--parsable2", "--format=JobIDRaw,JobName,State", "--jobs="+strings.Join(numbers, ","))
+	past := parseAccounting(answer)
+	for _, job := range missing {
+		states[queueKey(job)] = State{Name: cmp.Or(past[queueKey(job)], forgotten)}
 	}
 	return states, nil
 }
 
-func parseQueue(answer string) map[string]State {
-	states := map[string]State{}
+// squeue's answer is read by its columns, since a name or a reason may hold any character.
+const narrowColumn, wideColumn = 32, 256
+
+type queueRow struct {
+	State
+	name, script string
+}
+
+// parseQueue returns the rows by their jobs' numbers.
+func parseQueue(answer string) map[string]queueRow {
+	rows := map[string]queueRow{}
 	for line := range strings.Lines(answer) {
-		if fields := strings.Fields(line); len(fields) >= 4 {
-			restarts, _ := strconv.Atoi(fields[2]) // what is no number counts as none
-			states[fields[0]+" "+fields[3]] = State{fields[1], strings.Join(fields[4:], " "), restarts}
+		next := func(width int) (column string) {
+			width = min(width, len(line))
+			column, line = line[:width], line[width:]
+			return strings.TrimSpace(column)
 		}
+		id, state := next(narrowColumn), next(narrowColumn)
+		restarts, _ := strconv.Atoi(next(narrowColumn)) // what is no number counts as none
+		rows[id] = queueRow{State{state, next(wideColumn), restarts}, next(wideColumn), line}
 	}
-	return states
+	return rows
 }
 
 // parseAccounting keeps only ends. Accounting may show a job as running for ever, where the controller lost it.
-func parseAccounting(answer string) map[string]State {
-	states := map[string]State{}
+func parseAccounting(answer string) map[string]string {
+	states := map[string]string{}
 	for line := range strings.Lines(answer) {
 		// A state may go on, as in "CANCELLED by 1000".
 		if fields := strings.Fields(strings.ReplaceAll(line, "|", " ")); len(fields) >= 3 && (State{Name: fields[2]}).Over() {
-			states[fields[0]+" "+fields[1]] = State{Name: fields[2]}
+			states[fields[0]+" "+fields[1]] = fields[2]
 		}
 	}
 	return states
 }
 
-// Cancel takes the jobs out of Slurm, with one command for each cluster.
-func Cancel(jobs ...store.Slurm) (failures error) {
+// Cancel takes the jobs out of Slurm, with one command for each cluster. One that the controller is slow to
+// answer goes on alone. A job that stays in Slurm for all that has been told not to train.
+func Cancel(jobs ...store.Slurm) {
 	ids := map[store.SlurmCluster][]string{}
 	for _, job := range jobs {
 		ids[job.Cluster] = append(ids[job.Cluster], job.ID)
 	}
 	for cluster := range ids {
-		_, err := ask(cluster, "scancel", append([]string{"--quiet"}, ids[cluster]...)...)
-		failures = errors.Join(failures, err)
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			_, _ = ask(cluster, "scancel", append([]string{"--quiet"}, ids[cluster]...)...)
+		}()
+		select {
+		case <-done:
+		case <-time.After(patience):
+		}
 	}
-	return failures
 }

@@ -105,7 +105,7 @@ func TestHowARunEnded(t *testing.T) {
 }
 
 func slurmJob(name, id string) store.Job {
-	return store.Job{ID: spec.ID{Namespace: spec.DefaultNamespace, Name: name}, Detail: store.Detail{Slurm: &store.Slurm{ID: id}}}
+	return store.Job{ID: spec.ID{Namespace: spec.DefaultNamespace, Name: name}, Detail: store.Detail{Slurm: &store.Slurm{ID: id, Handover: "ATTEMPT" + id}}}
 }
 
 // The answers have the form that Slurm 22.05 gives.
@@ -123,7 +123,7 @@ func TestAccountingTellsOfJobsThatTheControllerHasForgotten(t *testing.T) {
 		}
 		return names
 	}
-	answers("squeue", `printf '1   PENDING   0   a   ReqNodeNotAvail, UnavailableNodes:n2\n4   RUNNING   0   another   None\n'`)
+	answers("squeue", `printf '%-32s%-32s%-32s%-256s%-256s%s\n' 1 PENDING 0 'ReqNodeNotAvail, UnavailableNodes:n2' a /site/wrapper 4 RUNNING 0 None another /run.sh`)
 	answers("sacct", `printf '2|b|CANCELLED by 0\n3|c|RUNNING\n'`)
 	assert.Equal(t, []string{"PENDING", "CANCELLED", forgotten, forgotten}, names())
 	answers("sacct", "echo Slurm accounting storage is disabled >&2; exit 1")
@@ -132,6 +132,35 @@ func TestAccountingTellsOfJobsThatTheControllerHasForgotten(t *testing.T) {
 	answers("squeue", "echo slurm_load_jobs error: Unable to contact slurm controller >&2; exit 1")
 	_, err := queryStates(store.SlurmCluster{Bin: bin}, jobs)
 	assert.ErrorContains(t, err, "Unable to contact")
+}
+
+func TestASilentControllerHoldsNobodyUpAndIsAskedOnce(t *testing.T) {
+	bin := t.TempDir()
+	require.NoError(t, os.WriteFile(bin+"/squeue", []byte("#!/bin/sh\necho asked >> $0.calls\nuntil [ -e $0.gate ]; do sleep 0.05; done\n"), 0o755))
+	home, err := store.Open(store.Home(t.TempDir()))
+	require.NoError(t, err)
+	defer home.Close()
+	failure := func() string {
+		queue, err := ReadQueue(home.Reader, store.SlurmCluster{Bin: bin}, true)
+		assert.NoError(t, err)
+		return queue.Failure
+	}
+	assert.Contains(t, failure(), "has not answered")
+	assert.Contains(t, failure(), "has not answered")
+	calls, _ := os.ReadFile(bin + "/squeue.calls")
+	assert.Equal(t, "asked\n", string(calls))
+	require.NoError(t, os.WriteFile(bin+"/squeue.gate", nil, 0o600))
+	assert.Eventually(t, func() bool { return failure() == "" }, 10*time.Second, 20*time.Millisecond)
+}
+
+func TestOnlyAJobThatNobodyCancelledIsSubmittedAgain(t *testing.T) {
+	for _, state := range []string{"PREEMPTED", "TIMEOUT", "NODE_FAIL"} {
+		assert.True(t, LeftUnrequeued(State{Name: state}, Run{}), state)
+	}
+	assert.True(t, LeftUnrequeued(State{Name: "FAILED"}, Run{RequeueRefused: true}))
+	assert.False(t, LeftUnrequeued(State{Name: "CANCELLED"}, Run{RequeueRefused: true}))
+	assert.False(t, LeftUnrequeued(State{Name: forgotten}, Run{}))
+	assert.False(t, LeftUnrequeued(State{Name: "NODE_FAIL"}, Run{Final: true}))
 }
 
 func TestAJournalOutlastsALineThatWasCutShort(t *testing.T) {

@@ -112,7 +112,7 @@ func (n *nodes) direct(output io.Reader) {
 	}()
 	job, timeUp, poll := n.config.Job, n.watchTime(), time.NewTicker(time.Second)
 	defer poll.Stop()
-	var obeyed store.Time = -1
+	obeyed, looks := store.Time(-1), 0
 	for {
 		select {
 		case node, open := <-reported:
@@ -125,6 +125,12 @@ func (n *nodes) direct(output io.Reader) {
 		case why := <-timeUp:
 			n.stop(Ending{store.Failed, store.ReasonDeadline, why}, job.Grace)
 		case <-poll.C:
+			// A signal for the batch script alone, as from scancel --batch, has not reached the nodes by the second look.
+			if len(n.terminated) > 0 && !n.signalled {
+				if looks++; looks == 2 {
+					n.stop(stopped, job.Grace)
+				}
+			}
 			request, asked := n.StopAsked()
 			// Slurm starts a job again when it has lost touch with its node, where this run may still live.
 			if runs, _ := n.Runs(); (asked || len(runs) > n.run.Index+1) && request.At != obeyed {
@@ -179,9 +185,14 @@ func (n *nodes) settle() {
 	}
 	n.react()
 	for _, report := range n.reports {
-		if !report.Done || report.Ending.Status != store.Complete {
+		if !report.Done {
 			n.end(Ending{store.Failed, store.ReasonSupervisorLost,
 				fmt.Sprintf("Handcar's own process on a node was killed or could not start; see %s", Log(n.dir))})
+		}
+	}
+	for _, report := range n.reports {
+		if report.Done && report.Ending.Status != store.Complete {
+			n.end(*report.Ending)
 		}
 	}
 	n.end(Ending{store.Complete, store.ReasonCompleted, "every step exited with code 0"})

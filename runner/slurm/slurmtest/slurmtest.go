@@ -1,7 +1,7 @@
 // Package slurmtest runs a real Slurm on loopback: a controller and two nodes, n1 and n2, with no accounting.
 //
 // Each node claims 16 CPUs, 8000 MB and two GPUs, for which /dev/null and /dev/zero stand in. Jobs in the partition urgent preempt
-// those in main.
+// those in main, which are warned and requeued, and those in scavenger, which are cancelled.
 package slurmtest
 
 import (
@@ -13,7 +13,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -53,17 +52,24 @@ NodeName=DEFAULT CPUs=16 RealMemory=8000 Gres=gpu:2
 NodeName=n1 NodeHostname={host} NodeAddr=localhost Port={port1}
 NodeName=n2 NodeHostname={host} NodeAddr=localhost Port={port2}
 PartitionName=main Nodes=ALL Default=YES GraceTime=60
+PartitionName=scavenger Nodes=ALL PreemptMode=CANCEL
 PartitionName=urgent Nodes=ALL PriorityTier=2
 `
+
+// T is a test, or a benchmark's stand-in for one.
+type T interface {
+	require.TestingT
+	Cleanup(func())
+}
 
 // Cluster is a running Slurm. Every program that is to reach it needs Conf as its SLURM_CONF.
 type Cluster struct {
 	Conf string
-	t    *testing.T
+	t    T
 }
 
 // Start returns once both nodes have registered. The cluster ends with the test. More lines of slurm.conf may be given.
-func Start(t *testing.T, more ...string) *Cluster {
+func Start(t T, more ...string) *Cluster {
 	// The test's own folder would make the paths of the nodes' sockets too long.
 	dir, err := os.MkdirTemp("", "slurm")
 	require.NoError(t, err)
@@ -126,7 +132,6 @@ func (c *Cluster) command(args ...string) *exec.Cmd {
 
 // Run requires one of Slurm's programs to succeed, and returns the words of its output.
 func (c *Cluster) Run(args ...string) string {
-	c.t.Helper()
 	output, err := c.command(args...).CombinedOutput()
 	require.NoError(c.t, err, "%q: %s", args, output)
 	return strings.Join(strings.Fields(string(output)), " ")
@@ -134,7 +139,6 @@ func (c *Cluster) Run(args ...string) string {
 
 // Await runs a program until those are the words of its output.
 func (c *Cluster) Await(words string, args ...string) {
-	c.t.Helper()
 	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(200 * time.Millisecond) {
 		output, err := c.command(args...).Output()
 		if err == nil && strings.Join(strings.Fields(string(output)), " ") == words {
@@ -146,13 +150,11 @@ func (c *Cluster) Await(words string, args ...string) {
 
 // Field returns one of squeue's --Format fields of a job, whether or not it has ended.
 func (c *Cluster) Field(id, name string) string {
-	c.t.Helper()
 	return c.Run(fieldQuery(id, name)...)
 }
 
 // AwaitState waits until the job has this state.
 func (c *Cluster) AwaitState(id, state string) {
-	c.t.Helper()
 	c.Await(state, fieldQuery(id, "State")...)
 }
 
