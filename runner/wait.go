@@ -27,11 +27,16 @@ func Wait(ctx context.Context, r Records, ids []spec.ID, wanted ...store.Status)
 	jobs := make([]store.Job, len(ids))
 	reached := make([]bool, len(ids))
 	err := r.Watch(ctx, func() (bool, error) {
+		var places []int
+		var pending []spec.ID
 		for i, id := range ids {
-			if reached[i] {
-				continue
+			if !reached[i] {
+				places, pending = append(places, i), append(pending, id)
 			}
-			job, err := r.Job(ctx, id)
+		}
+		now, errs := Named(ctx, r, pending)
+		for k, i := range places {
+			job, err := now[k], errs[k]
 			if err != nil {
 				return false, err
 			}
@@ -43,7 +48,7 @@ func Wait(ctx context.Context, r Records, ids []spec.ID, wanted ...store.Status)
 			}
 			// The history was read later than the job, which may have got there in between.
 			if reached[i] && !slices.Contains(wanted, job.Status) {
-				if jobs[i], err = r.Job(ctx, id); err != nil {
+				if jobs[i], err = r.Job(ctx, ids[i]); err != nil {
 					return false, err
 				}
 			}

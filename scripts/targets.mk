@@ -43,7 +43,7 @@ chaos:
 
 # For some rows: make bench ROWS=warm,torch. QUICK=1 only tries them.
 bench: build
-	scripts/install-tools bench $(filter real-frameworks real-browser real-ssh,$(REAL_TOOLS))
+	scripts/install-tools bench $(filter real-frameworks real-browser real-ssh real-slurm,$(REAL_TOOLS))
 	go run ./scripts/bench -tools "$(HANDCAR_TOOLS)" -rows '$(ROWS)' $(if $(QUICK),-quick)
 
 # The epochs that each search needs on real models, in about 10 minutes. For one: make bench-search SEARCHFLAGS='-model boosting'

@@ -70,9 +70,10 @@ func runHalt(ctx context.Context, ios *streams, conn *connection, opts *haltOpti
 }
 
 func printStatuses(ctx context.Context, ios *streams, conn *connection, ids []spec.ID) error {
-	for _, id := range ids {
-		if job, err := conn.backend.Job(ctx, id); err == nil {
-			ios.printf("%s is %s\n", reference(id), job.Status)
+	jobs, errs := runner.Named(ctx, conn.backend, ids)
+	for i, id := range ids {
+		if err := errs[i]; err == nil {
+			ios.printf("%s is %s\n", reference(id), jobs[i].Status)
 		} else if !notFound(err) {
 			return err
 		}

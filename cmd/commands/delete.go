@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
+	"handcar/runner"
 	"handcar/spec"
 	"handcar/store"
 	"handcar/store/files"
@@ -107,24 +109,23 @@ func countOutputs(count int, bytes int64) string {
 	return english.Plural(count, "output", "") + when(count > 0, " of "+size(bytes))
 }
 
-func readJobs(ctx context.Context, conn *connection, ids []spec.ID) (jobs []store.Job, err error) {
-	jobs = make([]store.Job, len(ids))
-	for i, id := range ids {
-		if jobs[i], err = conn.backend.Job(ctx, id); err != nil {
-			return nil, err
-		}
-	}
-	return jobs, nil
+func readJobs(ctx context.Context, conn *connection, ids []spec.ID) ([]store.Job, error) {
+	jobs, errs := runner.Named(ctx, conn.backend, ids)
+	return jobs, cmp.Or(errs...)
 }
 
 // checkUnreplaced makes sure that no other job has taken a name while the question was open.
 func checkUnreplaced(ctx context.Context, conn *connection, shown []store.Job) error {
+	var ids []spec.ID
 	for _, job := range shown {
-		now, err := conn.backend.Job(ctx, job.ID)
-		if err != nil {
-			return err
-		}
-		if now.CreatedAt != job.CreatedAt {
+		ids = append(ids, job.ID)
+	}
+	now, err := readJobs(ctx, conn, ids)
+	if err != nil {
+		return err
+	}
+	for i, job := range shown {
+		if now[i].CreatedAt != job.CreatedAt {
 			return errors.New("another job has taken the name " + reference(job.ID) + " meanwhile, so nothing was removed")
 		}
 	}

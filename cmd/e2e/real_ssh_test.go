@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -116,7 +117,7 @@ func TestRealSSHSendsOnlyWhatTheHostLacksAndResumes(t *testing.T) {
 	l, weights := newLaptop(t), make([]byte, size)
 	_, _ = rand.Read(weights)
 	l.write("weights.bin", string(weights))
-	for i := range 300 {
+	for i := range 1000 {
 		l.write(fmt.Sprintf("src/m%d.py", i), "# "+strings.Repeat(rand.Text(), 100))
 	}
 	l.write("train.py", "import os\nprint(os.path.getsize('weights.bin'))\n")
@@ -126,9 +127,13 @@ func TestRealSSHSendsOnlyWhatTheHostLacksAndResumes(t *testing.T) {
 	assert.Contains(t, first.stderr, "lost the connection")
 	assert.Less(t, l.server.Received.Swap(0), int64(size*5/4))
 
-	l.write("train.py", "print('edited')\n")
-	assert.Contains(t, l.do(0, "run", "train.py").stdout, "edited")
-	assert.Less(t, l.server.Received.Load(), int64(100<<10))
+	l.write("train.py", "import os\nprint(len(os.listdir('src')), os.path.getmtime('src/m7.py'), open('src/m500.py').read())\n")
+	require.NoError(t, os.Chtimes(l.write("src/m7.py", "# touched"), time.Time{}, time.Unix(1e9, 0)))
+	require.NoError(t, os.Remove(l.write("src/m8.py", "")))
+	l.write("src/m500.py", "# edited")
+	l.do(0, "run", "-d", "--name", "edited", "train.py")
+	assert.Less(t, l.server.Received.Load(), int64(20<<10))
+	assert.Contains(t, l.do(0, "logs", "-f", "edited").stdout, "999 1000000000.0 # edited")
 }
 
 func TestRealSSHAttachedJobOutlastsItsConnection(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
 	"handcar/spec"
@@ -20,8 +21,9 @@ import (
 // Opener gives an output's bytes, wherever the job ran.
 type Opener func(File) (io.ReadCloser, error)
 
-// copiesAtOnce does not go by the processors, since a copy waits for a disk or for another machine.
-const copiesAtOnce = 16
+// The copies at once do not go by the processors, since each waits for a disk or for another machine. A small
+// file waits for little but its round trip.
+const copiesAtOnce, smallAtOnce, smallCopy = 16, 128, 64 << 10
 
 // errProtected is why a file that its owner has write-protected is not replaced. Root respects that too.
 var errProtected = errors.New("write-protected")
@@ -40,12 +42,17 @@ func (open Opener) CopyInto(found []File, dir string) error {
 func (open Opener) copyAll(found []File, destOf func(File) string) error {
 	isProtected := make([]bool, len(found))
 	group, failed := errgroup.WithContext(context.Background())
-	group.SetLimit(copiesAtOnce)
+	room := semaphore.NewWeighted(smallAtOnce)
 	for i, file := range found {
-		if file.Doubt != "" || failed.Err() != nil {
+		weight := int64(1)
+		if file.Size > smallCopy {
+			weight = smallAtOnce / copiesAtOnce
+		}
+		if file.Doubt != "" || room.Acquire(failed, weight) != nil {
 			continue
 		}
 		group.Go(func() error {
+			defer room.Release(weight)
 			err := open.copy(file, destOf(file))
 			if isProtected[i] = errors.Is(err, errProtected); isProtected[i] {
 				return nil

@@ -169,6 +169,9 @@ func (s *server) Offer(ctx context.Context, offered submission) (answer receipt,
 	if answer.Jobs, err = s.takenBefore(ctx, offered); err != nil || len(answer.Jobs) > 0 {
 		return answer, err
 	}
+	if s.home.Home.DiskFull() {
+		return answer, fmt.Errorf("the disk that holds %s on the host is full; free some room there, for example with `handcar gc`", s.home.Home)
+	}
 	if err := s.apply(ctx, offered.Guess); err != nil {
 		return answer, err
 	}

@@ -25,7 +25,7 @@ func allRows() []row {
 		{"warm", warmRow}, {"sdk", sdkRow}, {"cached", cachedRow}, {"cold", coldRow}, {"queue", queueRow},
 		{"imports", importsRow}, {"torch", torchRow}, {"first", firstRunRow}, {"gap", gapRow},
 		{"list", listRow}, {"scale", scaleRow}, {"fetch", fetchRow}, {"logs", logsRow}, {"metrics", metricsRow}, {"idle", idleRow}, {"page", pageRow}, {"compare", compareRow},
-		{"freeze", freezeRow}, {"data", dataRow}, {"reuse", reuseRow}, {"remote", remoteRow}, {"growth", growthRow},
+		{"freeze", freezeRow}, {"data", dataRow}, {"reuse", reuseRow}, {"remote", remoteRow}, {"faraway", farawayRow}, {"growth", growthRow},
 	}
 }
 

@@ -16,11 +16,7 @@ func remoteRow(b *bench) []comparison {
 		b.write(fmt.Sprintf("project/src/part%d/module%d.py", i%100, i), strings.Repeat(fmt.Sprintf("value = %d\n", i), 100))
 	}
 	b.commitProject()
-	laptop, workstation := b.newHome(), b.newHome()
-	server := must(sshtest.Start(b.path("ssh"), append(workstation.handcar().Env, "HOME="+b.mkdir("login"))))
-	b.onClose(server.Close)
-	server.Delay.Store(int64(15 * time.Millisecond))
-	b.setenv("PATH=" + server.Bin + ":" + b.peer("") + ":/usr/bin:/bin")
+	laptop, _ := b.newHome().startWorkstation()
 
 	edits := 0
 	afterAnEdit := func(submit trial) trial {
@@ -33,7 +29,7 @@ func remoteRow(b *bench) []comparison {
 	took := b.takeTurns(11, warmedUp(
 		afterAnEdit(func() time.Duration { return b.untilStamp(laptop.handcar("run", "--on", sshtest.Name, "train.py")) }),
 		afterAnEdit(func() time.Duration {
-			return b.untilStamp(b.command("sh", "-c", `rsync -a --exclude .venv --exclude .git ./ $0:project/ && ssh $0 'cd project && uv run train.py'`, sshtest.Name))
+			return b.untilStamp(laptop.command("sh", "-c", `rsync -a --exclude .venv --exclude .git ./ $0:project/ && ssh $0 'cd project && uv run train.py'`, sshtest.Name))
 		}),
 	)...)
 	work := fmt.Sprintf("An edited project of %d files on another machine, 30 ms away, to its first line", count)
