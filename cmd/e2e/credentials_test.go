@@ -160,6 +160,8 @@ func TestWhatAJobPrintsOfItsCredentialFilesIsNeverQuotedOrRecorded(t *testing.T)
 	assert.Contains(t, said, "refused"+strings.Repeat(" "+secret.Withheld, 5))
 	assert.Equal(t, strings.TrimSpace(strings.Repeat(" "+secret.Withheld, 5)), s.get("job").Hyperparameters["note"])
 	s.ok("resume", "job", "--", dotenv)
+	s.ok("note", "job", "tried "+login)
+	s.ok("label", "job", "with="+inData)
 	said += s.exits(1, "wait", "job").stderr + s.ok("get", "job") + s.ok("get", "job", "-o", "json") + s.ok("events", "job")
 	log, _ := os.ReadFile(filepath.Join(s.home, "handcar.db-wal")) // it goes with the last connection
 	assertHoldsNone(t, said+string(log)+s.read(s.home, "handcar.db"), dotenv, inData, login, shell, inCode)

@@ -3,19 +3,20 @@ package local
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 
+	"handcar/runner/scrub"
 	"handcar/spec"
-	"handcar/spec/secret"
 	"handcar/store"
 )
 
-// Annotate implements runner.Control. It withholds what looks like a credential, as a submit does.
+// Annotate implements runner.Control. It withholds the job's credentials, and what looks like one.
 func (r *Runner) Annotate(_ context.Context, id spec.ID, change store.Annotation) error {
-	var known secret.Set
-	known.AddEnviron(os.Environ())
-	labels := map[string]string{}
+	job, err := r.Store.Job(id)
+	if err != nil {
+		return err
+	}
+	known, labels := scrub.For(r.Store.Home, job), map[string]string{}
 	for key, value := range change.Labels {
 		if err := spec.CheckLabel(key, value); err != nil {
 			return err

@@ -98,6 +98,20 @@ func endsToken(rest []byte) bool {
 	return !isMagnitude(skipOne(rest, " "))
 }
 
+// isFirstPart reports whether a whole number goes on after a space, as in 1 234.5 or 1 min 30 s.
+func isFirstPart(number, rest []byte) bool {
+	if len(skip(skipOne(number, "+-"), isDigit)) > 0 || !bytes.HasPrefix(rest, []byte(" ")) {
+		return false
+	}
+	if digits := len(rest[1:]) - len(skip(rest[1:], isDigit)); digits > 0 {
+		return digits == len("000") && len(skipOne(number, "+-")) <= len("000")
+	}
+	word, after := cutWord(rest[1:])
+	return isOneOf(word, longTimeUnits) && startsWith(skipSpaces(skipOne(after, ",")), isDigit)
+}
+
+var longTimeUnits = []string{"d", "day", "days", "h", "hr", "hrs", "hour", "hours", "m", "min", "mins", "minute", "minutes"}
+
 // isMagnitude reports whether text begins with such as the M of 1.2M.
 func isMagnitude(text []byte) bool {
 	rest := skipOne(text, "kKMBGT")

@@ -119,7 +119,7 @@ func TestAValueThatWasCutOffIsInDoubtUntilAWholeOneComes(t *testing.T) {
 }
 
 func TestATokenThatOnlyBeginsWithANumberIsNotRead(t *testing.T) {
-	for _, token := range strings.Split("950K|1.2M|1.2 M params|9839/10000 (98%)|3 / 4|0.2 + 0.5 = 0.7|0,41|1,23,456|1.2.3|12:30|2027-01-02|1_000|0x1F|5ms|3×10^-4|1e|0.3.pt|1.2 million|2.5 x 10^-3|1\u202f234|tensor([1, 2])", "|") {
+	for _, token := range strings.Split("950K|1.2M|1.2 M params|9839/10000 (98%)|3 / 4|0.2 + 0.5 = 0.7|0,41|1,23,456|1.2.3|12:30|2027-01-02|1_000|0x1F|5ms|3×10^-4|1e|0.3.pt|1.2 million|2.5 x 10^-3|1\u202f234|tensor([1, 2])|1 234.5|12 345 678|1 min 30 s|2 hours, 5 minutes", "|") {
 		found, picker := scan("n", "n=7\nn="+token)
 		assert.Equal(t, "7", found["n"], token)
 		assert.Contains(t, picker.Findings()[0].Doubt, "is more than a number", token)

@@ -63,7 +63,7 @@ func sightings(l line, name string) iter.Seq[sighting] {
 				s.trouble = troubleCut
 			case !found:
 				continue
-			case !endsToken(s.rest) || isList && bytes.HasPrefix(s.rest, []byte(",")):
+			case !endsToken(s.rest) || isFirstPart(text[:len(text)-len(s.rest)], s.rest) || isList && bytes.HasPrefix(s.rest, []byte(",")):
 				s.trouble = troubleToken
 			}
 			if s.form, s.unit = formAt(l.text, start, name), unitAfter(s.value, s.rest); !yield(s) {

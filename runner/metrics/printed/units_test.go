@@ -11,7 +11,7 @@ func printedAs(values string) string { return "m: " + strings.ReplaceAll(values,
 
 func TestValuesInDifferentUnitsGiveNothingButPatternsThatChoose(t *testing.T) {
 	for _, values := range []string{
-		"9 MB|2 GB", "9 ms|2 s", "9 µs|2 ms", "9 MiB used|2 GiB free", "9 seconds|2 minutes", "9 s|2 min 30 s", "9 it/s|2 s/it",
+		"9 MB|2 GB", "9 ms|2 s", "9 µs|2 ms", "9 MiB used|2 GiB free", "9 seconds|2 minutes", "9 s|2 min", "9 it/s|2 s/it",
 		"9 GFLOP|2 TFLOP", "9 bytes, a=1|2 kB, a=2", "9 MB a: 1|2 GB b: 1", "9\u00a0MB|2\u00a0GB",
 	} {
 		found, picker := scan("m", printedAs(values))
@@ -29,7 +29,7 @@ func TestValuesInDifferentUnitsGiveNothingButPatternsThatChoose(t *testing.T) {
 
 func TestWordsThatCannotScaleAValueAreNoUnits(t *testing.T) {
 	for _, values := range []string{
-		"9 MB|2 MB", "9 acc: 1|2 lr=3", "9|2 (best)", "9|2 best", "9 improved|2 worse", "9 New best model|2 No gain",
+		"9 MB|2 MB", "9 min|2 min", "9 0.5|2 1000", "9 acc: 1|2 lr=3", "9|2 (best)", "9|2 best", "9 improved|2 worse", "9 New best model|2 No gain",
 		"9 val acc: 1|2 dev acc: 1", "9 s|2 s, done", "9 f1_a=1|2 f1_b=1",
 	} {
 		found, picker := scan("m", printedAs(values))
