@@ -261,3 +261,34 @@ print(client.wait_for_job_status(name).status, *client.get_job_logs(name), len(c
 	require.NoError(t, err)
 	assert.Contains(t, string(body), l.workstation.list()[0].Name)
 }
+
+func TestRealSSHRepeatedRunIsImportedAheadOnTheHost(t *testing.T) {
+	t.Parallel()
+	connection := 0
+	l := newLaptop(t, func(workstation *sandbox) { sandboxWithLibrary(workstation, "") })
+	l.write("requirements.txt", "lib\n")
+	login := l.read(l.outside("ssh/login"))
+	run := func() store.Job {
+		// The test's login drops the variables that sshd sets.
+		connection++
+		l.write(l.outside("ssh/login"), strings.Replace(login, "env -i", fmt.Sprint("env -i SSH_CONNECTION=", connection), 1))
+		l.write("train.py", fmt.Sprintf("import lib\nprint(%d)\n", connection))
+		assert.Equal(t, fmt.Sprint(connection), strings.TrimSpace(l.do(0, "run", "train.py").stdout))
+		return l.workstation.list()[0]
+	}
+	run()
+	_, declined := l.workstation.awaitStandby()
+	require.Empty(t, declined)
+	assert.NotEqual(t, store.ColdStart, run().Start.Kind)
+}
+
+func TestRealSSHReadsManyJobsInTheirOrder(t *testing.T) {
+	t.Parallel()
+	l := newLaptop(t)
+	l.do(0, "sweep", "--name", "grid", "--param", "x=1..6", "--minimize", "loss", "--", "echo", "loss={x}")
+	l.server.Delay.Store(int64(2 * time.Millisecond))
+	names := strings.Fields("grid-4 grid-1 grid-6 grid-2 grid-5 grid-3")
+	assert.Equal(t, strings.Join(names, " is Complete\n")+" is Complete\n", l.do(0, "stop", names...).stdout)
+	l.do(0, "wait", names...)
+	assert.Contains(t, l.do(3, "wait", append(names, "absent", "missing")...).stderr, `"absent"`)
+}
