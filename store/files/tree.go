@@ -199,9 +199,9 @@ func (s *Store) Tree(c Content) (Tree, error) {
 	return tree, nil
 }
 
-// decodeTree reads what Encode wrote, a member at a time, so that a list of empty ones fails before it fills the memory.
+// decodeTree reads a member at a time, so that a list of empty ones fails before it fills the memory.
 func decodeTree(data []byte) (Tree, error) {
-	rest, opens := bytes.CutPrefix(data, []byte("["))
+	rest, opens := bytes.CutPrefix(bytes.TrimSpace(data), []byte("["))
 	rest, closes := bytes.CutSuffix(rest, []byte("]"))
 	if !opens || !closes {
 		return nil, errors.New("it is not a JSON array")
@@ -209,14 +209,9 @@ func decodeTree(data []byte) (Tree, error) {
 	// A stored file's entry takes over a hundred bytes.
 	tree := make(Tree, 0, len(data)/100)
 	var member listed
-	for len(rest) > 0 {
-		text := rest
-		// No string can hold this, since it would have its quotes escaped.
-		if end := bytes.Index(rest, []byte(`,{"path":`)); end >= 0 {
-			text, rest = rest[:end], rest[end+1:]
-		} else {
-			rest = nil
-		}
+	for more := len(bytes.TrimSpace(rest)) > 0; more; {
+		var text []byte
+		text, rest, more = cutElement(rest)
 		member = listed{}
 		if err := quickjson.Unmarshal(text, &member); err != nil {
 			return nil, err
@@ -230,6 +225,27 @@ func decodeTree(data []byte) (Tree, error) {
 		tree = append(tree, member.File)
 	}
 	return tree, nil
+}
+
+// cutElement cuts the inside of a JSON array at its first comma. The quick decoder cannot stream an array.
+func cutElement(text []byte) (first, rest []byte, more bool) {
+	depth, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '"':
+			quoted = !quoted
+		case c == '\\':
+			i++
+		case quoted:
+		case c == '{' || c == '[':
+			depth++
+		case c == '}' || c == ']':
+			depth--
+		case c == ',' && depth == 0:
+			return text[:i], text[i+1:], true
+		}
+	}
+	return text, nil, false
 }
 
 // HasTree reports whether a list and all of its files are stored.

@@ -115,6 +115,21 @@ func TestTreesHoldLinksFoldersAndNamesThatAreNotUTF8(t *testing.T) {
 	assert.Equal(t, tree, back)
 }
 
+func TestAListIsReadWhateverItsNamesAndSpacing(t *testing.T) {
+	store := files.At(t.TempDir())
+	rapid.Check(t, func(r *rapid.T) {
+		tree := files.Tree{}
+		for i, text := range rapid.SliceOf(rapid.StringMatching(`[][{}",:\\ é]+`)).Draw(r, "names") {
+			tree = append(tree, files.File{Path: fmt.Sprint(i, text), Symlink: text})
+		}
+		data, err := json.MarshalIndent(tree, "", " ")
+		require.NoError(r, err)
+		read, err := store.Tree(add(t, store, string(data)+"\n"))
+		require.NoError(r, err)
+		require.Equal(r, tree, read)
+	})
+}
+
 func TestATreeThatNoFolderCouldGiveIsRefused(t *testing.T) {
 	store, outside := files.At(t.TempDir()), t.TempDir()
 	x := add(t, store, "x")
