@@ -49,6 +49,8 @@ type Mark struct {
 	Rung  int
 	Value store.Value
 	Time  store.Time
+	// Leeway is how far behind a rival the trial may be, and still count as level with it.
+	Leeway float64
 }
 
 // end is the Rung of a complete trial's last mark, at which nobody is judged.
@@ -59,7 +61,15 @@ func (h Halving) Marks(curve []store.Point, complete bool) (marks []Mark) {
 	var latest store.Time
 	add := func(rung int, upTo []store.Point) {
 		latest = max(latest, upTo[len(upTo)-1].Time) // a clock may step back
-		marks = append(marks, Mark{rung, h.valueAt(upTo), latest})
+		mark := Mark{Rung: rung, Value: h.valueAt(upTo), Time: latest}
+		// Those that pass the first rung lie close together. A gap that is smaller than the trial's own last change may be
+		// noise, as under a learning rate that has yet to decay.
+		if len(marks) > 0 {
+			if change := mark.Value - h.valueAt(upTo[:len(upTo)-tenthOf(upTo)]); change.Finite() {
+				mark.Leeway = math.Abs(float64(change))
+			}
+		}
+		marks = append(marks, mark)
 	}
 	for rung := h.firstRung; rung > 0 && rung <= min(len(curve), h.lastRung); rung = max(rung+1, int(min(float64(rung)*h.factor, math.MaxInt32))) {
 		add(rung, curve[:rung])
@@ -70,6 +80,8 @@ func (h Halving) Marks(curve []store.Point, complete bool) (marks []Mark) {
 	return marks
 }
 
+func tenthOf(curve []store.Point) int { return max(1, len(curve)/10) }
+
 // valueAt takes the mean of the last tenth, since a value that is reported for each batch is mostly noise.
 func (h Halving) valueAt(curve []store.Point) (value store.Value) {
 	if h.objective.Use == spec.UseBest {
@@ -77,7 +89,7 @@ func (h Halving) valueAt(curve []store.Point) (value store.Value) {
 			return cmp.Compare(lossOf(h.objective, a.Value), lossOf(h.objective, b.Value))
 		}).Value
 	}
-	recent := curve[len(curve)-max(1, len(curve)/10):]
+	recent := curve[len(curve)-tenthOf(curve):]
 	for _, point := range recent {
 		value += point.Value / store.Value(len(recent))
 	}
@@ -129,7 +141,7 @@ func (h Halving) Defeats(marks map[int][]Mark) map[int]Defeat {
 		rivals[a.Rung] = append(rivals[a.Rung], a)
 		ahead := 0
 		for _, rival := range rivals[a.Rung] {
-			if rival.loss < a.loss && rival.course.latest == rival.course.lowest {
+			if rival.loss < a.loss-a.Leeway && rival.course.latest == rival.course.lowest {
 				ahead++
 			}
 		}

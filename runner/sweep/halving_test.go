@@ -81,6 +81,18 @@ func TestAFastStarterThatGetsWorseAgainKeepsNoSlowOneOut(t *testing.T) {
 	}
 }
 
+func TestAfterTheFirstRungAGapSmallerThanTheLastChangeIsATie(t *testing.T) {
+	rule := halving(spec.Minimize, 2, 9)
+	lostAt := func(values ...float64) int {
+		return rule.Defeats(map[int][]sweep.Mark{1: rule.Marks(curveOf(9, 8, 7, 6, 5, 5), false), 2: rule.Marks(curveOf(values...), false)})[2].Rung
+	}
+	assert.Equal(t, 2, lostAt(90, 9))
+	assert.Equal(t, 6, lostAt(9, 8, 7, 7, 6.5, 6))
+	assert.Equal(t, 6, lostAt(9, 8, 7, 7, math.Inf(1), 6))
+	assert.Zero(t, lostAt(9, 8, 8, 8, 7.5, 6))
+	assert.Zero(t, lostAt(9, 8, 7, 6, 4, 6))
+}
+
 func TestVerdictsDoNotDependOnHowFarALoserRan(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rule := halving(spec.Minimize, 0, 27)

@@ -23,7 +23,8 @@ def answer(question: dict[str, Any]) -> list[float]:
         seed=question["seed"],
         n_startup_trials=5,
         gamma=lambda _: min(math.ceil(halves / 20), 25),
-        multivariate=True,
+        # Modelled together, the parameters lead to a good region sooner, but then keep to one spot in it.
+        multivariate=len(results) < 25,
         constant_liar=True,  # keeps a new point away from those that are still running
     )
     study = optuna.create_study(sampler=sampler)
