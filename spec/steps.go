@@ -7,6 +7,9 @@ import (
 
 const nodePrefix = "node-"
 
+// SlurmLog is the log of what Slurm itself says of a job. It lies beside those of the steps.
+const SlurmLog = "slurm"
+
 // NodeStep names the step of a node.
 func NodeStep(node int) string { return nodePrefix + strconv.Itoa(node) }
 

@@ -2,6 +2,7 @@ package venv
 
 import (
 	_ "embed"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,7 +16,14 @@ import (
 //go:embed py/layers.py
 var layersSource string
 
-// layers is what py/layers.py adds to a Python's import path.
+// Hook is a Python module that is loaded only if the job imports one of some others. It has a function
+// find_and_amend(name, path, watcher, *Args), which returns that module's spec, or None to leave it as it is.
+type Hook struct {
+	Name, Source  string
+	Watches, Args []string
+}
+
+// layers is what py/layers.py adds to a Python's import system.
 type layers struct {
 	// paths are in import order. Each is a Python pair of a folder and whether it is a site-packages.
 	paths []string
@@ -23,6 +31,7 @@ type layers struct {
 	shared, base []string
 	// moved are Python pairs of an editable install's own folder and its copy.
 	moved []string
+	hooks []Hook
 }
 
 func layer(path string, isSite bool) string {
@@ -45,23 +54,28 @@ func (l *layers) addBase(base *Base) {
 
 // startLine returns a line of Python that adds the layers.
 func (c *Cache) startLine(l layers) ([]byte, error) {
-	// All jobs import one copy, since compiling it anew would add a fifth to Python's start.
-	module := filepath.Join(c.tools, "layers", files.Digest(layersSource))
-	err := makeOnce(module, func(temp string) error {
-		return os.WriteFile(filepath.Join(temp, "_handcar.py"), []byte(layersSource), 0o444)
+	sources, hooks := map[string]string{"_handcar.py": layersSource}, ""
+	for _, hook := range l.hooks {
+		sources[hook.Name+".py"] = hook.Source
+		hooks += fmt.Sprintf("(%+q, %+q, (%s)),", hook.Name, strings.Join(hook.Watches, " "), pythonItems(hook.Args))
+	}
+	// All jobs import one copy, since compiling it anew would add a fifth to Python's start. By the
+	// folder's name, the modules count as installed ones.
+	folder := filepath.Join(c.tools, "layers", files.Digest(sources), "site-packages")
+	err := makeOnce(folder, func(temp string) (err error) {
+		for name, source := range sources {
+			err = errors.Join(err, os.WriteFile(filepath.Join(temp, name), []byte(source), 0o444))
+		}
+		return err
 	})
-	return fmt.Appendf(nil, "import sys; sys.path.insert(0, %+q); import _handcar; del sys.path[0]; _handcar.start([%s], (%s), (%s), %+q, [%s])\n",
-		module, strings.Join(l.paths, ", "), pythonItems(l.shared), pythonItems(l.base), filepath.Join(c.tools, bytecodeDir), strings.Join(l.moved, ", ")), err
+	return fmt.Appendf(nil, "import sys; sys.path.insert(0, %+q); import _handcar; del sys.path[0]; _handcar.start([%s], (%s), (%s), %+q, [%s], [%s])\n",
+		folder, strings.Join(l.paths, ", "), pythonItems(l.shared), pythonItems(l.base), filepath.Join(c.tools, bytecodeDir), strings.Join(l.moved, ", "), hooks), err
 }
 
 // addLayers sets the import order: the overlay, the shared packages, the project's, the base's, pip.
-func (c *Cache) addLayers(env Env, python Interpreter, dir, code string) error {
+func (c *Cache) addLayers(env Env, python Interpreter, dir, code string, hooks []Hook) error {
 	site := filepath.Join(dir, python.Site)
-	pathFile := filepath.Join(site, "_handcar.pth")
-	if env.Dir == "" && python.Base == nil && len(env.Record.Local) == 0 {
-		return os.WriteFile(pathFile, []byte(python.Pip+"\n"), 0o644)
-	}
-	var l layers
+	l := layers{hooks: hooks}
 	sharedSite := filepath.Join(env.prefix(), python.Site)
 	if env.Dir != "" {
 		l.addShared(sharedSite)
@@ -95,7 +109,7 @@ func (c *Cache) addLayers(env Env, python Interpreter, dir, code string) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(pathFile, line, 0o644)
+	return os.WriteFile(filepath.Join(site, "_handcar.pth"), line, 0o644)
 }
 
 func pythonItems(texts []string) (items string) {

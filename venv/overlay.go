@@ -34,7 +34,7 @@ type Overlay struct {
 
 // Overlay makes the job's virtualenv at dir, with the project's packages imported from code.
 // Called again, it renews the wiring and keeps what the job installed.
-func (c *Cache) Overlay(env Env, plan Plan, dir, code string) (Overlay, error) {
+func (c *Cache) Overlay(env Env, plan Plan, dir, code string, hooks ...Hook) (Overlay, error) {
 	python := env.python(plan)
 	overlay := Overlay{Dir: dir, Path: []string{filepath.Join(dir, "bin")}, Site: filepath.Join(dir, python.Site)}
 	// `uv run` would otherwise make an environment of its own, with other packages than the record shows.
@@ -60,7 +60,7 @@ func (c *Cache) Overlay(env Env, plan Plan, dir, code string) (Overlay, error) {
 		overlay.Generated, err = c.placeBuilds(env, dir, code, code == plan.Root)
 	}
 	if err == nil {
-		err = errors.Join(c.addLayers(env, python, dir, code), addCommands(env, python, dir))
+		err = errors.Join(c.addLayers(env, python, dir, code, hooks), addCommands(env, python, dir))
 	}
 	if err != nil {
 		return overlay, fmt.Errorf("making the job's virtualenv: %w", err)

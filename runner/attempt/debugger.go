@@ -2,14 +2,13 @@ package attempt
 
 import (
 	_ "embed"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
 	"handcar/store"
+	"handcar/venv"
 )
 
 // A Python debugger holds a read lock on debuggerLock while it is at its prompt. The supervisor takes
@@ -20,25 +19,14 @@ const debuggerLock = "debugger"
 //go:embed py/debugger.py
 var debuggerSource string
 
-// debuggerHook runs at every start of the job's Python, and loads py/debugger.py only with pdb.
-const debuggerHook = `import sys; sys.meta_path.insert(0, type("HandcarDebugger", (), {"find_spec": lambda self, name, path=None, target=None: ` +
-	`__import__("_handcar_debugger") and None if name == "pdb" else None})())` + "\n"
-
-// watchDebuggers makes the job's Python announce each debugger's prompt.
-func (a *Attempt) watchDebuggers() (err error) {
-	if a.console.debuggerLock, err = os.OpenFile(a.dir.Private(debuggerLock), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600); err != nil {
-		return err
-	}
-	return a.installDebuggerHook()
+// debuggerHook makes the job's Python announce each debugger's prompt, once there is a lock to take.
+func debuggerHook(dir store.JobDir) venv.Hook {
+	return venv.Hook{Name: "_handcar_debugger", Source: debuggerSource, Watches: []string{"pdb"}, Args: []string{dir.Private(debuggerLock), dir.Private(wakePipe)}}
 }
 
-func (a *Attempt) installDebuggerHook() error {
-	lock, site := a.dir.Private(debuggerLock), a.overlay.Site
-	module := fmt.Appendf(nil, "%s\n\nwatch(%+q, %+q)\n", debuggerSource, lock, a.dir.Private(wakePipe))
-	return errors.Join(
-		os.WriteFile(filepath.Join(site, "_handcar_debugger.py"), module, 0o644),
-		os.WriteFile(filepath.Join(site, "_handcar_debugger.pth"), []byte(debuggerHook), 0o644),
-	)
+func (a *Attempt) watchDebuggers() (err error) {
+	a.console.debuggerLock, err = os.OpenFile(a.dir.Private(debuggerLock), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	return err
 }
 
 // InterruptDebugger types Ctrl-C at a debugger's prompt, and reports whether the job is at one.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"handcar/runner/metrics"
 	"handcar/spec"
 	"handcar/store"
 	"handcar/venv"
@@ -83,7 +84,7 @@ func (a *Attempt) useEnvironment(env venv.Env, plan venv.Plan, done func()) {
 }
 
 func (a *Attempt) makeOverlay(env venv.Env, plan venv.Plan) (venv.Overlay, error) {
-	overlay, err := a.environments().Overlay(env, plan, a.dir.Venv(), a.codeDir())
+	overlay, err := a.environments().Overlay(env, plan, a.dir.Venv(), a.codeDir(), metrics.ClientsHook, debuggerHook(a.dir))
 	if err == nil {
 		err = overlay.Activate(env, plan, a.config.Environ, a.config.Job.Env)
 	}

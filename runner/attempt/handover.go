@@ -85,8 +85,7 @@ func (a *Attempt) slurmPlan(handover slurm.Handover) (plan slurm.Plan, err error
 	if plan.Trained, err = a.hasTrained(); err != nil {
 		return plan, err
 	}
-	variable, err := metrics.AmendClients(a.overlay.Site, statusFile(a.dir))
-	plan.Site.Environ, plan.Site.Env = []string{"HANDCAR_HOME=" + a.store.Home.Root()}, append(plan.Site.Env, variable)
+	plan.Site.Environ, plan.Site.Env = []string{"HANDCAR_HOME=" + a.store.Home.Root()}, append(plan.Site.Env, metrics.ClientsVariable(statusFile(a.dir)))
 	for node := range a.config.Job.Nodes {
 		err = errors.Join(err, touch(a.dir.Log(spec.NodeStep(node))))
 	}

@@ -66,8 +66,7 @@ func metricsConfig(home store.Home, job store.Job) (config metrics.Config, err e
 
 // collectMetrics opens the ways for the job to report, and returns the variables that tell it of them.
 func (a *Attempt) collectMetrics() (env []string, err error) {
-	variable, err := metrics.AmendClients(a.overlay.Site, statusFile(a.dir))
-	if err = errors.Join(err, touch(a.dir.Metrics()), os.WriteFile(startFile(a.dir), fmt.Append(nil, a.job.Attempt, int64(store.Now())), 0o600)); err != nil {
+	if err = errors.Join(touch(a.dir.Metrics()), os.WriteFile(startFile(a.dir), fmt.Append(nil, a.job.Attempt, int64(store.Now())), 0o600)); err != nil {
 		return nil, err
 	}
 	config, err := a.collectorConfig()
@@ -87,7 +86,7 @@ func (a *Attempt) collectMetrics() (env []string, err error) {
 		}
 	})
 	env, err = a.serveStatus(a.metrics, a.dir.Private(statusToken))
-	return append(env, variable), err
+	return append(env, metrics.ClientsVariable(statusFile(a.dir))), err
 }
 
 // collectorConfig is that of the attempt's collector, once the start of training has been written down.

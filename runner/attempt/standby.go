@@ -108,14 +108,7 @@ func (b *Standby) Start(hideGPUs bool) (imported <-chan error, err error) {
 
 func (b *Standby) processes() ([]launch.Process, error) {
 	a := b.expected
-	variable, err := metrics.AmendClients(a.overlay.Site, statusFile(a.dir))
-	if err == nil && !b.launch.Piped {
-		err = a.installDebuggerHook()
-	}
-	if err != nil {
-		return nil, err
-	}
-	return a.trainer(a.config.Job, append(a.statusVariables(a.dir.Private(statusToken)), variable))
+	return a.trainer(a.config.Job, append(a.statusVariables(a.dir.Private(statusToken)), metrics.ClientsVariable(statusFile(a.dir))))
 }
 
 // HasEnded reports whether an interpreter that was ready has been killed.
@@ -157,13 +150,8 @@ func (a *Attempt) chooseStart(processes []launch.Process) {
 		return
 	}
 	now := standby.Launch{Processes: processes, Window: a.window(), Piped: a.hasPipedInput()}
-	var err error
-	if a.folder.HasMounts() {
-		err = errors.New("the job's inputs are mounted")
-	} else if !now.Piped {
-		err = a.installDebuggerHook()
-	}
-	if err == nil {
+	err := errors.New("the job's inputs are mounted")
+	if !a.folder.HasMounts() {
 		err = a.interpreters.Check(now)
 	}
 	if err != nil {

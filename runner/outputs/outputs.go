@@ -130,7 +130,7 @@ func inJobFolder(dir store.JobDir, code project.Snapshot) ([]File, error) {
 // isStepLog tells Handcar's logs from what a job has put beside them, by a path such as OUTPUT/../../logs.
 func isStepLog(dir store.JobDir, file string) bool {
 	step := strings.TrimSuffix(path.Base(file), ".log")
-	isStep := step == spec.StepVenv || step == spec.StepDataset || step == spec.StepModel || spec.IsNodeStep(step)
+	isStep := step == spec.StepVenv || step == spec.StepDataset || step == spec.StepModel || step == spec.SlurmLog || spec.IsNodeStep(step)
 	return isStep && dir.Log(step) == filepath.Join(string(dir), file)
 }
 

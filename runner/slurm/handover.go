@@ -75,7 +75,7 @@ func jobName(id spec.ID) string {
 }
 
 // Log holds what Slurm itself, and Handcar on the nodes, have to say.
-func Log(dir store.JobDir) string { return dir.Log("slurm") }
+func Log(dir store.JobDir) string { return dir.Log(spec.SlurmLog) }
 
 // Submit gives the job to Slurm, to start once the Slurm jobs in after have succeeded. It returns the options.
 func (h Handover) Submit(plan Plan, config prepare.RunConfig, after []string) (options []string, err error) {

@@ -1,9 +1,14 @@
-"""Loaded at start-up in a job's virtualenv: adds the shared packages and looks after their bytecode."""
+"""Loaded at start-up in a job's virtualenv: adds the shared packages, looks after their bytecode,
+and watches for the imports that have hooks."""
 
 import marshal
 import os
 import site
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 # The same objects as importlib's, which is not yet imported and would cost a millisecond.
 machinery = sys.modules["_frozen_importlib_external"]
@@ -93,12 +98,32 @@ def add_site(folder: str, moved: "list[tuple[str, str]]") -> None:
                         table.update({key: move(table[key]) for key in table})
 
 
+class HandcarWatcher:
+    """Finds each hook's module, and loads it once a module that it watches is imported. See Hook in layers.go."""
+
+    def __init__(self, hooks: "list[tuple[str, str, tuple[str, ...]]]") -> None:
+        self.hooks = {hook for hook, _, _ in hooks}
+        self.watched = {
+            name: (hook, args) for hook, names, args in hooks for name in names.split()
+        }
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> "Any":
+        if name in self.watched:
+            hook, args = self.watched[name]
+            return __import__(hook).find_and_amend(name, path, self, *args)
+        if name in self.hooks:
+            file = os.path.join(os.path.dirname(__file__), name + ".py")
+            return machinery.spec_from_file_location(name, file)
+        return None
+
+
 def start(
     paths: "list[tuple[str, bool]]",
     shared: "tuple[str, ...]",
     base: "tuple[str, ...]",
     mirror: str,
     moved: "list[tuple[str, str]]",
+    hooks: "list[tuple[str, str, tuple[str, ...]]]",
 ) -> None:
     # In a virtualenv, site reads each .pth file twice.
     global started
@@ -113,3 +138,5 @@ def start(
             site.addsitedir(path)
         else:
             sys.path.append(path)
+    if hooks:
+        sys.meta_path.insert(0, HandcarWatcher(hooks))

@@ -43,7 +43,8 @@ def _prompting(lock_path: str, wake_pipe: str) -> Iterator[None]:
             _at_prompt = outer
 
 
-def watch(lock_path: str, wake_pipe: str) -> None:
+@functools.lru_cache  # pdb may be sought more than once
+def _watch(lock_path: str, wake_pipe: str) -> None:
     """Wraps the prompt of pdb, and of each debugger that is built on it, such as ipdb."""
     construct: Callable[..., None] = bdb.Bdb.__init__
 
@@ -54,3 +55,7 @@ def watch(lock_path: str, wake_pipe: str) -> None:
             self.interaction = _prompting(lock_path, wake_pipe)(self.interaction)
 
     bdb.Bdb.__init__ = construct_watched  # type: ignore[method-assign]
+
+
+def find_and_amend(name: str, path: object, watcher: object, *files: str) -> None:
+    _watch(*files)

@@ -198,7 +198,7 @@ def find_and_amend(name: str, path: Any, watcher: object) -> ModuleSpec | None:
     """Find the module as Python would, and have it amended once it has run."""
     if not os.environ.get(FILE_VARIABLE):
         return None
-    # Python may read a .pth file twice, so there may be a second watcher.
+    # A job that an early release began has that release's watcher too.
     others = (f for f in sys.meta_path if type(f).__name__ != type(watcher).__name__)
     finders = (f for f in others if hasattr(f, "find_spec"))
     spec = next(filter(None, (f.find_spec(name, path) for f in finders)), None)
