@@ -49,7 +49,7 @@ func (c connector) Connect(context.Context) (driver.Conn, error) {
 	if c.path == c.home.Database() && c.home.databaseIsLost() {
 		return nil, errLost
 	}
-	address := url.URL{Scheme: "file", Path: c.path, RawQuery: "_busy_timeout=60000&_foreign_keys=1&_txlock=immediate&_stmt_cache_size=32"}
+	address := url.URL{Scheme: "file", Path: c.path, RawQuery: "_busy_timeout=60000&_foreign_keys=1&_txlock=immediate&_stmt_cache_size=32&_mutex=no"}
 	opened, err := c.Driver().Open(address.String())
 	if err != nil {
 		return nil, err

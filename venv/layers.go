@@ -54,14 +54,14 @@ func (l *layers) addBase(base *Base) {
 
 // startLine returns a line of Python that adds the layers.
 func (c *Cache) startLine(l layers) ([]byte, error) {
-	sources, hooks := map[string]string{"_handcar.py": layersSource}, ""
+	sources, all, hooks := map[string]string{"_handcar.py": layersSource}, []byte(layersSource), ""
 	for _, hook := range l.hooks {
-		sources[hook.Name+".py"] = hook.Source
+		sources[hook.Name+".py"], all = hook.Source, append(all, hook.Name+hook.Source...)
 		hooks += fmt.Sprintf("(%+q, %+q, (%s)),", hook.Name, strings.Join(hook.Watches, " "), pythonItems(hook.Args))
 	}
 	// All jobs import one copy, since compiling it anew would add a fifth to Python's start. By the
 	// folder's name, the modules count as installed ones.
-	folder := filepath.Join(c.tools, "layers", files.Digest(sources), "site-packages")
+	folder := filepath.Join(c.tools, "layers", files.ContentOf(all).SHA256[:24], "site-packages")
 	err := makeOnce(folder, func(temp string) (err error) {
 		for name, source := range sources {
 			err = errors.Join(err, os.WriteFile(filepath.Join(temp, name), []byte(source), 0o444))
