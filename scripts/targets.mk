@@ -46,7 +46,7 @@ bench: build
 	scripts/install-tools bench $(filter real-frameworks real-browser real-ssh real-slurm,$(REAL_TOOLS))
 	go run ./scripts/bench -tools "$(HANDCAR_TOOLS)" -rows '$(ROWS)' $(if $(QUICK),-quick)
 
-# The epochs that each search needs on real models, in about 10 minutes. For one: make bench-search SEARCHFLAGS='-model boosting'
+# The epochs that each search needs on real models, in about 20 minutes. For one: make bench-search SEARCHFLAGS='-model boosting'
 bench-search:
 	scripts/python-env "$(HANDCAR_TOOLS)/searchbench" scripts/searchbench/requirements.txt
 	go run ./scripts/searchbench -python "$(HANDCAR_TOOLS)/searchbench/bin/python" $(SEARCHFLAGS)

@@ -75,6 +75,7 @@ type Trial struct {
 	HasValue bool   `json:"-"`
 	Last     Value  `json:"-"`
 	Bounds   `json:"-"`
+	unit     string
 }
 
 // HasReported reports whether the trial has reported anything as the objective.
@@ -127,15 +128,24 @@ func (r Reader) SweepOf(job Job) (*Sweep, error) {
 
 // Trials returns the job that stands for each of the sweep's trials, by number.
 func (r Reader) Trials(sweep Sweep) ([]Trial, error) {
-	return collect(r, func(t *Trial) []any {
-		return []any{&t.Number, &t.Name, &t.Status, &t.StoppedEarly, asJSON{&t.Parameters}, asJSON{&t.Point}, &t.Doubt, &t.HasValue, &t.Last, &t.Lowest, &t.Highest}
+	trials, err := collect(r, func(t *Trial) []any {
+		return []any{&t.Number, &t.Name, &t.Status, &t.StoppedEarly, asJSON{&t.Parameters}, asJSON{&t.Point}, &t.Doubt, &t.unit, &t.HasValue, &t.Last, &t.Lowest, &t.Highest}
 	}, `
 		SELECT number, jobs.name, status, reason = ?3, parameters, point,
 			coalesce((SELECT value FROM json_each(detail, '$.metricDoubts') WHERE key = ?2), ''),
+			coalesce((SELECT value FROM json_each(detail, '$.metricUnits') WHERE key = ?2), ''),
 			metrics.name IS NOT NULL, last, lowest, highest
 		FROM (SELECT max(job_id) AS id, number, parameters, point FROM trials WHERE sweep_id = ?1 GROUP BY number)
 		JOIN jobs USING (id) LEFT JOIN metrics ON job_id = id AND metrics.name = ?2
 		ORDER BY number`, sweep.serial, sweep.Objective.Metric, ReasonStoppedEarly)
+	// 900 MB is not more than 1.2 GB.
+	first := slices.IndexFunc(trials, func(t Trial) bool { return t.unit != "" && t.Status == Complete })
+	for i, t := range trials {
+		if first >= 0 && t.Doubt == "" && t.unit != "" && t.unit != trials[first].unit {
+			trials[i].Doubt = fmt.Sprintf("%q was printed in %s, but by %s in %s; print it in one unit", sweep.Objective.Metric, t.unit, trials[first].Name, trials[first].unit)
+		}
+	}
+	return trials, err
 }
 
 // AddSweep records a sweep, whose name the caller has found free and whose trials it adds next.

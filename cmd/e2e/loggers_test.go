@@ -95,6 +95,14 @@ func TestOneTrialInDoubtLeavesASweepWithoutAWinner(t *testing.T) {
 	assert.Equal(t, "-:1 -:2", s.standings())
 }
 
+func TestTrialsThatPrintDifferentUnitsAreNotRanked(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	ran := s.exits(1, s.shellSweep("1,2", `test $1 = 1 && echo loss=900 MB || echo loss=1.2 GB`)...)
+	assert.Contains(t, ran.stdout, "print it in one unit")
+	assert.Equal(t, "-:1 -:2", s.standings())
+}
+
 func TestTheBestValueOfACrashedAttemptDoesNotWin(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)

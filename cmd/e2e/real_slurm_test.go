@@ -134,6 +134,7 @@ print("loss=" + str(int(e["JOB_COMPLETION_INDEX"]) + 1))
 	assert.NoFileExists(t, filepath.Join(filepath.Dir(job.OutputDir), "dataset", "big.bin"), "the job's copy of its input is removed")
 
 	l.do(0, "pull", "fit")
+	assert.NotContains(t, l.ok("outputs", "fit"), "slurm.log")
 	l.ok("cp", "fit", l.outside("fetched"))
 	assert.Equal(t, fmt.Sprint(2<<20), l.read(l.outside("fetched"), "size.txt"))
 }

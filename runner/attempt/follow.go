@@ -76,6 +76,10 @@ func (f *follower) follow() (Outcome, error) {
 		if ending != nil {
 			return f.finish(*ending), nil
 		}
+		// Only a wake reaches the inbox here. It may tell of a repair, which puts back an earlier state of the record.
+		for ; len(f.inbox) > 0; <-f.inbox {
+			f.dirty = true
+		}
 		f.save()
 	}
 }
