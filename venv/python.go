@@ -334,6 +334,10 @@ func makeOnce(dir string, fill func(temp string) error) error {
 	if err := fill(temp); err != nil {
 		return err
 	}
+	// The folder is trusted from now on, also after a power cut.
+	if err := files.SyncTree(temp); err != nil {
+		return err
+	}
 	if err := os.Rename(temp, dir); err != nil && !exists(dir) {
 		return err
 	}
