@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"handcar/runner/project"
+	"handcar/store"
 	"handcar/store/files"
 )
 
@@ -14,12 +15,16 @@ func (a *Attempt) copyForNextRun() {
 	if !a.config.Attached || a.config.Code.InPlace || a.config.Code.Files < files.LeastSpareFiles || a.folder.HasMounts() {
 		return
 	}
-	ended, done := make(chan struct{}), make(chan struct{})
+	ended, done, endedByItself := make(chan struct{}), make(chan struct{}), false
 	go func() {
 		defer close(done)
 		select {
 		case <-time.After(afterStart):
 		case <-ended:
+			// A script that fails at once is the likeliest to be run again. Whoever stops a job should not wait.
+			if !endedByItself {
+				return
+			}
 		}
 		part, err := project.Checkout(a.store.Files, a.config.Code, a.dir.Private(""), func(*project.Contents) error { return nil })
 		if part.Held != nil {
@@ -30,6 +35,7 @@ func (a *Attempt) copyForNextRun() {
 		}
 	}()
 	a.closers = append(a.closers, func() {
+		endedByItself = a.outcome.Status == store.Complete || a.outcome.Status == store.Failed
 		close(ended)
 		select {
 		case <-done:

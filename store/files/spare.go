@@ -19,7 +19,8 @@ import (
 // LeastSpareFiles is the count of small files from which a spare pays.
 const LeastSpareFiles = 500
 
-const mostSpareBytes = 64 << 20
+// These bound a spare, since a job that ends at once waits for it.
+const mostSpareFiles, mostSpareBytes = 10_000, 64 << 20
 
 // spareList says how a spare was left. It has the folders too, whose stamps move when a file is added.
 type spareList struct {
@@ -53,6 +54,7 @@ func (s *Store) MakeSpare(tree Tree) error {
 	if len(small) < LeastSpareFiles {
 		return nil
 	}
+	small = small[:min(len(small), mostSpareFiles)]
 	slot, err := s.lockSlot(spareSlot(tree))
 	if err != nil {
 		return err
