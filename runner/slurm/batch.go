@@ -123,7 +123,7 @@ func (b *batch) conclude() error {
 	if interrupted {
 		var why Ending
 		// When one node's process is killed, it is srun that signals the others.
-		if why, running = b.whyInterrupted(); !lost || !running || why.Reason != store.ReasonCancelled {
+		if why, running = b.whyInterrupted(lost); !lost || !running || why.Reason != store.ReasonCancelled {
 			ending, run.FailedStep = why, ""
 		}
 	}

@@ -89,7 +89,7 @@ func (h Handover) Submit(plan Plan, config prepare.RunConfig, after []string) (o
 	}
 	script := h.Path("batch.sh")
 	err = errors.Join(files.SaveJSON(h.Path(planFile), plan), os.WriteFile(script, []byte("#!/bin/sh\nexec \"$@\"\n"), 0o600))
-	for _, name := range []string{journalFile, stopFile, inputFile, inputEndFile, inputReadFile} {
+	for _, name := range []string{journalFile, stopFile, inputFile, inputEndFile, inputWrittenFile, inputReadFile} {
 		err = errors.Join(err, os.WriteFile(h.Path(name), nil, 0o600))
 	}
 	if err := errors.Join(err, files.SyncTree(string(h))); err != nil {

@@ -11,70 +11,79 @@ import (
 
 // A job's standard input reaches its first node through the Handover, since a pipe does not cross hosts.
 const (
+	// inputFile is a ring of inputRing bytes, since the input may have no end and no reader.
 	inputFile = "input"
-	// inputEndFile is empty until all of the input is there.
+	// These say how many bytes the submitter has given, and how many the trainer has taken.
+	inputWrittenFile, inputReadFile = "input-written", "input-read"
+	// inputEndFile is empty until all of the input has been given.
 	inputEndFile = "input-end"
-	// inputReadFile says how much of it the trainer has taken.
-	inputReadFile = "input-read"
 )
 
 const (
 	inputInterval = 100 * time.Millisecond
-	// inputAhead bounds the input that waits on disk, since it may have no end and no reader.
-	inputAhead = 16 << 20
+	inputRing     = 16 << 20
 )
 
 // PassInput is the login node's side. It returns when the input has ended.
 func (h Handover) PassInput(input io.Reader) error {
 	buffer := make([]byte, 1<<20)
-	for {
-		count, readErr := input.Read(buffer)
-		size, err := h.appendInput(buffer[:count])
+	for written := h.count(inputWrittenFile); ; {
+		for written+int64(len(buffer))-h.count(inputReadFile) > inputRing {
+			time.Sleep(inputInterval)
+		}
+		at := written % inputRing
+		size, readErr := input.Read(buffer[:min(int64(len(buffer)), inputRing-at)])
+		err := h.writeInput(buffer[:size], at)
+		if written += int64(size); err == nil {
+			err = h.setCount(inputWrittenFile, written)
+		}
 		if err != nil || readErr != nil {
 			return errors.Join(err, os.WriteFile(h.Path(inputEndFile), []byte{'\n'}, 0o600))
 		}
-		for size-h.inputRead() > inputAhead {
-			time.Sleep(inputInterval)
-		}
 	}
 }
 
-func (h Handover) appendInput(data []byte) (size int64, err error) {
-	file, err := os.OpenFile(h.Path(inputFile), os.O_WRONLY|os.O_APPEND, 0)
+// writeInput closes the file each time, which is what shows the bytes to another host.
+func (h Handover) writeInput(data []byte, at int64) error {
+	file, err := os.OpenFile(h.Path(inputFile), os.O_WRONLY, 0)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	if _, err = file.Write(data); err == nil {
-		size, err = file.Seek(0, io.SeekEnd)
-	}
-	return size, errors.Join(err, file.Close())
+	_, err = file.WriteAt(data, at)
+	return errors.Join(err, file.Close())
 }
 
-func (h Handover) inputRead() int64 {
-	text, _ := os.ReadFile(h.Path(inputReadFile)) // what cannot be read only delays the input
+// count is too low while it is being written, which only delays the input.
+func (h Handover) count(file string) int64 {
+	text, _ := os.ReadFile(h.Path(file))
 	count, _ := strconv.ParseInt(string(text), 10, 64)
 	return count
 }
 
+func (h Handover) setCount(file string, count int64) error {
+	return os.WriteFile(h.Path(file), fmt.Append(nil, count), 0o600)
+}
+
 // TakeInput is the node's side. It returns when the input has ended, or to takes no more.
 func (h Handover) TakeInput(to io.Writer) error {
-	for offset := int64(0); ; {
+	for read := int64(0); ; {
 		end, err := os.ReadFile(h.Path(inputEndFile))
-		if err != nil {
+		waiting, at := h.count(inputWrittenFile)-read, read%inputRing
+		if err != nil || waiting <= 0 && len(end) > 0 {
 			return err
+		}
+		if waiting <= 0 {
+			time.Sleep(inputInterval)
+			continue
 		}
 		file, err := os.Open(h.Path(inputFile))
 		if err != nil {
 			return err
 		}
-		count, err := io.Copy(to, io.NewSectionReader(file, offset, inputAhead/4))
-		switch offset, err = offset+count, errors.Join(err, file.Close()); {
-		case err != nil || count == 0 && len(end) > 0:
+		size, err := io.Copy(to, io.NewSectionReader(file, at, min(waiting, inputRing-at, inputRing/4)))
+		read += size
+		if err = errors.Join(err, file.Close(), h.setCount(inputReadFile, read)); err != nil {
 			return err
-		case count == 0:
-			time.Sleep(inputInterval)
-		default:
-			_ = os.WriteFile(h.Path(inputReadFile), fmt.Append(nil, offset), 0o600) // it is written again
 		}
 	}
 }

@@ -2,10 +2,12 @@ package slurm
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"handcar/spec"
 	"handcar/store"
 )
 
@@ -59,14 +61,14 @@ func parseTime(text string) (total time.Duration, isTime bool) {
 
 // whyInterrupted asks now, since the controller forgets a job minutes after its end. running says that Slurm
 // has so far only warned the job, and would not requeue one that ends by itself.
-func (b *batch) whyInterrupted() (why Ending, running bool) {
+func (b *batch) whyInterrupted(lost bool) (why Ending, running bool) {
 	answer, _ := ask(b.plan.Cluster, "squeue", "--noheader", "--states=all", "--jobs="+b.slurmID, "--Format=State:32,PreemptTime:32,Reason:64") // with none, the cause stays unknown
 	fields := append(strings.Fields(answer), "", "", "")
 	state, preemptedAt, reason := fields[0], fields[1], fields[2]
 	switch {
 	case strings.ContainsAny(preemptedAt, "0123456789"):
 		why = Ending{store.Failed, store.ReasonPreempted, "the job was preempted"}
-	case reason == "TimeLimit", state == "RUNNING" && passes(b.config.Job, "signal"):
+	case reason == "TimeLimit", state == "RUNNING" && !lost && slices.ContainsFunc(b.config.Job.Slurm, warnsByTerm):
 		why = Ending{store.Failed, store.ReasonDeadline, "the job reached Slurm's time limit"}
 	case reason == "NodeDown":
 		why = Ending{store.Failed, store.ReasonNodeFailure, "one of the job's nodes failed"}
@@ -74,4 +76,11 @@ func (b *batch) whyInterrupted() (why Ending, running bool) {
 		why = Ending{store.Stopped, store.ReasonCancelled, "Slurm told the job to end, as scancel does"}
 	}
 	return why, state == "RUNNING"
+}
+
+// warnsByTerm reports whether an option, as in signal=B:TERM@60, asks for SIGTERM ahead of the time limit.
+func warnsByTerm(option string) bool {
+	_, value, _ := strings.Cut(option, "=")
+	signal, _, _ := strings.Cut(value[strings.LastIndex(value, ":")+1:], "@")
+	return spec.SettingName(option) == "signal" && slices.Contains([]string{"TERM", "SIGTERM", "15"}, strings.ToUpper(signal))
 }

@@ -1,7 +1,10 @@
 package slurm
 
 import (
+	"bytes"
 	"fmt"
+	"io"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -171,4 +174,31 @@ func TestAJournalOutlastsALineThatWasCutShort(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, runs, 2)
 	assert.Equal(t, "n1n2", runs[0].Nodes+runs[1].Nodes)
+}
+
+func TestOnlyAnOptionThatAsksForTermMakesThatTheTimeLimit(t *testing.T) {
+	for option, warns := range map[string]bool{
+		"signal=TERM@60": true, "--signal=B:15": true, "signal=RB:sigterm@5": true, "signal=USR1@90": false, "signal=B:10@15": false, "comment=TERM": false,
+	} {
+		assert.Equal(t, warns, warnsByTerm(option), option)
+	}
+}
+
+func TestALongInputArrivesWholeAndTakesBoundedRoom(t *testing.T) {
+	h := Handover(t.TempDir())
+	for _, name := range []string{inputFile, inputEndFile} {
+		require.NoError(t, os.WriteFile(h.Path(name), nil, 0o600))
+	}
+	given := make([]byte, 2*inputRing+12345)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(given)
+	passed := make(chan error, 1)
+	// The first read is short, so that later ones straddle the ring's end.
+	go func() { passed <- h.PassInput(io.MultiReader(bytes.NewReader(given[:7]), bytes.NewReader(given[7:]))) }()
+	var taken bytes.Buffer
+	require.NoError(t, h.TakeInput(&taken))
+	require.NoError(t, <-passed)
+	assert.True(t, bytes.Equal(given, taken.Bytes()))
+	info, err := os.Stat(h.Path(inputFile))
+	require.NoError(t, err)
+	assert.EqualValues(t, inputRing, info.Size())
 }
