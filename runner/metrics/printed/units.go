@@ -27,7 +27,7 @@ func unitAfter(value float64, rest []byte) unit {
 		return unit{word: percent}
 	}
 	word, after := cutWord(text)
-	if _, _, isName := afterSeparator(skip(after, isInName)); len(word) == 0 || len(word) > longestUnit || isName || isOneOf(word, phases) {
+	if _, _, isName := afterSeparator(skip(after, isInName)); len(word) == 0 || len(word) > longestUnit || isName || isOneOf(word, phases) || isOneOf(word, linkWords) {
 		return unit{}
 	}
 	next, _ := cutWord(skipSpaces(after))
@@ -49,9 +49,20 @@ func cutWord(text []byte) (word, rest []byte) {
 // forRecord is the word, if it is likely enough to be a unit that other jobs' values must have it too.
 func (u unit) forRecord() string {
 	if u.word == percent || u.symbolic && (u.next == "" || len(u.word) <= 2 || unicode.IsUpper(rune(u.word[len(u.word)-1]))) {
-		return u.word
+		return singular(u.word)
 	}
 	return ""
+}
+
+// linkWords go on with a sentence, as in "0.41 at epoch 7". They are as short as a unit's symbol.
+var linkWords = []string{"at", "in", "on", "of", "to", "by", "is", "as", "or", "vs", "so", "for", "and", "the", "was"}
+
+// singular makes one unit of "1 second" and "2 seconds", and leaves such as ms and it/s alone.
+func singular(word string) string {
+	if len(word) > 3 && !strings.Contains(word, "/") {
+		return strings.TrimSuffix(word, "s")
+	}
+	return word
 }
 
 // clashes reports whether numbers with these two units may be on different scales.
@@ -60,7 +71,7 @@ func (u unit) clashes(other unit) bool {
 		_, size := utf8.DecodeRuneInString(word)
 		return word[size:]
 	}
-	a, b := u.word, other.word
+	a, b := singular(u.word), singular(other.word)
 	switch {
 	case a == b:
 		return false

@@ -29,7 +29,7 @@ func TestValuesInDifferentUnitsGiveNothingButPatternsThatChoose(t *testing.T) {
 
 func TestWordsThatCannotScaleAValueAreNoUnits(t *testing.T) {
 	for _, values := range []string{
-		"9 MB|2 MB", "9 min|2 min", "9 0.5|2 1000", "9 acc: 1|2 lr=3", "9|2 (best)", "9|2 best", "9 improved|2 worse", "9 New best model|2 No gain",
+		"9 MB|2 MB", "9 min|2 min", "9 seconds|2 second", "9 at epoch 1|2 at 3", "9 in 12s|2 on 3", "9 0.5|2 1000", "9 acc: 1|2 lr=3", "9|2 (best)", "9|2 best", "9 improved|2 worse", "9 New best model|2 No gain",
 		"9 val acc: 1|2 dev acc: 1", "9 s|2 s, done", "9 f1_a=1|2 f1_b=1",
 	} {
 		found, picker := scan("m", printedAs(values))
