@@ -1,12 +1,16 @@
 package layout
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"handcar/spec"
+	"handcar/store"
 	"handcar/store/files"
 )
 
@@ -73,6 +77,7 @@ func (f *Folder) replaceViewLinks() (err error) {
 	if len(views) == 0 {
 		return nil
 	}
+	var left []string
 	own := map[string]bool{f.dir.Private(""): true, f.dir.Venv(): true, viewsDir(f.dir): true}
 	walkExcept(string(f.dir), func(file string) bool { return own[f.path(file)] }, func(file string, info fs.FileInfo) {
 		if info.Mode()&fs.ModeSymlink == 0 {
@@ -94,15 +99,29 @@ func (f *Folder) replaceViewLinks() (err error) {
 			inView, inside := files.Within(view, filepath.Clean(target))
 			original := filepath.Join(folder, inView)
 			if _, statErr := os.Lstat(target); inside && statErr != nil && placed[link] != original {
-				temp := f.dir.Private("original")
-				_ = os.Remove(temp) // a kill may have left one
-				copyErr := files.CopyFile(original, temp, 0o644)
-				if copyErr == nil {
-					copyErr = os.Rename(temp, link)
+				if copyErr := f.copyOver(link, original); copyErr != nil {
+					err, left = cmp.Or(err, copyErr), append(left, file)
 				}
-				err = errors.Join(err, copyErr)
 			}
 		}
 	})
-	return err
+	if err != nil {
+		return fmt.Errorf("these are links to inputs over the budget, and now lead nowhere: %s: %w", spec.Some(left), err)
+	}
+	return nil
+}
+
+// copyOver leaves room for other jobs, since such files are large.
+func (f *Folder) copyOver(link, original string) error {
+	const leastRoom = 1 << 30
+	if info, err := os.Stat(original); err == nil && info.Size() > store.Home(f.dir).Free()-leastRoom {
+		return fmt.Errorf("the disk has no room for a copy of %s", original)
+	}
+	temp := f.dir.Private("original")
+	_ = os.Remove(temp) // a kill may have left one
+	defer os.Remove(temp)
+	if err := files.CopyFile(original, temp, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(temp, link)
 }
