@@ -50,7 +50,8 @@ func withDataset(h home, files int) []probe {
 		h.byJob("Next job", once, "run", "--dataset", data, "--", "true"),
 		h.byCommand("`export`", once, "export", "first", "--to", archive),
 		h.newHome().byCommand("`import`", once, "import", archive),
-		h.byCommand("`gc`", thrice, "gc"),
+		h.byCommand("The first `gc`", once, "gc"),
+		h.byCommand("`gc` again", thrice, "gc"),
 		h.byCommand("`doctor`", thrice, "doctor"),
 	)
 }

@@ -28,8 +28,12 @@ func fetchRow(b *bench) (table []comparison) {
 	b.onClose(s3.Close)
 	b.setenv("AWS_ENDPOINT_URL="+s3.URL, "AWS_REGION=us-east-1", "AWS_ACCESS_KEY_ID=bench", "AWS_SECRET_ACCESS_KEY=bench-secret")
 
-	for _, set := range []struct{ name, what string }{
-		{"small", humanize.Comma(int64(count)) + " small files"}, {"large", "one " + humanize.Bytes(uint64(large)) + " file"},
+	for _, set := range []struct {
+		name, what  string
+		besideS5cmd float64
+	}{
+		{"small", humanize.Comma(int64(count)) + " small files", level},
+		{"large", "one " + humanize.Bytes(uint64(large)) + " file", 1.3}, // s5cmd works out no SHA-256
 	} {
 		served, into := b.path("served/"+set.name), b.path("cache/fetched")
 		must(hub.CommitDir("datasets/org/"+set.name, "main", served))
@@ -66,7 +70,7 @@ func fetchRow(b *bench) (table []comparison) {
 			)
 			table = append(table,
 				comparison{fmt.Sprintf("Fetch %s from a Hub, %s", set.what, link.what), took[0], "`hf download`", took[1], target{faster: 2}},
-				comparison{fmt.Sprintf("Fetch %s from S3, %s", set.what, link.what), took[2], "s5cmd", took[3], target{within: level}},
+				comparison{fmt.Sprintf("Fetch %s from S3, %s", set.what, link.what), took[2], "s5cmd", took[3], target{within: set.besideS5cmd}},
 			)
 		}
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"os"
 	"strconv"
 	"time"
 
@@ -32,23 +33,41 @@ func (h home) expectLosses(job string, points int) {
 	expect(stored == points, "job %s has %d points, not %d", job, stored, points)
 }
 
-func eventFileCost(b *bench) comparison {
+// noteCosts ends a script by noting the time, and the nanoseconds of CPU that its supervisor has used.
+const noteCosts = `import glob, time
+used = sum(int(open(file).read().split()[0]) for file in glob.glob(f"/proc/{os.getppid()}/task/*/schedstat"))
+with open(sys.argv[3], "w") as file:
+    print(time.time_ns(), used, file=file)
+`
+
+// eventFileCost takes many turns, and also counts Handcar's own time, since the writer's varies by far more than the target.
+func eventFileCost(b *bench) []comparison {
 	h, points := b.newHome(), b.size(1e5, 2e3)
-	b.write("project/scalars.py", logScalars)
+	b.write("project/scalars.py", logScalars+noteCosts)
+	own := map[string][]time.Duration{}
 	logging := func(name, folder string) trial {
 		run(h.handcar("run", "--name", name, "--with", "tensorboardX", "--", "true"))
 		return func() time.Duration {
 			run(h.handcar("delete", name))
 			removeTree(b.path("elsewhere"))
-			return timed(h.handcar("run", "--name", name, "--with", "tensorboardX", "scalars.py", strconv.Itoa(points), folder))
+			took := timed(h.handcar("run", "--name", name, "--with", "tensorboardX", "scalars.py", strconv.Itoa(points), folder, b.path("costs")))
+			var ended, used int64
+			must(fmt.Sscan(string(must(os.ReadFile(b.path("costs")))), &ended, &used))
+			own[name] = append(own[name], time.Duration(used)+time.Since(time.Unix(0, ended)))
+			return took
 		}
 	}
-	took := b.takeTurns(7, logging("read", "runs"), logging("unread", b.path("elsewhere")))
+	took := b.takeTurnsWithin(3*time.Minute, 21, logging("read", "runs"), logging("unread", b.path("elsewhere")))
 	h.expectLosses("read", points)
 	h.expectLosses("unread", 0)
-	return comparison{
-		fmt.Sprintf("A job that only logs %s scalars to TensorBoard", humanize.Comma(int64(points))), took[0],
-		"the same to a folder that nothing reads", took[1], target{within: 1.03},
+	reading := median(own["read"])
+	reading.value -= median(own["unread"]).value
+	return []comparison{
+		{
+			fmt.Sprintf("A job that only logs %s scalars to TensorBoard", humanize.Comma(int64(points))), took[0],
+			"the same to a folder that nothing reads", took[1], target{within: 1.03},
+		},
+		{"Handcar's own time for reading those", reading, "the job without it", took[1], target{within: 0.03}},
 	}
 }
 
@@ -68,9 +87,8 @@ func metricsRow(b *bench) []comparison {
 	h.expectLosses("unread", 0)
 	second := figure{value: 1, unit: seconds}
 	chart := b.takeTurns(9, func() time.Duration { return timed(h.handcar("metrics", "read")) })
-	return []comparison{
-		{fmt.Sprintf("A job that only logs %s points", count), took[0], "the same lines to a file that nothing reads", took[1], target{within: 1.05}},
-		eventFileCost(b),
-		{fmt.Sprintf("`metrics` charts %s points", count), chart[0], "one second", second, target{within: 1}},
-	}
+	return append(eventFileCost(b),
+		comparison{fmt.Sprintf("A job that only logs %s points", count), took[0], "the same lines to a file that nothing reads", took[1], target{within: 1.05}},
+		comparison{fmt.Sprintf("`metrics` charts %s points", count), chart[0], "one second", second, target{within: 1}},
+	)
 }

@@ -5,14 +5,19 @@ import (
 	"time"
 )
 
-// allowance is the time after which a contender takes no more turns, so that slow peers run once.
-const allowance = 12 * time.Second
+// usualAllowance is so short that slow peers run once.
+const usualAllowance = 12 * time.Second
 
 // trial does the work once, and returns the part of its time that counts.
 type trial func() time.Duration
 
 // takeTurns runs the trials in rotation, up to so many times each, and returns their medians.
 func (b *bench) takeTurns(turns int, trials ...trial) []figure {
+	return b.takeTurnsWithin(usualAllowance, turns, trials...)
+}
+
+// takeTurnsWithin gives no more turns to a contender that has used its allowance.
+func (b *bench) takeTurnsWithin(allowance time.Duration, turns int, trials ...trial) []figure {
 	samples, spent := make([][]time.Duration, len(trials)), make([]time.Duration, len(trials))
 	for range b.size(turns, max(1, min(turns/3, 2))) {
 		for i, trial := range trials {
