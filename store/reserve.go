@@ -31,6 +31,9 @@ const (
 // ErrDiskFull refuses an Unsynced change that would use the room kept for Synced ones.
 var ErrDiskFull = errors.New("the disk is full")
 
+// LeastFree is the space that Handcar leaves to running jobs when it writes what none of them waits for.
+const LeastFree = 1 << 30
+
 // Free is the number of bytes that may still be written to the home's disk.
 func (h Home) Free() int64 {
 	var volume unix.Statfs_t

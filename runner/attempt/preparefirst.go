@@ -18,9 +18,6 @@ import (
 	"handcar/venv"
 )
 
-// LeastFreeAhead is the free space that preparing ahead of a job's turn always leaves to running jobs.
-const LeastFreeAhead = 1 << 30
-
 // NeedsPreparation reports whether the job has something to download or build, or may have.
 func NeedsPreparation(s *store.Store, config prepare.RunConfig) bool {
 	if slices.ContainsFunc(slices.Collect(maps.Values(config.Fetches)), func(r initializer.Request) bool { return initializer.IsRemote(r.URI) }) {
@@ -98,7 +95,7 @@ func (a *Attempt) keepRoom() {
 	}
 	free := a.store.Home.Free()
 	if a.leastFree == 0 {
-		a.leastFree = max(free/2, LeastFreeAhead)
+		a.leastFree = max(free/2, store.LeastFree)
 	}
 	if free < a.leastFree {
 		a.end(Outcome{store.Failed, store.ReasonDiskFull, fmt.Sprintf("the last %s of the disk are left to running jobs", humanize.Bytes(uint64(free)))}, 0)

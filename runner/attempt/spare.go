@@ -11,7 +11,7 @@ import (
 // copyForNextRun makes a spare working copy while an attached job trains, since its user is likely to edit
 // a line and run it again. That is part of this attempt, so nothing goes on after the job.
 func (a *Attempt) copyForNextRun() {
-	const afterStart, longestWait, leastRoom = time.Second, time.Second, 1 << 30
+	const afterStart, longestWait = time.Second, time.Second
 	if !a.config.Attached || a.config.Code.InPlace || a.config.Code.Files < files.LeastSpareFiles || a.folder.HasMounts() {
 		return
 	}
@@ -30,7 +30,7 @@ func (a *Attempt) copyForNextRun() {
 		if part.Held != nil {
 			part.Held.Release()
 		}
-		if err == nil && a.store.Home.Free() > leastRoom {
+		if err == nil && a.store.Home.Free() > store.LeastFree {
 			_ = a.store.Files.MakeSpare(part.Tree) // without one, the next job copies its own
 		}
 	}()

@@ -113,8 +113,7 @@ func (f *Folder) replaceViewLinks() (err error) {
 
 // copyOver leaves room for other jobs, since such files are large.
 func (f *Folder) copyOver(link, original string) error {
-	const leastRoom = 1 << 30
-	if info, err := os.Stat(original); err == nil && info.Size() > store.Home(f.dir).Free()-leastRoom {
+	if info, err := os.Stat(original); err == nil && info.Size() > store.Home(f.dir).Free()-store.LeastFree {
 		return fmt.Errorf("the disk has no room for a copy of %s", original)
 	}
 	temp := f.dir.Private("original")

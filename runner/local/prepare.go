@@ -14,7 +14,7 @@ import (
 // ahead of its turn. A job whose turn has come is prepared so only if it would otherwise hold an idle GPU.
 
 // leastRoomAhead is the free space below which nothing is prepared ahead of its turn.
-const leastRoomAhead = 2 * attempt.LeastFreeAhead
+const leastRoomAhead = 2 * store.LeastFree
 
 // isUnprepared is what a new job's record says.
 func (r *Runner) isUnprepared(config prepare.RunConfig) bool {
