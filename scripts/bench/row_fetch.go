@@ -29,8 +29,8 @@ func fetchRow(b *bench) (table []comparison) {
 	b.setenv("AWS_ENDPOINT_URL="+s3.URL, "AWS_REGION=us-east-1", "AWS_ACCESS_KEY_ID=bench", "AWS_SECRET_ACCESS_KEY=bench-secret")
 
 	for _, set := range []struct {
-		name, what  string
-		besideS5cmd float64
+		name, what       string
+		plainBesideS5cmd float64
 	}{
 		{"small", humanize.Comma(int64(count)) + " small files", level},
 		{"large", "one " + humanize.Bytes(uint64(large)) + " file", 1.3}, // s5cmd works out no SHA-256
@@ -52,10 +52,11 @@ func fetchRow(b *bench) (table []comparison) {
 			return fetch(h.handcar("run", "--name", "fetch", "--dataset", uri, "--", "true"), h.job("fetch").Workspace("dataset"))
 		}
 		for _, link := range []struct {
-			what    string
-			latency time.Duration
-			rate    int64
-		}{{"plain", 0, 0}, {"30 ms and 100 MB/s a connection", 30 * time.Millisecond, 100e6}} {
+			what        string
+			latency     time.Duration
+			rate        int64
+			besideS5cmd float64
+		}{{"plain", 0, 0, set.plainBesideS5cmd}, {"30 ms and 100 MB/s a connection", 30 * time.Millisecond, 100e6, level}} {
 			hub.Shape(link.latency, link.rate)
 			wire.Shape(link.latency, link.rate)
 			took := b.takeTurns(3,
@@ -70,7 +71,7 @@ func fetchRow(b *bench) (table []comparison) {
 			)
 			table = append(table,
 				comparison{fmt.Sprintf("Fetch %s from a Hub, %s", set.what, link.what), took[0], "`hf download`", took[1], target{faster: 2}},
-				comparison{fmt.Sprintf("Fetch %s from S3, %s", set.what, link.what), took[2], "s5cmd", took[3], target{within: set.besideS5cmd}},
+				comparison{fmt.Sprintf("Fetch %s from S3, %s", set.what, link.what), took[2], "s5cmd", took[3], target{within: link.besideS5cmd}},
 			)
 		}
 	}
