@@ -41,7 +41,7 @@ type Picker struct {
 // maxForms bounds the candidates that are kept of one name.
 const maxForms = 6
 
-// pick is one metric that is looked for.
+// pick is one metric that is looked for. Its name, pattern and needle never change, and are read without the mutex.
 type pick struct {
 	name string
 	// pattern is the user's own, if any. needle is in every line that can match.
@@ -50,7 +50,12 @@ type pick struct {
 	// rank is the lowest that has printed the metric. Ranks often all print it.
 	rank       int
 	candidates []*candidate
-	chosen     *candidate
+	choice
+}
+
+// choice is the form that a name is taken to stand for, and what has been read in that form.
+type choice struct {
+	chosen *candidate
 	// last is the latest point of the chosen form, if hasLast. lastRun is its run, and runs counts those with points.
 	last               store.Point
 	hasLast, lastInBar bool
@@ -213,7 +218,7 @@ func (p *Picker) choose(k *pick, c *candidate) {
 		return
 	}
 	p.dropPoints(k)
-	*k = pick{name: k.name, pattern: k.pattern, needle: k.needle, rank: k.rank, candidates: k.candidates, chosen: c}
+	k.choice = choice{chosen: c}
 }
 
 func (p *Picker) dropPoints(k *pick) {
