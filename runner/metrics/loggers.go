@@ -50,10 +50,12 @@ type loggerFiles struct {
 	// leftOut are those that another job may have written.
 	open, leftOut []*loggerFile
 	// known holds the paths of those, and of any that are passed over for good.
-	known      map[string]bool
-	searchedAt time.Time
-	announced  announcements
-	originals  originals
+	known map[string]bool
+	// lastMissing holds, for a file that has yet to be checked for rivals, when the last search began that did not see it.
+	lastMissing map[string]time.Time
+	searchedAt  time.Time
+	announced   announcements
+	originals   originals
 	// ended is set for the last search.
 	ended bool
 }
@@ -76,7 +78,7 @@ type loggerFile struct {
 func (c *Collector) findLoggerFiles() {
 	l, began := &c.loggers, time.Now()
 	if l.known == nil {
-		l.known, l.searchedAt = map[string]bool{}, c.config.Start.Time.Time()
+		l.known, l.lastMissing, l.searchedAt = map[string]bool{}, map[string]time.Time{}, c.config.Start.Time.Time()
 	}
 	c.openAnnounced()
 	l.originals.onDisk = map[int64][]string{}
@@ -85,28 +87,47 @@ func (c *Collector) findLoggerFiles() {
 		searched[i] = c.search(&c.config.Folders[i])
 	}
 	for i, found := range searched {
-		folder := &c.config.Folders[i]
+		for _, file := range found {
+			if _, seen := l.lastMissing[file.path]; !seen {
+				l.lastMissing[file.path] = l.searchedAt
+			}
+		}
 		found = c.withoutCopies(found)
 		// Files that are written one after another within a tick of the clock have rising numbers.
 		slices.SortFunc(found, func(a, b *loggerFile) int {
 			return cmp.Or(a.modified.Compare(b.modified), len(a.path)-len(b.path), strings.Compare(a.path, b.path))
 		})
 		c.openAll(found)
-		if folder.Rival == nil || len(l.open) == 0 {
-			continue
-		}
-		if rival := folder.Rival(l.searchedAt); rival != "" {
-			l.open = slices.DeleteFunc(l.open, func(f *loggerFile) bool {
-				unclear := f.folder == folder && (f.format.Pooled || slices.Contains(found, f))
-				if unclear {
-					l.leftOut = append(l.leftOut, f)
-					f.complain(fmt.Errorf("was left out, since job %s ran in the same folder and may have written it", rival))
-				}
-				return unclear
-			})
-		}
+		l.leaveOutContested(&c.config.Folders[i])
 	}
 	l.searchedAt = began
+}
+
+// leaveOutContested closes the folder's files that another job may have written: those that have just been opened,
+// if one has run since they were last missing, and pooled ones, if one has run since the last search.
+func (l *loggerFiles) leaveOutContested(folder *Folder) {
+	if folder.Rival == nil {
+		return
+	}
+	rivals := map[time.Time]string{}
+	l.open = slices.DeleteFunc(l.open, func(f *loggerFile) bool {
+		since, isNew := l.lastMissing[f.path]
+		if f.folder != folder || !isNew && !f.format.Pooled {
+			return false
+		}
+		delete(l.lastMissing, f.path)
+		since = cmp.Or(since, l.searchedAt)
+		rival, asked := rivals[since]
+		if !asked {
+			rival = folder.Rival(since)
+			rivals[since] = rival
+		}
+		if rival != "" {
+			l.leftOut = append(l.leftOut, f)
+			f.complain(fmt.Errorf("was left out, since job %s ran in the same folder and may have written it", rival))
+		}
+		return rival != ""
+	})
 }
 
 func (c *Collector) openAll(found []*loggerFile) {

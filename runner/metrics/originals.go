@@ -16,8 +16,6 @@ type originals struct {
 	stored map[string][]files.Content
 	// onDisk are the loggers' older files that the latest search saw, by size. They may be no stored input.
 	onDisk map[int64][]string
-	// seen holds the new files that have been looked at before.
-	seen map[string]bool
 }
 
 var errCopy = errors.New("was left out, since it is a copy of a file that the job began with")
@@ -30,8 +28,7 @@ func (c *Collector) withoutCopies(found []*loggerFile) []*loggerFile {
 			return false
 		}
 		isCopy, mayBecomeOne := c.compareWithOriginals(f)
-		if o := &c.loggers.originals; mayBecomeOne && !o.seen[f.path] && !c.loggers.ended {
-			o.seen[f.path] = true
+		if isNew := c.loggers.lastMissing[f.path].Equal(c.loggers.searchedAt); mayBecomeOne && isNew && !c.loggers.ended {
 			return true
 		}
 		if isCopy && c.loggers.ended {
@@ -45,7 +42,7 @@ func (c *Collector) withoutCopies(found []*loggerFile) []*loggerFile {
 func (c *Collector) compareWithOriginals(f *loggerFile) (isCopy, mayBecomeOne bool) {
 	o, extension := &c.loggers.originals, filepath.Ext(f.path)
 	if o.stored == nil {
-		o.stored, o.seen = c.storedInputs(), map[string]bool{}
+		o.stored = c.storedInputs()
 	}
 	var alike []files.Content
 	for _, other := range o.stored[extension] {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	st "handcar/runner/metrics/source/sourcetest"
 	"handcar/store"
 	"handcar/store/files"
 )
@@ -66,4 +67,35 @@ func TestALoggerThatRepeatsAnOldRunExactlyCounts(t *testing.T) {
 	curves, notices := j.finish(c)
 	assert.Equal(t, map[string]string{"old": "1:0.5 2:0.25"}, curves)
 	assert.Empty(t, notices)
+}
+
+func TestAFileThatWasPutOffIsStillDoubtedAfterItsRivalHasEnded(t *testing.T) {
+	const shorter = "step,new\n1,0.5\n"
+	// The first is put off as a copy that may be under way, and the second as a copy until its original goes.
+	for _, content := range []string{shorter, oldTable} {
+		j, project := newJob(t), t.TempDir()
+		original := project + "/version_0/metrics.csv"
+		if content == shorter {
+			j.seed(oldTable)
+		}
+		st.Write(t, original, []byte(oldTable))
+		require.NoError(t, os.Chtimes(original, time.Time{}, time.Now().Add(-time.Hour)))
+		st.Write(t, project+"/version_1/metrics.csv", []byte(content))
+		rivalEnded, config := time.Now(), j.config()
+		config.Folders = []Folder{{Path: project, Rival: func(since time.Time) string {
+			if since.After(rivalEnded) {
+				return ""
+			}
+			return "other"
+		}}}
+		c, err := New(j.Reader, config)
+		require.NoError(t, err)
+
+		assert.Empty(t, j.saved(c))
+		require.NoError(t, os.Remove(original))
+		st.Write(t, project+"/version_2/metrics.csv", []byte("step,own\n1,0.5\n"))
+		curves, notices := j.finish(c)
+		assert.Equal(t, map[string]string{"own": "1:0.5"}, curves)
+		assert.Equal(t, []string{"the lightning file version_1/metrics.csv was left out, since job other ran in the same folder and may have written it"}, notices)
+	}
 }
