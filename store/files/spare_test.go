@@ -79,3 +79,27 @@ func TestACopyIsTheSameWithASpareAsWithout(t *testing.T) {
 		})
 	}
 }
+
+func TestACopyOfMoreFilesThanASpareHoldsIsWhole(t *testing.T) {
+	const spareHolds = 10_000
+	store := files.At(t.TempDir())
+	content := add(t, store, "text")
+	tree := make(files.Tree, spareHolds+3)
+	for i := range tree {
+		tree[i] = files.File{Path: fmt.Sprint("p/", i), Content: content}
+	}
+	require.NoError(t, store.MakeSpare(tree))
+	spareFiles := func() []string {
+		found, _ := filepath.Glob(store.Dir() + "/layers/*/*/root/p/*")
+		return found
+	}
+	require.Equal(t, spareHolds, len(spareFiles()))
+
+	dir := t.TempDir() + "/copy"
+	_, err := store.CopyStamped(tree, dir)
+	require.NoError(t, err)
+	assert.Zero(t, len(spareFiles()), "the copy took the spare")
+	for _, file := range tree {
+		require.Equal(t, "text", read(t, dir+"/"+file.Path))
+	}
+}
