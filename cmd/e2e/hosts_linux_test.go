@@ -208,6 +208,25 @@ func TestALinkToWhatIsOverTheBudgetLeadsToNoLiveFileAndNoLostOutput(t *testing.T
 	assert.Equal(t, weights, s.ok("cp", "job:merged/weights", "/dev/stdout"))
 }
 
+func TestAnInputThatTheDiskHasNoRoomToKeepAsAnOutputFailsTheJob(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.moveTo(hostKind{mounts: true})
+	s.ok("config", "set", "input-budget", "0")
+	// A sparse file takes no room itself.
+	big, size := s.write("out/best.pt", ""), 2*store.Home(s.dir).Free()
+	require.NoError(t, os.Truncate(big, size))
+
+	failed := s.exits(1, "run", "--name", "job", "--", "sh", "-c", `mv out/best.pt "$HANDCAR_OUTPUT"; echo kept > result`)
+
+	assert.Contains(t, failed.stderr, big+": no space left")
+	assert.Equal(t, store.ReasonDiskFull, s.get("job").Reason)
+	assert.Equal(t, "kept\n", s.ok("cp", "job:result", "/dev/stdout"))
+	info, err := os.Stat(big)
+	require.NoError(t, err)
+	assert.Equal(t, size, info.Size())
+}
+
 func TestWhatIsOverTheBudgetOnAReadOnlyDiskIsLinked(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)

@@ -23,9 +23,15 @@ func (a *Attempt) review() {
 	if a.codePlaced {
 		a.closeFolder()
 	}
-	// Complete promises that the outputs and logs outlast a power cut.
-	if err := outputs.Sync(a.dir, a.config.Code); err != nil && a.outcome.Status == store.Complete {
-		*a.outcome = Outcome{store.Failed, store.ReasonSetupFailed, "the outputs could not be put on disk: " + err.Error()}
+	if err := outputs.Sync(a.dir, a.config.Code); err != nil {
+		a.outputsNotSaved(err)
+	}
+}
+
+// outputsNotSaved keeps the promise of Complete, which is that the outputs and logs are whole and outlast a power cut.
+func (a *Attempt) outputsNotSaved(err error) {
+	if a.outcome.Status == store.Complete {
+		*a.outcome = Outcome{store.Failed, store.ReasonSetupFailed, a.redactor.String("the outputs could not be put on disk: " + err.Error())}
 		a.outOfRoom = store.IsOutOfRoom(err)
 		a.blameFullDisk()
 	}
@@ -39,8 +45,15 @@ func (a *Attempt) closeFolder() {
 	if code.InPlace {
 		a.noticeError(closeInPlace(a.store.Reader, a.job, code.Root))
 	}
-	if a.laidOut {
-		a.noticeError(a.folder.Close(outputs.Links(a.dir)))
+	if !a.laidOut {
+		return
+	}
+	a.noticeError(a.folder.Close(outputs.Links(a.dir)))
+	// A link that stands for no file is the job's own affair, but one whose file did not fit is a missing output.
+	if err := a.folder.ReplaceViewLinks(); store.IsOutOfRoom(err) && a.outcome.Status == store.Complete {
+		a.outputsNotSaved(err)
+	} else {
+		a.noticeError(err)
 	}
 }
 

@@ -267,5 +267,5 @@ func (f *Folder) Close(links []string) (err error) {
 			err = errors.Join(err, f.trim(part, targetsOf(links)))
 		}
 	}
-	return errors.Join(err, f.replaceViewLinks())
+	return err
 }

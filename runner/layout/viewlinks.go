@@ -1,13 +1,13 @@
 package layout
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"handcar/spec"
 	"handcar/store"
@@ -62,9 +62,9 @@ func (f *Folder) linkBack(part *laidPart, folder string, linked []files.Referenc
 	return nil
 }
 
-// replaceViewLinks puts the file in the place of each link into a mount of originals that the job has moved, copied
-// or put in its output folder. The link would lead nowhere once the mount has gone.
-func (f *Folder) replaceViewLinks() (err error) {
+// ReplaceViewLinks puts the file in the place of each link into a mount of originals that the job has moved, copied
+// or put in its output folder. It follows Close, after which the link leads nowhere. Of several errors, a lack of room is returned.
+func (f *Folder) ReplaceViewLinks() (err error) {
 	views, placed := map[string]string{}, map[string]string{}
 	for _, part := range f.parts {
 		for _, folder := range part.Viewed {
@@ -100,7 +100,9 @@ func (f *Folder) replaceViewLinks() (err error) {
 			original := filepath.Join(folder, inView)
 			if _, statErr := os.Lstat(target); inside && statErr != nil && placed[link] != original {
 				if copyErr := f.copyOver(link, original); copyErr != nil {
-					err, left = cmp.Or(err, copyErr), append(left, file)
+					if left = append(left, file); !store.IsOutOfRoom(err) {
+						err = copyErr
+					}
 				}
 			}
 		}
@@ -114,7 +116,7 @@ func (f *Folder) replaceViewLinks() (err error) {
 // copyOver leaves room for other jobs, since such files are large.
 func (f *Folder) copyOver(link, original string) error {
 	if info, err := os.Stat(original); err == nil && info.Size() > store.Home(f.dir).Free()-store.LeastFree {
-		return fmt.Errorf("the disk has no room for a copy of %s", original)
+		return fmt.Errorf("copy %s: %w", original, syscall.ENOSPC)
 	}
 	temp := f.dir.Private("original")
 	_ = os.Remove(temp) // a kill may have left one
