@@ -50,34 +50,6 @@ func runGet(ctx context.Context, ios *streams, conn *connection, opts *showOptio
 	return describeJob(ctx, ios, conn, job)
 }
 
-func eventsCommand(ios *streams) *cli.Command {
-	opts := &showOptions{}
-	return &cli.Command{
-		Name: "events", Usage: "show a job's history", ArgsUsage: "NAME",
-		Flags:  []cli.Flag{opts.namespaceFlag(), opts.onFlag(), outputFlag(&opts.format), opts.clusterFlag()},
-		Before: operands(&opts.name),
-		Action: action(ios, opts, runEvents),
-	}
-}
-
-func runEvents(ctx context.Context, ios *streams, conn *connection, opts *showOptions) error {
-	job, err := conn.job(ctx, opts.name)
-	if err != nil {
-		return err
-	}
-	events, err := conn.backend.Events(ctx, job)
-	if err != nil {
-		return err
-	}
-	return ios.show(opts.format, events, func() {
-		t := newTable("TIME", "STATUS", "REASON", "MESSAGE")
-		for _, event := range events {
-			t.add(event.Time.Time().Format("2006-01-02 15:04:05.000"), string(event.Status), event.Reason, event.Message)
-		}
-		ios.printTable(t)
-	})
-}
-
 func describeJob(ctx context.Context, ios *streams, conn *connection, job store.Job) error {
 	pinned, err := provenance.Of(job)
 	if err != nil {

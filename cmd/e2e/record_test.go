@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -121,6 +122,35 @@ func TestJobsAndRuntimesOfOneNameInTwoNamespacesAreNeverConfused(t *testing.T) {
 	s.exits(3, "events", "same", "-n", "a")
 	assert.Equal(t, "from-b\n", s.ok("logs", "same", "-n", "b"))
 	assert.Regexp(t, `^NAME.*\nsame +namespace b.*\nsame +cluster-wide.*\npython +built in`, s.ok("runtime", "list", "-A"))
+}
+
+func TestEventsByLabelMergeTheHistoriesInOrderOfTime(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	release := s.startHeld("long", "-l", "study=a")
+	s.ok("run", "--name", "short", "-l", "study=a", "--", "true")
+	s.ok("run", "--name", "other", "-l", "study=b", "--", "true")
+	release()
+	s.await("long", store.Complete)
+
+	merged := decode[[]struct {
+		Job string
+		store.Event
+	}](s, "events", "-l", "study=a")
+
+	byJob, times := map[string][]store.Event{}, []store.Time{}
+	for _, event := range merged {
+		byJob[event.Job], times = append(byJob[event.Job], event.Event), append(times, event.Time)
+	}
+	assert.Equal(t, map[string][]store.Event{"long": s.events("long"), "short": s.events("short")}, byJob)
+	assert.True(t, slices.IsSorted(times), times)
+	assert.Regexp(t, `^TIME +JOB +STATUS.*\n\S+ \S+ +long `, s.ok("events", "-l", "study=a"))
+	assert.Regexp(t, `^TIME +STATUS`, s.ok("events", "long"))
+	assert.NotContains(t, s.ok("events", "long", "-o", "json"), `"job"`)
+	assert.JSONEq(t, "[]", s.ok("events", "-l", "study=none", "-o", "json"))
+	for _, unclear := range [][]string{{"events"}, {"events", "long", "short"}, {"events", "long", "-l", "study=a"}} {
+		assert.Contains(t, s.exits(2, unclear...).stderr, "name one job")
+	}
 }
 
 func TestAJobKeepsTheRuntimeThatItResolvedAtSubmit(t *testing.T) {

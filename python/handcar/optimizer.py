@@ -21,7 +21,7 @@ from kubeflow.trainer import KubernetesBackendConfig, LocalProcessBackendConfig
 from kubeflow.trainer.constants import constants
 from kubeflow.trainer.types import types
 
-from handcar import cli, function, optimization
+from handcar import cli, function, optimization, records
 from handcar.backend import HandcarBackend
 from handcar.client import _namespace
 from handcar.optimization import BayesianSearch
@@ -134,14 +134,15 @@ class SweepBackend(RuntimeBackend):
             time.sleep(min(polling_interval, left))
 
     def get_job_events(self, name: str) -> list[types.Event]:
+        trials = {trial["name"] for trial in self._ranking(name)["trials"]}
         events = [
-            event
-            for trial in self._ranking(name)["trials"]
-            for event in self._jobs.get_job_events(trial["name"])
+            records.event(record["job"], record)
+            for record in cli.read(["events", *self._where, "-l", f"sweep={name}"])
+            if record["job"] in trials
         ]
         for event in events:
             event.involved_object_kind = "Trial"
-        return sorted(events, key=lambda event: event.event_time)
+        return events
 
     def delete_job(self, name: str) -> None:
         self._ranking(name)  # a label alone may be on any job
