@@ -24,8 +24,12 @@ const selectionUsage = "NAME... | --all | -l KEY=VALUE"
 func (o *controlOptions) flags() []cli.Flag {
 	return []cli.Flag{
 		o.namespaceFlag(), o.onFlag(), labelFilterFlag(&o.jobs.labels), switchFlag(&o.jobs.all, "all", "every job in the namespace"),
-		durationFlag(&o.grace, "grace", "allow `TIME` between SIGTERM and SIGKILL (default: the job's own, normally 30s)"),
+		graceFlag(&o.grace),
 	}
+}
+
+func graceFlag(to **time.Duration) cli.Flag {
+	return durationFlag(to, "grace", "allow `TIME` between SIGTERM and SIGKILL (default: the job's own, normally 30s)")
 }
 
 type haltOptions struct {

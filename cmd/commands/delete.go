@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"handcar/runner"
+	"handcar/runner/sweep"
 	"handcar/spec"
 	"handcar/store"
 	"handcar/store/files"
@@ -34,11 +35,47 @@ func deleteCommand(ios *streams) *cli.Command {
 	}
 }
 
+type sweepDeleteOptions struct {
+	deleteOptions
+	name string
+}
+
+func sweepDeleteCommand(ios *streams) *cli.Command {
+	opts := &sweepDeleteOptions{}
+	return &cli.Command{
+		Name: "delete", Aliases: []string{"rm"}, Usage: "stop a sweep, and remove its trials with their logs and outputs", ArgsUsage: "NAME",
+		Description: "On a terminal it asks first, if a trial has run.",
+		Flags:       append([]cli.Flag{opts.namespaceFlag(), opts.onFlag(), graceFlag(&opts.grace)}, opts.removalOptions.flags()...),
+		Before:      operands(&opts.name),
+		Action:      action(ios, opts, runSweepDelete),
+	}
+}
+
 func runDelete(ctx context.Context, ios *streams, conn *connection, opts *deleteOptions) error {
 	ids, err := opts.jobs.resolve(ctx, ios, conn, anyStatus)
 	if err != nil {
 		return err
 	}
+	return deleteJobs(ctx, ios, conn, opts, ids, func() ([]spec.ID, error) { return opts.jobs.endSweeps(ctx, conn) })
+}
+
+// runSweepDelete does not go by the sweep's label, which a job that is no trial may have too.
+func runSweepDelete(ctx context.Context, ios *streams, conn *connection, opts *sweepDeleteOptions) error {
+	id := conn.id(opts.name)
+	ids, err := sweep.Members(ctx, conn.backend, id)
+	if err != nil {
+		return err
+	}
+	return deleteJobs(ctx, ios, conn, &opts.deleteOptions, ids, func() ([]spec.ID, error) {
+		if err := conn.backend.CountStop(ctx, id); err != nil {
+			return nil, err
+		}
+		return sweep.Members(ctx, conn.backend, id)
+	})
+}
+
+// deleteJobs calls endSweeps once it is certain that the jobs go, and deletes the trials that this returns too.
+func deleteJobs(ctx context.Context, ios *streams, conn *connection, opts *deleteOptions, ids []spec.ID, endSweeps func() ([]spec.ID, error)) error {
 	if opts.dryRun || opts.mayAsk(ios) {
 		jobs, err := readJobs(ctx, conn, ids)
 		if err != nil {
@@ -54,7 +91,7 @@ func runDelete(ctx context.Context, ios *streams, conn *connection, opts *delete
 			return err
 		}
 	}
-	latecomers, err := opts.jobs.endSweeps(ctx, conn)
+	latecomers, err := endSweeps()
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ func sweepCommand(ios *streams) *cli.Command {
 		Name: "sweep", Usage: "run a job with many parameter values, and rank the trials",
 		UsageText: "handcar sweep --param NAME=VALUES... --minimize METRIC [flags] SCRIPT.py [ARG...]\n" +
 			"handcar sweep --param NAME=VALUES... --maximize METRIC [flags] -- COMMAND...\n" +
-			"handcar sweep -f WANDB-SWEEP.yaml [flags]\nhandcar sweep list\nhandcar sweep rank|stop|retry|extend NAME",
+			"handcar sweep -f WANDB-SWEEP.yaml [flags]\nhandcar sweep list\nhandcar sweep rank|stop|retry|extend|delete NAME",
 		Description: "Each parameter is added as --NAME=VALUE, unless an argument such as optim.lr={lr} places it.\n" +
 			"Ctrl-C stops every trial. Ctrl-\\, or closing the terminal, leaves the sweep running.",
 		Flags: slices.Concat([]cli.Flag{
@@ -103,8 +103,8 @@ func (o *sweepOptions) typedSweep(ios *streams) (request prepare.Request, _ *spe
 		return request, nil, spec.Invalid("%q is not a Python script; for a W&B sweep file write `handcar sweep -f %[1]s`", o.words[0])
 	}
 	if len(o.search.Parameters) == 0 && len(o.words) > 0 && o.words[0] != endOfFlags {
-		return request, nil, spec.Invalid("nothing to vary; give --param NAME=A,B before %q, or write `handcar sweep list`, or rank, stop, retry or extend "+
-			"with a sweep's name; `handcar delete -l sweep=NAME` deletes one", o.words[0])
+		return request, nil, spec.Invalid("nothing to vary; give --param NAME=A,B before %q, or write `handcar sweep list`, or rank, stop, retry, extend "+
+			"or delete with a sweep's name", o.words[0])
 	}
 	if request, err = o.submission(ios); err != nil {
 		return request, nil, err

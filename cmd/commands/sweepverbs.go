@@ -47,7 +47,7 @@ func sweepVerbs(ios *streams) *cli.App {
 		Action: action(ios, opts, runSweepRank),
 	}, {
 		Name: "stop", Usage: "stop all of a sweep's trials", ArgsUsage: "NAME",
-		Flags:  []cli.Flag{opts.namespaceFlag(), opts.onFlag(), durationFlag(&opts.grace, "grace", "allow `TIME` between SIGTERM and SIGKILL")},
+		Flags:  []cli.Flag{opts.namespaceFlag(), opts.onFlag(), graceFlag(&opts.grace)},
 		Before: operands(&opts.name),
 		Action: action(ios, opts, runSweepStop),
 	}, {
@@ -78,7 +78,7 @@ func sweepVerbs(ios *streams) *cli.App {
 		},
 		Before: operands(&opts.name),
 		Action: action(ios, opts, runSweepExtend),
-	}}}
+	}, sweepDeleteCommand(ios)}}
 	for _, verb := range app.Commands {
 		applyConventions(verb)
 	}

@@ -97,6 +97,9 @@ func TestRealSSHSweepAndControlFollowTheProjectsDefault(t *testing.T) {
 	assert.Contains(t, l.ok("sweep", "rank", "s"), "Winner: s-2")
 	assert.Len(t, l.workstation.list(), 3)
 	assert.Empty(t, l.list("--on", "local"))
+	l.ok("run", "--name", "no-trial", "-l", "sweep=s", "--", "true")
+	assert.Equal(t, "s-3 deleted\ns-2 deleted\ns-1 deleted\n", l.ok("sweep", "delete", "s"))
+	assert.Len(t, l.workstation.list(), 1)
 
 	release := l.startHeld("held")
 	l.await("held", store.Running)

@@ -95,6 +95,36 @@ func TestARerunReplacesAFailedTrialOnlyIfItDoesTheSameWork(t *testing.T) {
 	assert.Contains(t, s.exits(0, "sweep", "retry", "tune", "-d").stderr, "no trial has failed")
 }
 
+func TestSweepDeleteTakesEveryTrialAndNoOtherJobWithItsLabel(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.ok("run", "--name", "before", "-l", "sweep=tune", "--", "true")
+	s.exits(3, "sweep", "delete", "tune")
+	s.exits(1, s.shellSweep("1,2", "false")...)
+	s.exits(1, "rerun", "tune-2", "--name", "replacement")
+	s.ok("run", "--name", "after", "-l", "sweep=tune", "--", "sh", "-c", "echo weights > final.pt")
+
+	assert.Regexp(t, `^replacement would be .*\ntune-2 would be .*\ntune-1 would be .*\n$`, s.ok("sweep", "delete", "tune", "--dry-run"))
+	assert.Len(t, s.list(), 5)
+	assert.Equal(t, "replacement deleted\ntune-2 deleted\ntune-1 deleted\n", s.ok("sweep", "delete", "tune"))
+
+	s.exits(3, "sweep", "rank", "tune")
+	assert.Len(t, s.list(), 2)
+	assert.Equal(t, "weights\n", s.ok("cp", "after:final.pt", "/dev/stdout"))
+}
+
+func TestSweepDeleteLeavesNoTrialOfASweepThatIsStillSubmitting(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.ok(s.shellSweep("0.0..1.0", "echo loss=$1", "-d", "--budget", "1h")...)
+	s.eventually("some trials have run", func() bool { return len(s.list("--status", "Complete")) > 3 })
+
+	s.ok("sweep", "delete", "tune")
+
+	s.exits(3, "sweep", "rank", "tune")
+	assert.Empty(t, s.list())
+}
+
 func TestAReportedObjectiveReplacesThePrintedOne(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)

@@ -145,8 +145,7 @@ class SweepBackend(RuntimeBackend):
         return events
 
     def delete_job(self, name: str) -> None:
-        self._ranking(name)  # a label alone may be on any job
-        result = cli.run(["delete", *self._where, "-l", f"sweep={name}"])
+        result = cli.run(["sweep", "delete", *self._where, "--", name])
         cli.check(result.returncode, result.stderr)
 
     def _ranking(self, name: str, *flags: str) -> Record:

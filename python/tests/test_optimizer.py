@@ -12,7 +12,7 @@ from handcar import (
     TrainJobTemplate,
     TrialConfig,
 )
-from support import PATIENCE
+from support import PATIENCE, cli
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def wait(optimizer, name, **options):
     )
 
 
-def test_a_grid_is_searched_and_read_back(optimizer):
+def test_a_grid_is_searched_and_read_back(optimizer, client):
     given, seen = template(train, lr="unused", offset=10), []
     name = optimizer.optimize(
         given,
@@ -64,12 +64,15 @@ def test_a_grid_is_searched_and_read_back(optimizer):
     ]
     assert "loss=10.25 depth=3" in optimizer.get_job_logs(name)
     assert "loss=10.5 depth=3" in optimizer.get_job_logs(name, job.trials[0].name)
+    where = ["-n", client.backend.namespace]
+    cli("run", *where, "--name", "no-trial", "-l", f"sweep={name}", "--", "true")
     involved = {event.involved_object_name for event in optimizer.get_job_events(name)}
     assert involved == {trial.name for trial in job.trials}
     assert optimizer.list_jobs() == [job]
 
     optimizer.delete_job(name)
     assert optimizer.list_jobs() == []
+    assert cli("list", *where, "-o", "name").split() == ["no-trial"]
     with pytest.raises(RuntimeError, match="not found"):
         optimizer.get_job(name)
 

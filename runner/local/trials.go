@@ -18,7 +18,7 @@ import (
 func checkSweepNames(r store.Reader, sweeps []*spec.Sweep) error {
 	for _, definition := range sweeps {
 		if _, err := r.Sweep(definition.ID); !errors.Is(err, store.ErrNotFound) {
-			return errors.Join(err, spec.Invalid("the sweep name %q is taken in namespace %s; choose another with --name, or `handcar delete -l sweep=%[1]s` first", definition.Name, definition.Namespace))
+			return errors.Join(err, spec.Invalid("the sweep name %q is taken in namespace %s; choose another with --name, or `handcar sweep delete %[1]s` first", definition.Name, definition.Namespace))
 		}
 	}
 	return nil

@@ -108,7 +108,39 @@ func RankBy(ctx context.Context, r runner.Backend, id spec.ID, metric, use strin
 	return ranking, err
 }
 
-// Jobs selects the jobs that bear a sweep's label: its trials, and those that reruns have replaced.
+// Members returns a sweep's trials, and those that reruns have replaced, newest first.
+func Members(ctx context.Context, r runner.Backend, id spec.ID) (members []spec.ID, err error) {
+	sweep, err := r.Sweep(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	trials, err := r.Trials(ctx, sweep)
+	if err != nil {
+		return nil, err
+	}
+	// These need no question each, which on another machine is a round trip.
+	current := map[string]bool{}
+	for _, trial := range trials {
+		current[trial.Name] = true
+	}
+	labelled, err := runner.Jobs(ctx, r, Jobs(id))
+	if err != nil {
+		return nil, err
+	}
+	for _, job := range labelled {
+		if !current[job.Name] {
+			if owner, err := r.SweepOf(ctx, job); err != nil {
+				return nil, err
+			} else if owner == nil || owner.ID != id {
+				continue
+			}
+		}
+		members = append(members, job.ID)
+	}
+	return members, nil
+}
+
+// Jobs selects the jobs that bear a sweep's label: its members, and any that a user has labelled so.
 func Jobs(id spec.ID) store.Filter {
 	return store.Filter{Namespace: id.Namespace, Labels: map[string]string{spec.SweepLabel: id.Name}}
 }
