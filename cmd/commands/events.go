@@ -7,7 +7,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"handcar/spec"
 	"handcar/store"
 )
 
@@ -21,8 +20,14 @@ func eventsCommand(ios *streams) *cli.Command {
 	opts := &eventsOptions{}
 	return &cli.Command{
 		Name: "events", Usage: "show a job's history, or that of the jobs with a label", ArgsUsage: "NAME | -l KEY=VALUE",
-		Flags:  []cli.Flag{opts.namespaceFlag(), opts.onFlag(), outputFlag(&opts.format), labelFilterFlag(&opts.jobs.labels), opts.clusterFlag()},
-		Before: operandsThen(&opts.jobs.names),
+		Flags: []cli.Flag{opts.namespaceFlag(), opts.onFlag(), outputFlag(&opts.format), labelFilterFlag(&opts.jobs.labels), opts.clusterFlag()},
+		Before: func(c *cli.Context) error {
+			if c.IsSet("label") {
+				return operands()(c)
+			}
+			opts.jobs.names = make([]string, 1)
+			return operands(&opts.jobs.names[0])(c)
+		},
 		Action: action(ios, opts, runEvents),
 	}
 }
@@ -34,10 +39,7 @@ type jobEvent struct {
 }
 
 func runEvents(ctx context.Context, ios *streams, conn *connection, opts *eventsOptions) error {
-	byLabel := len(opts.jobs.labels) > 0
-	if len(opts.jobs.names) > 1 || byLabel == opts.jobs.byName() {
-		return spec.Invalid("name one job, or select several with -l, but not both")
-	}
+	byLabel := !opts.jobs.byName()
 	ids, err := opts.jobs.resolve(ctx, ios, conn, anyStatus)
 	if err != nil {
 		return err

@@ -149,7 +149,7 @@ func TestEventsByLabelMergeTheHistoriesInOrderOfTime(t *testing.T) {
 	assert.NotContains(t, s.ok("events", "long", "-o", "json"), `"job"`)
 	assert.JSONEq(t, "[]", s.ok("events", "-l", "study=none", "-o", "json"))
 	for _, unclear := range [][]string{{"events"}, {"events", "long", "short"}, {"events", "long", "-l", "study=a"}} {
-		assert.Contains(t, s.exits(2, unclear...).stderr, "name one job")
+		assert.Contains(t, s.exits(2, unclear...).stderr, "write handcar events NAME | -l KEY=VALUE")
 	}
 }
 

@@ -39,7 +39,7 @@ func TestASweepsNameLeadsToItsCommands(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)
 	s.ok(s.shellSweep("1,2", "echo loss=$1")...)
-	assert.Contains(t, s.exits(2, s.shellSweep("1,2", "true")...).stderr, "handcar delete -l sweep=tune")
+	assert.Contains(t, s.exits(2, s.shellSweep("1,2", "true")...).stderr, "handcar sweep delete tune")
 	for _, command := range []string{"get", "logs", "wait", "stop", "delete"} {
 		assert.Contains(t, s.exits(3, command, "tune").stderr, "handcar sweep rank tune", command)
 	}
